@@ -1,0 +1,80 @@
+"""Anchor sizes by K-means++ with the distance 1 − IoU (KCFS §3.1, Eq. 1-3)."""
+
+import numpy as np
+
+from kcfs.geometry.boxes import Floats
+
+COCO_ANCHORS = np.array(
+    [[10, 13], [16, 30], [33, 23], [30, 61], [62, 45], [59, 119], [116, 90], [156, 198], [373, 326]],
+    dtype=np.float64,
+)
+MIN_SIDE = 2.0
+_POINTS = 6000
+_RESTARTS = 5
+_MAX_ROUNDS = 50
+
+
+def kmeans_plus_plus(sizes: Floats, count: int, seed: int) -> Floats:
+    """Clusters (N, 2) widths and heights into `count` anchors, sorted by area."""
+    rng = np.random.default_rng(seed)
+    points = _jittered(sizes, rng)
+    fits = [_refine(points, _spread_seeds(points, count, rng)) for _ in range(_RESTARTS)]
+    return _by_area(max(fits, key=lambda anchors: mean_iou(points, anchors)))
+
+
+def kmeans(sizes: Floats, count: int, seed: int) -> Floats:
+    """The baseline: Euclidean K-means from random seeds, on sides scaled to unit variance."""
+    from sklearn.cluster import KMeans  # slow to import, and training does not need it
+
+    points = _jittered(sizes, np.random.default_rng(seed))
+    spread = points.std(axis=0) + 1e-9
+    clusters = KMeans(count, init="random", n_init=_RESTARTS, random_state=seed).fit(points / spread)
+    return _by_area(clusters.cluster_centers_ * spread)
+
+
+def mean_iou(sizes: Floats, anchors: Floats) -> float:
+    """The mean IoU of each box with its best anchor, when they share a centre."""
+    return float(_iou(sizes, anchors).max(axis=1).mean())
+
+
+def best_possible_recall(sizes: Floats, anchors: Floats, max_ratio: float) -> float:
+    """The share of boxes that assignment can match to some anchor."""
+    ratio = sizes[:, None] / anchors
+    return float((np.maximum(ratio, 1 / ratio).max(axis=2).min(axis=1) < max_ratio).mean())
+
+
+def _jittered(sizes: Floats, rng: np.random.Generator) -> Floats:
+    """A fixed number of sizes, varied by 10% so that a few or equal boxes still cluster."""
+    drawn = np.resize(rng.permutation(sizes), (_POINTS, 2))
+    return np.maximum(drawn, MIN_SIDE) * rng.uniform(0.9, 1.1, drawn.shape)
+
+
+def _spread_seeds(points: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Draws each seed with a chance in proportion to its squared distance from the others."""
+    seeds = points[rng.integers(len(points), size=1)]
+    while len(seeds) < count:
+        weights = (1 - _iou(points, seeds).max(axis=1)) ** 2
+        seeds = np.vstack([seeds, rng.choice(points, p=weights / weights.sum())])
+    return seeds
+
+
+def _refine(points: Floats, anchors: Floats) -> Floats:
+    for _ in range(_MAX_ROUNDS):
+        nearest = _iou(points, anchors).argmax(axis=1)
+        moved = anchors.copy()
+        for index in np.unique(nearest):
+            # The median serves IoU better than the mean, which a few large boxes drag along.
+            moved[index] = np.median(points[nearest == index], axis=0)
+        if np.allclose(moved, anchors, rtol=1e-3):
+            break
+        anchors = moved
+    return anchors
+
+
+def _iou(sizes: Floats, anchors: Floats) -> Floats:
+    overlap = np.minimum(sizes[:, :1], anchors[:, 0]) * np.minimum(sizes[:, 1:], anchors[:, 1])
+    return np.asarray(overlap / (sizes.prod(axis=1)[:, None] + anchors.prod(axis=1) - overlap))
+
+
+def _by_area(anchors: Floats) -> Floats:
+    return np.asarray(anchors[anchors.prod(axis=1).argsort()])

@@ -1,0 +1,84 @@
+"""A graph that ends in the Detect head."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from kcfs.detectors.base import Candidates, Detector, LossSettings, Targets
+from kcfs.detectors.yolo.anchors import best_possible_recall, kmeans_plus_plus, mean_iou
+from kcfs.detectors.yolo.head import CLASSES, OBJECTNESS, Detect, decode_boxes
+from kcfs.detectors.yolo.loss import yolo_loss
+from kcfs.geometry.boxes import Floats, cxcywh_to_xyxy
+from kcfs.nn.spec import GraphSpec
+from kcfs.support.errors import UsageError
+from kcfs.support.progress import log
+
+_GOOD_RECALL = 0.98
+
+
+class YoloDetector(Detector):
+    def __init__(self, spec: GraphSpec) -> None:
+        super().__init__(spec)
+        if not isinstance(self.model[-1], Detect):
+            raise UsageError(f"{spec.origin}, layer {len(self.model) - 1}: the last must be Detect.")
+
+    @property
+    def head(self) -> Detect:
+        head = self.model[-1]
+        assert isinstance(head, Detect)
+        return head
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Every anchor's prediction, ordered by level, anchor, row and column.
+
+        The result is (B, N, 5 + classes): `cxcywh` in pixels, objectness, class probabilities.
+        """
+        decoded = []
+        for level, logits in enumerate(self._logits(images)):
+            rows, columns = (torch.arange(side, device=logits.device) for side in logits.shape[1:3])
+            cells = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=2)[:, :, None]
+            boxes = decode_boxes(logits, cells, self.head.anchors[level]) * self.head.strides[level]
+            joined = torch.cat([boxes, logits[..., OBJECTNESS:].float().sigmoid()], dim=-1)
+            decoded.append(joined.permute(0, 3, 1, 2, 4).flatten(1, 3))
+        return torch.cat(decoded, dim=1)
+
+    def adapt(self, sizes: Floats, settings: LossSettings, seed: int, pretrained: bool) -> None:
+        """Fits the anchors. Trained weights keep theirs if they can match nearly every box."""
+        anchors = self.head.anchor_sizes().view(-1, 2).double().cpu().numpy()
+        keep = pretrained and best_possible_recall(sizes, anchors, settings.anchor_t) > _GOOD_RECALL
+        if not keep:
+            anchors = kmeans_plus_plus(sizes, len(anchors), seed)
+            self.head.set_anchors(torch.from_numpy(anchors))
+        log.info(
+            "Anchors %s: %s (mean IoU %.3f, best possible recall %.3f)",
+            "kept" if keep else "by K-means++",
+            " ".join(f"{width:.0f}x{height:.0f}" for width, height in anchors),
+            mean_iou(sizes, anchors),
+            best_possible_recall(sizes, anchors, settings.anchor_t),
+        )
+
+    def loss(self, images: Tensor, targets: Targets, settings: LossSettings) -> dict[str, Tensor]:
+        return yolo_loss(self._logits(images), self.head, targets, settings)
+
+    def predict(self, images: Tensor, min_score: float) -> list[Candidates]:
+        found = []
+        for level, logits in enumerate(self._logits(images)):
+            # A score never exceeds its objectness, so most anchors need no decoding.
+            objectness = logits[..., OBJECTNESS].float().sigmoid()
+            image, row, column, anchor = where = (objectness > min_score).nonzero(as_tuple=True)
+            chosen = logits[where].float()
+            cells = torch.stack([column, row], dim=1)
+            boxes = decode_boxes(chosen, cells, self.head.anchors[level, anchor])
+            best, classes = chosen[:, CLASSES].max(dim=1)
+            # With one class there is no class loss, so its logit means nothing.
+            scores = objectness[where] * (best.sigmoid() if self.head.classes > 1 else 1)
+            found.append((image, cxcywh_to_xyxy(boxes * self.head.strides[level]), scores, classes))
+        image, boxes, scores, classes = map(torch.cat, zip(*found, strict=True))
+        kept = [(image == index) & (scores > min_score) for index in range(len(images))]
+        return [Candidates(boxes[own], scores[own], classes[own]) for own in kept]
+
+    def _logits(self, images: Tensor) -> list[Tensor]:
+        below, right = (-side % self.stride for side in images.shape[2:])
+        padded = pad(images, (0, right, 0, below), mode="replicate") if below or right else images
+        levels: list[Tensor] = self.run(padded)
+        return levels

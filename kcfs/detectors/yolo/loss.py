@@ -1,0 +1,77 @@
+"""YOLOv5's objectness and class losses, with SIoU for boxes (KCFS §3.5)."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from kcfs.detectors.base import LossSettings, Targets
+from kcfs.detectors.yolo.assignment import assign
+from kcfs.detectors.yolo.head import CLASSES, OBJECTNESS, Detect, decode_boxes
+from kcfs.geometry.boxes import xyxy_to_cxcywh
+from kcfs.geometry.iou import BOX_MEASURES
+
+_THREE_LEVEL_BALANCE = (4.0, 1.0, 0.4)
+_BALANCE = (4.0, 1.0, 0.25, 0.06, 0.02)
+
+
+def yolo_loss(
+    levels: list[Tensor], head: Detect, targets: Targets, settings: LossSettings
+) -> dict[str, Tensor]:
+    """The box, objectness and class terms, summed over levels and scaled by their gains."""
+    boxes = xyxy_to_cxcywh(targets.boxes)
+    balance = _THREE_LEVEL_BALANCE if len(levels) == 3 else _BALANCE
+    box = objectness = classes = boxes.new_zeros(())
+    for logits, anchors, stride in zip(levels, head.anchors, head.strides, strict=True):
+        terms = _level_loss(logits, anchors, boxes / stride, targets, settings)
+        fineness = min(sorted(head.strides).index(stride), len(balance) - 1)
+        box = box + terms[0]
+        objectness = objectness + terms[1] * balance[fineness]
+        classes = classes + terms[2]
+    pixels = levels[0].shape[1] * levels[0].shape[2] * head.strides[0] ** 2
+    per_level = 3 / len(levels)
+    return {
+        "box": box * settings.box * per_level,
+        "obj": objectness * settings.obj * per_level * pixels / 640**2,
+        "cls": classes * settings.cls * per_level * head.classes / 80,
+    }
+
+
+def _level_loss(
+    logits: Tensor, anchors: Tensor, boxes: Tensor, targets: Targets, settings: LossSettings
+) -> tuple[Tensor, Tensor, Tensor]:
+    _, rows, columns, per_cell, width = logits.shape
+    assignment = assign(boxes, anchors, rows, columns, settings.anchor_t)
+    column, row = assignment.cells.unbind(dim=3)
+    cell = (targets.images[:, None, None] * rows + row) * columns + column
+    slots = (cell * per_cell + torch.arange(per_cell, device=logits.device)).flatten()
+    flat = logits.reshape(-1, width)
+    chosen = flat.index_select(0, slots).view(-1, 3, per_cell, width).float()
+    weights = assignment.matched / assignment.matched.sum().clamp(min=1)
+
+    predicted = decode_boxes(chosen, assignment.cells, anchors)
+    quality = BOX_MEASURES[settings.box_loss](predicted, boxes[:, None, None])
+    box = ((1 - quality) * weights).sum()
+
+    # Where labels share a slot the best fit wins, which keeps training repeatable.
+    wanted = boxes.new_zeros(len(flat))
+    wanted.scatter_reduce_(0, slots, (quality.detach() * assignment.matched).flatten(), "amax")
+    objectness = _bce(flat[:, OBJECTNESS].float(), wanted, settings.obj_pw, settings.fl_gamma)
+
+    class_logits = chosen[..., CLASSES]
+    class_count = class_logits.shape[-1]
+    if class_count == 1:
+        return box, objectness.mean(), box.new_zeros(())
+    one_hot = targets.classes[:, None, None, None] == torch.arange(class_count, device=flat.device)
+    smoothed = one_hot * (1.0 - settings.label_smoothing) + settings.label_smoothing / 2
+    classes = _bce(class_logits, smoothed.expand_as(class_logits), settings.cls_pw, settings.fl_gamma)
+    return box, objectness.mean(), (classes.mean(dim=-1) * weights).sum()
+
+
+def _bce(logits: Tensor, wanted: Tensor, positive_weight: float, gamma: float) -> Tensor:
+    """Binary cross-entropy; a `gamma` above 0 makes it the focal loss, with α = 0.25."""
+    weight = None if positive_weight == 1 else logits.new_full((), positive_weight)
+    loss = binary_cross_entropy_with_logits(logits, wanted, pos_weight=weight, reduction="none")
+    if gamma == 0:
+        return loss
+    error = torch.lerp(logits.sigmoid(), (-logits).sigmoid(), wanted).clamp(min=1e-12)
+    return loss * (0.75 - 0.5 * wanted) * error.pow(gamma)

@@ -1,0 +1,1 @@
+"""Box conventions and overlap measures. Tensors in, tensors out."""

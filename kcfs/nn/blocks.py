@@ -1,0 +1,144 @@
+"""YOLOv5's building blocks. Attributes are named as in its checkpoints, so that they load."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import max_pool2d
+from torch.nn.utils import fuse_conv_bn_eval
+
+from kcfs.nn.registry import register
+
+
+def batch_norm(channels: int) -> nn.BatchNorm2d:
+    return nn.BatchNorm2d(channels, eps=1e-3, momentum=0.03)
+
+
+@register
+class Conv(nn.Module):
+    """Convolution, BatchNorm and SiLU."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel: int = 1,
+        stride: int = 1,
+        padding: int | None = None,
+        groups: int = 1,
+        dilation: int = 1,
+        activate: bool = True,
+    ) -> None:
+        super().__init__()
+        if padding is None:
+            padding = (dilation * (kernel - 1) + 1) // 2
+        self.conv = nn.Conv2d(
+            in_channels, out_channels, kernel, stride, padding, dilation, groups, bias=False
+        )
+        self.bn: nn.Module = batch_norm(out_channels)
+        self.act: nn.Module = nn.SiLU(inplace=True) if activate else nn.Identity()
+
+    def forward(self, features: Tensor) -> Tensor:
+        output: Tensor = self.act(self.bn(self.conv(features)))
+        return output
+
+    def fold_batch_norm(self) -> None:
+        """Merges BatchNorm into the convolution, for inference."""
+        if isinstance(self.bn, nn.BatchNorm2d):
+            self.conv, self.bn = fuse_conv_bn_eval(self.conv, self.bn), nn.Identity()
+
+
+@register
+class Focus(nn.Module):
+    """The v5.0 stem: halves the resolution by moving each 2×2 block into channels."""
+
+    def __init__(self, in_channels: int, out_channels: int, kernel: int = 1) -> None:
+        super().__init__()
+        self.conv = Conv(4 * in_channels, out_channels, kernel)
+
+    def forward(self, images: Tensor) -> Tensor:
+        phases = [images[..., row::2, column::2] for column in (0, 1) for row in (0, 1)]
+        output: Tensor = self.conv(torch.cat(phases, dim=1))
+        return output
+
+
+@register
+class Bottleneck(nn.Module):
+    """A 1×1 and a 3×3 convolution, with a shortcut where the widths allow one."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        shortcut: bool = True,
+        groups: int = 1,
+        expansion: float = 0.5,
+    ) -> None:
+        super().__init__()
+        hidden = int(out_channels * expansion)
+        self.cv1 = Conv(in_channels, hidden)
+        self.cv2 = Conv(hidden, out_channels, 3, groups=groups)
+        self.shortcut = shortcut and in_channels == out_channels
+
+    def forward(self, features: Tensor) -> Tensor:
+        output: Tensor = self.cv2(self.cv1(features))
+        return features + output if self.shortcut else output
+
+
+@register
+class C3(nn.Module):
+    """A cross-stage block: half the width runs through bottlenecks, and half goes around."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        shortcut: bool = True,
+        groups: int = 1,
+        expansion: float = 0.5,
+        *,
+        repeats: int = 1,
+    ) -> None:
+        super().__init__()
+        hidden = int(out_channels * expansion)
+        self.cv1 = Conv(in_channels, hidden)
+        self.cv2 = Conv(in_channels, hidden)
+        self.cv3 = Conv(2 * hidden, out_channels)
+        self.m = nn.Sequential(
+            *(Bottleneck(hidden, hidden, shortcut, groups, expansion=1) for _ in range(repeats))
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        output: Tensor = self.cv3(torch.cat([self.m(self.cv1(features)), self.cv2(features)], 1))
+        return output
+
+
+@register
+class SPP(nn.Module):
+    """Spatial pyramid pooling: a map beside its max-pools of growing size."""
+
+    def __init__(
+        self, in_channels: int, out_channels: int, kernels: Sequence[int] = (5, 9, 13)
+    ) -> None:
+        super().__init__()
+        self.cv1 = Conv(in_channels, in_channels // 2)
+        self.cv2 = Conv(in_channels // 2 * (len(kernels) + 1), out_channels)
+        self.kernels = tuple(kernels)
+
+    def forward(self, features: Tensor) -> Tensor:
+        pyramid, reach = [self.cv1(features)], 1
+        for kernel in self.kernels:
+            # A pool of a pool equals one wide pool, and costs far less.
+            source, size = (pyramid[-1], kernel - reach + 1) if kernel > reach else (pyramid[0], kernel)
+            pyramid.append(max_pool2d(source, size, stride=1, padding=size // 2))
+            reach = kernel
+        output: Tensor = self.cv2(torch.cat(pyramid, dim=1))
+        return output
+
+
+@register
+class SPPF(SPP):
+    """v6.0's name for pooling three times over with one kernel."""
+
+    def __init__(self, in_channels: int, out_channels: int, kernel: int = 5) -> None:
+        super().__init__(in_channels, out_channels, (kernel, 2 * kernel - 1, 3 * kernel - 2))

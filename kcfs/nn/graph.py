@@ -1,0 +1,108 @@
+"""Building and running the layers of a model YAML."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from kcfs.nn.blocks import Conv
+from kcfs.nn.registry import MODULES
+from kcfs.nn.spec import GraphSpec, Row
+from kcfs.support.errors import UsageError, suggest
+
+PROBE_SIZE = 128  # the largest stride that a graph can have
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A row as it was built. `channels` and `stride` are None for a head."""
+
+    row: Row
+    parameters: int
+    channels: int | None
+    stride: int | None
+
+
+class Graph(nn.Module):
+    """Layers that each read from earlier ones.
+
+    Each layer is tried on a blank image as it is built. That measures its width and stride,
+    and pins a mistake to its row.
+    """
+
+    def __init__(self, spec: GraphSpec) -> None:
+        super().__init__()
+        self.model = nn.ModuleList()
+        self.layers: list[Layer] = []
+        probes: dict[int, Any] = {-1: torch.zeros(1, spec.in_channels, PROBE_SIZE, PROBE_SIZE)}
+        for index, row in enumerate(spec.rows):
+            where = f"{spec.origin}, layer {index} ({row.module})"
+            if row.module not in MODULES:
+                raise UsageError(f"{where}: unknown module. {suggest(row.module, MODULES)}")
+            try:
+                module, probes[index] = _build_row(row, _gather(probes, row.sources), spec)
+            except (AttributeError, LookupError, ArithmeticError, RuntimeError, TypeError, ValueError) as error:
+                inputs = ", ".join(_describe(probes, source) for source in _listed(row.sources))
+                cause = str(error).partition("\n")[0].rstrip(".")
+                raise UsageError(f"{where}: {cause}. Its input: {inputs}.") from error
+            self.model.append(module)
+            size = sum(parameter.numel() for parameter in module.parameters())
+            self.layers.append(Layer(row, size, *_measure(probes[index])))
+        self._last_use = {
+            source: index for index, row in enumerate(spec.rows) for source in _listed(row.sources)
+        }
+        self.train()
+
+    def run(self, images: Tensor) -> Any:
+        """The last layer's output."""
+        outputs: dict[int, Any] = {-1: images}
+        for index, (module, layer) in enumerate(zip(self.model, self.layers, strict=True)):
+            output = module(_gather(outputs, layer.row.sources))
+            outputs = {kept: outputs[kept] for kept in outputs if self._last_use.get(kept, 0) > index}
+            outputs[index] = output
+        return output
+
+
+def _build_row(row: Row, inputs: Any, spec: GraphSpec) -> tuple[nn.Module, Any]:
+    factory = MODULES[row.module]
+    wants = list(inspect.signature(factory).parameters)
+    args = list(row.args)
+    if wants[:2] == ["in_channels", "out_channels"] and args:
+        args[0] = spec.scale_width(args[0])
+    modules = []
+    for _ in range(1 if "repeats" in wants else row.repeats):
+        several = isinstance(inputs, list)
+        channels, strides = zip(*map(_measure, inputs if several else [inputs]), strict=True)
+        widths = [list(channels) if several else channels[0]] if "in_channels" in wants else []
+        offered = {"repeats": row.repeats, "strides": list(strides)}
+        module = factory(*widths, *args, **{key: offered[key] for key in offered if key in wants})
+        for block in list(module.modules()):
+            if spec.activation and isinstance(block, Conv) and isinstance(block.act, nn.SiLU):
+                block.act = spec.activation()
+        with torch.no_grad():
+            inputs = module.eval()(inputs)
+        modules.append(module)
+    return modules[0] if len(modules) == 1 else nn.Sequential(*modules), inputs
+
+
+def _listed(sources: int | list[int]) -> list[int]:
+    return sources if isinstance(sources, list) else [sources]
+
+
+def _gather(outputs: dict[int, Any], sources: int | list[int]) -> Any:
+    return [outputs[index] for index in sources] if isinstance(sources, list) else outputs[sources]
+
+
+def _measure(output: object) -> tuple[int | None, int | None]:
+    """A probe's width and stride."""
+    if isinstance(output, Tensor):
+        return output.shape[1], PROBE_SIZE // output.shape[2]
+    return None, None
+
+
+def _describe(probes: dict[int, Any], source: int) -> str:
+    channels, stride = _measure(probes[source])
+    name = "the image" if source < 0 else f"layer {source}"
+    return f"{name} ({channels} channels, stride {stride})"

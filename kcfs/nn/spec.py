@@ -1,0 +1,108 @@
+"""What a YOLOv5 model YAML says, checked and with its bare words looked up."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from torch import nn
+
+from kcfs.support.errors import UsageError, suggest
+
+_REQUIRED = ("nc", "backbone", "head")
+_OPTIONAL = ("depth_multiple", "width_multiple", "anchors", "ch", "activation")
+_ACTIVATIONS: dict[str, Callable[..., nn.Module]] = {
+    "nn.SiLU": nn.SiLU,
+    "nn.ReLU": nn.ReLU,
+    "nn.ReLU6": nn.ReLU6,
+    "nn.LeakyReLU": nn.LeakyReLU,
+    "nn.Hardswish": nn.Hardswish,
+    "nn.Mish": nn.Mish,
+    "nn.GELU": nn.GELU,
+}
+MAX_LAYERS = 1000
+MAX_REPEATS = 100
+
+
+@dataclass(frozen=True)
+class Row:
+    """One `[from, number, module, args]` row, with absolute sources; -1 is the image."""
+
+    sources: int | list[int]
+    repeats: int
+    module: str
+    args: list[Any]
+
+
+@dataclass(frozen=True)
+class GraphSpec:
+    rows: list[Row]
+    in_channels: int
+    width_multiple: float
+    activation: Callable[[], nn.Module] | None
+    origin: str
+
+    def scale_width(self, channels: int) -> int:
+        return math.ceil(channels * self.width_multiple / 8) * 8
+
+
+def parse_spec(config: dict[str, Any], origin: str) -> GraphSpec:
+    """Checks a model YAML's content. `origin` names it in errors."""
+    for key in _REQUIRED:
+        if key not in config:
+            raise UsageError(f"{origin}: a model YAML needs the key '{key}'.")
+    for key, value in config.items():
+        if key not in _REQUIRED + _OPTIONAL:
+            raise UsageError(f"{origin}: unknown key '{key}'. {suggest(key, _REQUIRED + _OPTIONAL)}")
+        if key in ("backbone", "head") and not (isinstance(value, list) and value):
+            raise UsageError(f"{origin}: '{key}' must be a list of [from, number, module, args].")
+        if key in ("nc", "ch") and not (isinstance(value, int) and value > 0):
+            raise UsageError(f"{origin}: '{key}' must be a whole number above 0, not {value!r}.")
+        if key.endswith("_multiple") and not (isinstance(value, int | float) and 0 < value <= 10):
+            raise UsageError(f"{origin}: '{key}' must be above 0 and at most 10, not {value!r}.")
+    rows = config["backbone"] + config["head"]
+    if len(rows) > MAX_LAYERS:
+        raise UsageError(f"{origin}: over the limit of {MAX_LAYERS} layers.")
+    return GraphSpec(
+        rows=[_parse_row(row, index, config, origin) for index, row in enumerate(rows)],
+        in_channels=config.get("ch", 3),
+        width_multiple=config.get("width_multiple", 1),
+        activation=_parse_activation(config.get("activation"), origin),
+        origin=origin,
+    )
+
+
+def _parse_row(row: object, index: int, config: dict[str, Any], origin: str) -> Row:
+    where = f"{origin}, layer {index}"
+
+    def absolute(source: object) -> int:
+        if source != -1 and not (isinstance(source, int) and -index <= source < index):
+            raise UsageError(f"{where}: 'from' must name an earlier layer, not {source!r}.")
+        assert isinstance(source, int)
+        return index + source if source < 0 else source
+
+    match row:
+        case [sources, int(number), str(module), list(args)] if 1 <= number <= MAX_REPEATS:
+            words = {"None": None, "nc": config["nc"], "anchors": config.get("anchors")}
+            depth = config.get("depth_multiple", 1)
+            return Row(
+                sources=list(map(absolute, sources)) if isinstance(sources, list) else absolute(sources),
+                repeats=max(round(number * depth), 1) if number > 1 else 1,
+                module=module,
+                args=[words.get(arg, arg) if isinstance(arg, str) else arg for arg in args],
+            )
+    raise UsageError(
+        f"{where}: expected [from, number, module, args] with a number from 1 to {MAX_REPEATS}, "
+        f"not {row!r}."
+    )
+
+
+def _parse_activation(text: object, origin: str) -> Callable[[], nn.Module] | None:
+    if text is None:
+        return None
+    call = re.fullmatch(r"([\w.]+)(?:\(\)|\((\d*\.?\d+)\))?", str(text))
+    if not call or call[1] not in _ACTIVATIONS:
+        raise UsageError(f"{origin}: unknown activation '{text}'. {suggest(text, _ACTIVATIONS)}")
+    return partial(_ACTIVATIONS[call[1]], *([float(call[2])] if call[2] else []))

@@ -1,0 +1,1 @@
+"""Errors, files, devices and progress: what every other layer stands on."""

@@ -1,0 +1,57 @@
+"""Choosing a device and the precision that is fast on it."""
+
+import ctypes
+import platform
+
+import torch
+
+from kcfs.support.errors import UsageError
+
+
+def select_device(name: str | int = "") -> torch.device:
+    """Resolves `--device`: empty (CUDA if there is one, else the CPU), cpu, mps or a GPU index."""
+    wanted = str(name).strip().lower()
+    if not wanted:
+        wanted = "0" if torch.cuda.is_available() else "cpu"
+    if wanted == "cpu" or (wanted == "mps" and torch.backends.mps.is_available()):
+        return torch.device(wanted)
+    index = "0" if wanted == "cuda" else wanted.removeprefix("cuda:")
+    gpus = torch.cuda.device_count()
+    if index.isdecimal() and int(index) < gpus:
+        return torch.device("cuda", int(index))
+    if wanted == "mps":
+        cause = "PyTorch finds no Apple GPU"
+    elif "," in wanted:
+        cause = "a run uses one device"
+    elif index.isdecimal():
+        cause = f"PyTorch finds {gpus or 'no'} CUDA GPU{'s' * (gpus > 1)}"
+    else:
+        cause = "expected cpu, mps or a GPU's number"
+    raise UsageError(f"--device {name}: {cause}. Use --device cpu, or leave the option out.")
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """The 16-bit type that the device computes natively, or float32: emulation is slower."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return torch.bfloat16
+    return torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    """Mixed precision in `dtype`; float32 turns it off."""
+    mixed = dtype != torch.float32
+    return torch.autocast(device.type, dtype if mixed else None, enabled=mixed)
+
+
+def keep_freed_memory() -> None:
+    """Has glibc reuse large blocks, so that each layer's output is not paged in afresh.
+
+    This acts on the whole process, so only the command line asks for it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # parameters of mallopt(3)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 1 << 30)
+        mallopt(mmap_threshold, 1 << 28)

@@ -1,0 +1,88 @@
+"""Finding, reading and writing files."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import BinaryIO
+
+from kcfs.support.errors import UsageError, suggest
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries models/ and data/ inside the package; a checkout has them beside it.
+BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
+
+MIB = 1 << 20
+
+
+def find_yaml(name: str | Path, folder: str, option: str) -> Path:
+    """Resolves a YAML's name: in the working directory, else among those bundled in `folder`."""
+    given = Path(name).expanduser()
+    for base in (Path(), Path(folder), BUNDLED, BUNDLED / folder):
+        for path in (base / given, base / f"{given}.yaml"):
+            if path.is_file():
+                return path.resolve()
+    bundled = (path.name for path in (BUNDLED / folder).glob("*.yaml"))
+    raise UsageError(f"{option} {name}: not found. {suggest(given.name, bundled)}")
+
+
+def require_size(path: Path, limit: int) -> None:
+    """Refuses a file of more than `limit` bytes before any of it is read."""
+    if (size := path.stat().st_size) > limit:
+        raise UsageError(
+            f"{path}: {size / MIB:,.0f} MiB is over the limit of {limit // MIB:,} MiB "
+            "for this kind of file."
+        )
+
+
+def read_text(path: Path, limit: int) -> str:
+    """Reads a UTF-8 file of at most `limit` bytes."""
+    require_size(path, limit)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Opens a file that takes the place of `path` only once it is whole and on disk."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        kept = " The previous file is unchanged." if path.exists() else ""
+        raise UsageError(f"{path}: could not be written: {error.strerror}.{kept}") from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replaces a UTF-8 file in one step."""
+    with replacing(path) as file:
+        file.write(text.encode(errors="backslashreplace"))
+
+
+def make_run_folder(project: str | Path, name: str, exist_ok: bool) -> Path:
+    """Creates `project/name`. A taken name becomes name2, name3… unless `exist_ok`."""
+    Path(project, name).parent.mkdir(parents=True, exist_ok=True)
+    folder, numbers = Path(project, name), count(2)
+    while True:
+        try:
+            folder.mkdir(exist_ok=exist_ok)
+        except FileExistsError:
+            folder = Path(project, f"{name}{next(numbers)}")
+        else:
+            return folder
+
+
+def cache_folder() -> Path:
+    """Where generated and downloaded datasets are kept."""
+    return Path(os.environ.get("KCFS_CACHE") or Path.home() / ".cache" / "kcfs")
