@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
 
 
 def cxcywh_to_xyxy(boxes: Tensor) -> Tensor:

@@ -2,10 +2,22 @@
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class UsageError(Exception):
     """Bad input. The message names the file, line or option, and what to do about it."""
+
+
+class InputError(UsageError):
+    """A mistake in one file, which need not stop the work on others."""
+
+    def __init__(self, path: Path, cause: str, line: int | None = None) -> None:
+        super().__init__(path, cause, line)
+        self.path, self.cause, self.line = path, cause, line
+
+    def __str__(self) -> str:
+        return f"{self.path}{f', line {self.line}' if self.line else ''}: {self.cause}"
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:

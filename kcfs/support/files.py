@@ -1,13 +1,15 @@
 """Finding, reading and writing files."""
 
+import io
 import os
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
-from kcfs.support.errors import UsageError, suggest
+from kcfs.support.errors import InputError, UsageError, suggest
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries models/ and data/ inside the package; a checkout has them beside it.
@@ -27,22 +29,50 @@ def find_yaml(name: str | Path, folder: str, option: str) -> Path:
     raise UsageError(f"{option} {name}: not found. {suggest(given.name, bundled)}")
 
 
-def require_size(path: Path, limit: int) -> None:
-    """Refuses a file of more than `limit` bytes before any of it is read."""
-    if (size := path.stat().st_size) > limit:
-        raise UsageError(
-            f"{path}: {size / MIB:,.0f} MiB is over the limit of {limit // MIB:,} MiB "
-            "for this kind of file."
-        )
+def read_bytes(path: Path, limit: int) -> bytes:
+    """Reads a file. One of more than `limit` bytes is refused before any of it is read."""
+    try:
+        if (size := path.stat().st_size) > limit:
+            raise InputError(path, f"{size / MIB:,.0f} MiB is over the limit of {limit // MIB:,} MiB.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(path, f"could not be read: {error.strerror}.") from error
 
 
 def read_text(path: Path, limit: int) -> str:
     """Reads a UTF-8 file of at most `limit` bytes."""
-    require_size(path, limit)
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path, limit)), "utf-8-sig").read()
     except UnicodeDecodeError as error:
-        raise UsageError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from error
+        raise InputError(path, "this is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """The files below a folder, in order. Links are followed, and hidden files left out."""
+    for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
+        here = Path(parent)
+        above = {path.resolve() for path in (here, *here.parents)}
+        folders[:] = sorted(
+            name for name in folders if not _is_hidden(name) and (here / name).resolve() not in above
+        )
+        yield from (here / name for name in sorted(files) if not _is_hidden(name))
+
+
+def list_folder(folder: Path) -> list[Path]:
+    return [folder / name for name in sorted(os.listdir(folder)) if not _is_hidden(name)]
+
+
+def fold(name: str) -> str:
+    """A name without the differences in case and accents' encoding that systems introduce."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _raise(error: OSError) -> None:
+    raise error
 
 
 @contextmanager

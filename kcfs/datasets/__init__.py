@@ -1,0 +1,1 @@
+"""From label files and images, as users have them, to samples and training batches."""

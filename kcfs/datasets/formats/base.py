@@ -1,0 +1,46 @@
+"""What a reader reports, before it is checked against the image."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from kcfs.datasets.sample import CocoIds, Problems
+from kcfs.support.files import MIB
+
+MAX_LABEL_BYTES = 32 * MIB
+
+
+class Label(NamedTuple):
+    line: int | None
+    category: int | str  # an index, or a name
+    box: Sequence[float]  # xyxy
+    quad: Sequence[float] | None = None  # x1 y1 … x4 y4
+    difficult: bool = False
+    crowd: bool = False
+
+
+@dataclass
+class Annotation:
+    """One image's labels as their file gives them."""
+
+    file: Path
+    labels: list[Label] = field(default_factory=list)
+    relative: bool = False  # coordinates are shares of the image's sides, not pixels
+    stated_size: tuple[float, float] | None = None
+    coco: CocoIds | None = None
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """A format with one label file per image."""
+
+    suffix: str
+    fits: Callable[[Path], bool]
+    read: Callable[[Path, Problems], Annotation]
+    names: tuple[str, ...] = ()  # its classes, if it fixes them
+
+
+def enclosing_box(points: Sequence[float]) -> tuple[float, float, float, float]:
+    """The xyxy box around x, y, x, y, …"""
+    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])

@@ -1,0 +1,108 @@
+"""COCO JSON: one file for many images, with boxes as left, top, width and height."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kcfs.datasets.formats.base import Annotation, Label, enclosing_box
+from kcfs.datasets.formats.rows import class_id, number
+from kcfs.datasets.sample import CocoIds, Problems
+from kcfs.support.errors import InputError
+from kcfs.support.files import MIB, read_text
+
+MAX_BYTES = 1024 * MIB
+_SECTION = re.compile(rb'"(?:images|annotations)"\s*:\s*\[')
+_USED_KEYS = frozenset(
+    "images annotations categories id name file_name width height "
+    "image_id category_id bbox segmentation iscrowd".split()
+)
+
+
+@dataclass(frozen=True)
+class CocoFile:
+    names: list[str]  # in the order of their ids
+    images: list[tuple[str, Annotation]]  # by `file_name`
+
+
+def fits_coco(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(_SECTION.search(file.read(MIB).replace(b"\0", b"")))
+
+
+def read_coco(path: Path, problems: Problems) -> CocoFile:
+    content = _load(path)
+    categories: dict[int, str] = {}
+    images: dict[str, tuple[str, Annotation]] = {}
+    ids: dict[str, int] = {}
+
+    def add_category(entry: dict[str, Any]) -> None:
+        key, name = class_id(str(entry["id"])), str(entry["name"]).strip()
+        if categories.setdefault(key, name) != name:
+            raise ValueError(f"id {key} is also that of '{categories[key]}'")
+        ids[name] = key
+
+    def add_image(entry: dict[str, Any]) -> None:
+        if (key := _image_key(entry["id"])) in images:
+            raise ValueError(f"id {key} is also that of {images[key][0]}")
+        size = [number(str(entry.get(side) or 0)) for side in ("width", "height")]
+        annotation = Annotation(path, stated_size=(size[0], size[1]), coco=CocoIds(entry["id"], ids))
+        images[key] = str(entry["file_name"]), annotation
+
+    def add_object(entry: dict[str, Any]) -> None:
+        image, category = _image_key(entry["image_id"]), class_id(str(entry["category_id"]))
+        if image not in images:
+            raise ValueError(f"image_id {image} is not among the images")
+        if category not in categories:
+            raise ValueError(f"category_id {category} is not among the categories")
+        crowd = entry.get("iscrowd") in (1, "1")
+        images[image][1].labels.append(Label(None, categories[category], _box(entry), crowd=crowd))
+
+    for section, add in (("categories", add_category), ("images", add_image), ("annotations", add_object)):
+        for index, entry in _entries(content, section, path):
+            try:
+                add(entry)
+            except KeyError as error:
+                problems.error(path, f"{section}[{index}] has no {error}.")
+            except (TypeError, ValueError) as error:
+                problems.error(path, f"{section}[{index}]: {error}.")
+    return CocoFile([categories[key] for key in sorted(categories)], list(images.values()))
+
+
+def _load(path: Path) -> Any:
+    def slim(entry: dict[str, Any]) -> dict[str, Any]:
+        # Outlines are most of a large file, and go as soon as their box is known.
+        unused = "segmentation" if entry.get("bbox") else None
+        return {key: entry[key] for key in entry if key in _USED_KEYS and key != unused}
+
+    try:
+        return json.loads(read_text(path, MAX_BYTES), object_hook=slim)
+    except json.JSONDecodeError as error:
+        raise InputError(path, f"not valid JSON: {error.msg}.", error.lineno) from error
+    except (RecursionError, ValueError) as error:
+        raise InputError(path, "nested too deeply, or a number is too long.") from error
+
+
+def _entries(content: object, section: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    absent = [] if section == "annotations" else None  # test sets come without them
+    entries = content.get(section, absent) if isinstance(content, dict) else None
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(path, f"a COCO file needs '{section}': a list of objects.")
+    return enumerate(entries)
+
+
+def _image_key(value: object) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _box(entry: dict[str, Any]) -> tuple[float, float, float, float]:
+    if not entry.get("bbox") and isinstance(outlines := entry.get("segmentation"), list) and outlines:
+        return enclosing_box([number(str(value)) for outline in outlines for value in outline])
+    if not isinstance(entry["bbox"], list) or len(entry["bbox"]) != 4:
+        raise ValueError("bbox must be [left, top, width, height]")
+    left, top, width, height = (number(str(value)) for value in entry["bbox"])
+    if min(width, height) < 0:
+        raise ValueError("the width or height is negative")
+    return left, top, left + width, top + height

@@ -1,0 +1,27 @@
+"""DOTA labelTxt (Xia et al., 2018): four corners in pixels, a class name, and a difficult flag."""
+
+from pathlib import Path
+
+from kcfs.datasets.formats.base import Annotation, FileFormat, Label, enclosing_box
+from kcfs.datasets.formats.rows import first_row, is_number, number, parse_rows
+from kcfs.datasets.sample import Problems
+
+
+def _parse(fields: list[str], line: int) -> Label:
+    if len(fields) < 9 or is_number(fields[8]):
+        raise ValueError("expected 'x1 y1 x2 y2 x3 y3 x4 y4 class difficult'")
+    corners, words = [number(text) for text in fields[:8]], fields[8:]
+    difficult = is_number(words[-1]) and number(words.pop()) != 0
+    return Label(line, " ".join(words), enclosing_box(corners), corners, difficult)
+
+
+def _fits(path: Path) -> bool:
+    _, fields = first_row(path)
+    return len(fields) >= 9 and all(map(is_number, fields[:8])) and not is_number(fields[8])
+
+
+def _read(path: Path, problems: Problems) -> Annotation:
+    return Annotation(path, parse_rows(path, problems, _parse))
+
+
+DOTA = FileFormat(".txt", _fits, _read)

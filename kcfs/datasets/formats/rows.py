@@ -1,0 +1,86 @@
+"""Text files with one object to a line, however their numbers are separated."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from kcfs.datasets.formats.base import MAX_LABEL_BYTES
+from kcfs.datasets.sample import Problems
+from kcfs.support.errors import InputError
+from kcfs.support.files import read_text
+
+Parsed = TypeVar("Parsed")
+
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
+_METADATA = re.compile(r"#|(?:imagesource|gsd|acquisition dates?)\s*:|class\w*[\s,;]+\D*$", re.IGNORECASE)
+_SEPARATORS = re.compile(r'[\s,;"()]+')
+_QUOTED_DECIMAL = re.compile(r'"([-+]?\d+),(\d+)"')
+_TIGHT_COMMA = re.compile(r"(?<=\d),(?=\d)")
+_SPACED_NUMBERS = re.compile(r"\d[\s;]+[-+.\d]")
+_COMMA_AS_SEPARATOR = re.compile(r"\d\.\d|,\d+,|,\s")
+
+
+def parse_rows(path: Path, problems: Problems, parse: Callable[[list[str], int], Parsed]) -> list[Parsed]:
+    """Gives each row's fields and line to `parse`, whose ValueError becomes that line's problem."""
+    parsed = []
+    for line, text in _data_lines(path):
+        try:
+            parsed.append(parse(_split(text), line))
+        except ValueError as error:
+            problems.error(path, f"{error}.", line)
+    return parsed
+
+
+def first_row(path: Path) -> tuple[str, list[str]]:
+    """The text and fields of the first object, or blanks: enough to tell formats apart."""
+    try:
+        _, text = next(_data_lines(path), (0, ""))
+        return text, _split(text)
+    except (InputError, ValueError):
+        return "", []  # reading the file will report it
+
+
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))
+
+
+def number(text: str) -> float:
+    if not is_number(text) or not math.isfinite(value := float(text)):
+        raise ValueError(f"{text[:40]!r} is not a number")
+    return value
+
+
+def class_id(text: str) -> int:
+    if not is_number(text) or not number(text).is_integer():
+        raise ValueError(f"the class must be a whole number, not {text[:40]!r}")
+    return int(number(text))
+
+
+def _data_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Leaves out empty rows, metadata, and titles above the first object."""
+    titles: list[tuple[int, str]] | None = []
+    for line, raw in enumerate(read_text(path, MAX_LABEL_BYTES).split("\n"), start=1):
+        text = raw.strip()
+        if not text.strip(",; \t") or _METADATA.match(text):
+            continue
+        if titles is not None and not is_number(text[0]) and len(_NUMBER.findall(text)) < 4:
+            titles.append((line, text))
+        else:
+            titles = None
+            yield line, text
+    yield from (titles or [])[:1]  # text with no object below it is no title
+
+
+def _split(text: str) -> list[str]:
+    if "," in text and not text.startswith("("):
+        text = _QUOTED_DECIMAL.sub(r"\1.\2", text)
+        if _TIGHT_COMMA.search(text) and _SPACED_NUMBERS.search(text):
+            if _COMMA_AS_SEPARATOR.search(text):
+                raise ValueError(
+                    "it is unclear whether the commas separate numbers or mark decimals. "
+                    "Use spaces between numbers and a point for decimals"
+                )
+            text = _TIGHT_COMMA.sub(".", text)
+    return [field for field in _SEPARATORS.split(text) if field]

@@ -1,0 +1,120 @@
+"""Reading any image as upright 8-bit RGB, by one rule for training, scoring and detection."""
+
+import hashlib
+import os
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import cv2
+import numpy as np
+from PIL import BmpImagePlugin, ExifTags, Image, ImageFile, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+
+from kcfs.datasets.pixels import Pixels, require_pixel_count, to_rgb
+from kcfs.support.errors import InputError
+
+IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".mpo", ".png", ".tif", ".tiff", ".webp"})
+
+# Pillow's classes read a header without the pixel limit of `Image.open`, which scenes exceed.
+_HEADERS: dict[bytes, Callable[[BinaryIO], ImageFile.ImageFile]] = {
+    b"\xff\xd8": JpegImagePlugin.JpegImageFile,
+    b"\x89P": PngImagePlugin.PngImageFile,
+    b"BM": BmpImagePlugin.BmpImageFile,
+    b"RI": WebPImagePlugin.WebPImageFile,
+}
+_TIFF = (b"II", b"MM")
+_ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+_SAMPLED_BLOCKS, _BLOCK = 8, 8192
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """The width and height that `read_image` would give. A file that is cut short is an error."""
+    with _opened(path) as file:
+        if file.read(2) in _TIFF:
+            from kcfs.datasets.rasters import raster_size
+
+            return raster_size(path)
+        (width, height), orientation = _read_header(file, path)
+    return (height, width) if orientation > 4 else (width, height)
+
+
+def read_image(path: Path) -> Pixels:
+    with _opened(path) as file:
+        if file.read(2) in _TIFF:
+            from kcfs.datasets.rasters import read_raster
+
+            return read_raster(path)
+        _, orientation = _read_header(file, path)
+        file.seek(0)
+        stored = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if stored is None:
+        raise InputError(path, "the image is damaged: its pixels cannot be decoded.")
+    if stored.ndim == 3:
+        order = cv2.COLOR_BGR2RGB if stored.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
+        cv2.cvtColor(stored, order, dst=stored)
+    return _upright(to_rgb(stored), orientation)
+
+
+def signature(path: Path) -> int:
+    """A 64-bit digest of a file's length and of blocks from all through it."""
+    with _opened(path) as file:
+        length = file.seek(0, os.SEEK_END)
+        digest = hashlib.blake2b(str(length).encode(), digest_size=8)
+        for start in range(0, length, max(length // _SAMPLED_BLOCKS, _BLOCK)):
+            file.seek(start)
+            digest.update(file.read(_BLOCK))
+    return int.from_bytes(digest.digest(), "little", signed=True)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except (OSError, SyntaxError, ValueError, struct.error, cv2.error) as error:
+        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+        raise InputError(path, f"the image cannot be read: {cause}.") from error
+
+
+def _read_header(file: BinaryIO, path: Path) -> tuple[tuple[int, int], int]:
+    """The stored size and the EXIF orientation."""
+    file.seek(0)
+    kind = file.read(2)
+    if kind not in _HEADERS:
+        cause = "this is not a JPEG, PNG, TIFF, BMP or WebP image." if kind else "the file is empty."
+        raise InputError(path, cause)
+    file.seek(0)
+    header = _HEADERS[kind](file)
+    require_pixel_count(path, *header.size)
+    size, orientation = header.size, _orientation(header.info.get("exif", b""))
+    ending = _ENDINGS.get(header.format or "", b"")
+    file.seek(-len(ending), os.SEEK_END)
+    if file.read() != ending:
+        header.load()  # raises if the file is cut short, but not for trailing bytes
+    return size, orientation
+
+
+def _orientation(exif_block: bytes) -> int:
+    exif = Image.Exif()
+    try:
+        exif.load(exif_block)
+        orientation = exif.get(ExifTags.Base.Orientation)
+    except (SyntaxError, struct.error):
+        return 1  # viewers, too, show an image with broken EXIF as it is stored
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+def _upright(pixels: Pixels, orientation: int) -> Pixels:
+    if orientation > 4:
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return np.ascontiguousarray(pixels)

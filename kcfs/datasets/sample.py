@@ -1,0 +1,121 @@
+"""What every label format becomes."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kcfs.geometry.boxes import Floats, Ints, sides
+from kcfs.support.errors import InputError, UsageError
+
+SPLITS = ("train", "val", "test")
+_ERRORS_SHOWN = 5
+
+
+@dataclass(frozen=True, slots=True)
+class CocoIds:
+    """The ids that a COCO file gave to an image and, by name, to its categories."""
+
+    image: int | str
+    categories: Mapping[str, int]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sample:
+    """An image and its objects, in its own pixels after any EXIF rotation."""
+
+    id: str  # the path below the dataset's folder, as stems repeat
+    path: Path
+    width: int
+    height: int
+    signature: int  # equal for files with the same bytes
+    boxes: Floats  # (N, 4) xyxy, inside the image
+    classes: Ints
+    difficult: NDArray[np.bool_]
+    crowd: NDArray[np.bool_]
+    quads: Floats | None = None  # (N, 4, 2), if the format has corners
+    coco: CocoIds | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong in a dataset. An error stops training and scoring; a warning does not."""
+
+    error: bool
+    detail: InputError
+
+    def __str__(self) -> str:
+        return str(self.detail)
+
+
+@dataclass
+class Problems:
+    found: list[Problem] = field(default_factory=list)
+
+    def error(self, path: Path, cause: str, line: int | None = None) -> None:
+        self.add(InputError(path, cause, line))
+
+    def warn(self, path: Path, cause: str, line: int | None = None) -> None:
+        self.found.append(Problem(False, InputError(path, cause, line)))
+
+    def add(self, error: InputError) -> None:
+        # Without its traceback, an error no longer keeps its file's content in memory.
+        self.found.append(Problem(True, InputError(error.path, error.cause, error.line)))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    origin: Path  # its YAML, or else its folder
+    root: Path
+    format: str
+    names: list[str]
+    splits: dict[str, list[Sample]]
+    made_splits: tuple[str, ...]  # those drawn here, because the dataset has no val split
+    problems: list[Problem]
+
+    @property
+    def samples(self) -> list[Sample]:
+        """Every image, once."""
+        return list({sample.id: sample for split in self.splits.values() for sample in split}.values())
+
+    def labelled(self, split: str) -> list[Sample]:
+        """The samples of a split, which must have objects."""
+        if not self.splits.get(split):
+            present = ", ".join(name for name, samples in self.splits.items() if samples)
+            cause = "too few images to make a" if split in self.made_splits else "no"
+            raise UsageError(f"{self.origin}: {cause} {split} split. There is only: {present}.")
+        if not any(len(sample.boxes) for sample in self.splits[split]):
+            raise UsageError(
+                f"{self.origin}: no {split} image has a label. Check that each label file is "
+                f"named after its image, such as {self.splits[split][0].path}."
+            )
+        return self.splits[split]
+
+    def require_no_errors(self) -> None:
+        errors = [str(problem) for problem in self.problems if problem.error]
+        if len(errors) > _ERRORS_SHOWN:
+            errors[_ERRORS_SHOWN:] = [f"…and {len(errors) - _ERRORS_SHOWN} more: `kcfs dataset` lists all."]
+        if errors:
+            raise UsageError("\n".join(errors))
+
+    def with_one_class(self) -> "Dataset":
+        splits = {
+            split: [replace(sample, classes=np.zeros_like(sample.classes)) for sample in samples]
+            for split, samples in self.splits.items()
+        }
+        return replace(self, names=self.names if len(self.names) == 1 else ["item"], splits=splits)
+
+
+def count_objects(samples: Iterable[Sample], names: Sequence[str]) -> dict[str, int]:
+    counts = Counter(index for sample in samples for index in sample.classes.tolist())
+    return {name: counts[index] for index, name in enumerate(names)}
+
+
+def box_sizes(samples: Iterable[Sample], imgsz: int) -> Floats:
+    """Widths and heights as the network sees them: with each image's long side at `imgsz`."""
+    return np.vstack(
+        [sides(one.boxes[~one.crowd]) * imgsz / max(one.width, one.height) for one in samples]
+    )
