@@ -61,6 +61,14 @@ def read_image(path: Path) -> Pixels:
     return _upright(to_rgb(stored), orientation)
 
 
+def write_image(path: Path, pixels: Pixels) -> None:
+    """Saves RGB pixels in the format that the suffix names."""
+    suffix = ".jpg" if path.suffix.lower() == ".mpo" else path.suffix
+    _, encoded = cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(encoded.tobytes())  # `imwrite` cannot take every path on Windows
+
+
 def signature(path: Path) -> int:
     """A 64-bit digest of a file's length and of blocks from all through it."""
     with _opened(path) as file:

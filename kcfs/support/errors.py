@@ -20,8 +20,8 @@ class InputError(UsageError):
         return f"{self.path}{f', line {self.line}' if self.line else ''}: {self.cause}"
 
 
-def suggest(word: object, choices: Iterable[str]) -> str:
+def suggest(word: object, choices: Iterable[str], closeness: float = 0.6) -> str:
     """A sentence with the choice nearest to a mistyped word, or else with all choices."""
     known = sorted(choices)
-    nearest = difflib.get_close_matches(str(word), known, n=1)
+    nearest = difflib.get_close_matches(str(word), known, n=1, cutoff=closeness)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from kcfs.support.errors import InputError, UsageError, suggest
@@ -92,6 +93,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+@contextmanager
+def building_folder(folder: Path) -> Iterator[Path]:
+    """Gives a folder to fill, which gets the name `folder` only once it is whole."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as scratch:
+        partial = Path(scratch, folder.name)
+        partial.mkdir()
+        yield partial
+        if not folder.exists():  # another process may have been quicker
+            partial.rename(folder)
 
 
 def write_text(path: Path, text: str) -> None:
