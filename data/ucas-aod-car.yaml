@@ -4,4 +4,4 @@ path: datasets/UCAS-AOD
 format: ucas
 train: CAR
 names: [car]
-source: the links in https://github.com/ming71/UCAS-AOD-benchmark
+source: https://hyper.ai/datasets/5419

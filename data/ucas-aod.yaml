@@ -3,4 +3,4 @@
 path: datasets/UCAS-AOD
 format: ucas
 names: [car, plane]
-source: the links in https://github.com/ming71/UCAS-AOD-benchmark
+source: https://hyper.ai/datasets/5419

@@ -42,6 +42,12 @@ def describe(data: str | Path, root: str | Path | None = None) -> Description:
     return Description(given, given)
 
 
+def class_names_in(data: str) -> list[str]:
+    """A dataset YAML's class names, whether or not its dataset is present."""
+    path = find_yaml(data, "data", "--data")
+    return _class_names(read_yaml(path), path) or []
+
+
 def _is_dataset_yaml(path: Path) -> bool:
     return path.suffix.lower() in (".yaml", ".yml") and "names" in fold(read_text(path, MIB))
 

@@ -3,6 +3,9 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from kcfs.geometry.boxes import Floats
@@ -50,6 +53,10 @@ class Detector(Graph, ABC):
         """The number that input sides should be a multiple of."""
         return max(layer.stride or 1 for layer in self.layers)
 
+    def place(self, device: torch.device) -> None:
+        """Moves to a device, in the layout that `to_input` gives."""
+        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
     @abstractmethod
     def adapt(self, sizes: Floats, settings: LossSettings, seed: int, pretrained: bool) -> None:
         """Fits priors to the (N, 2) sizes of the training boxes, in input pixels."""
@@ -61,3 +68,8 @@ class Detector(Graph, ABC):
     @abstractmethod
     def predict(self, images: Tensor, min_score: float) -> list[Candidates]:
         """Each image's boxes that score above `min_score`."""
+
+
+def to_input(pixels: NDArray[np.uint8], device: torch.device) -> Tensor:
+    """Turns (B, H, W, 3) bytes into a detector's input, which is then channels-last."""
+    return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 255

@@ -17,6 +17,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 
 MIB = 1 << 20
+RUN_MARK = ".kcfs-run"  # an empty file that tells our output from users' images
 
 
 def find_yaml(name: str | Path, folder: str, option: str) -> Path:
@@ -49,9 +50,12 @@ def read_text(path: Path, limit: int) -> str:
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """The files below a folder, in order. Links are followed, and hidden files left out."""
+    """The files below a folder, in order. Links are followed; hidden files and runs are not."""
     for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
         here = Path(parent)
+        if RUN_MARK in files and here != folder:
+            folders.clear()
+            continue
         above = {path.resolve() for path in (here, *here.parents)}
         folders[:] = sorted(
             name for name in folders if not _is_hidden(name) and (here / name).resolve() not in above
@@ -123,6 +127,7 @@ def make_run_folder(project: str | Path, name: str, exist_ok: bool) -> Path:
         except FileExistsError:
             folder = Path(project, f"{name}{next(numbers)}")
         else:
+            (folder / RUN_MARK).touch()
             return folder
 
 

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from kcfs.datasets.formats.base import Annotation, FileFormat, Label, enclosing_box
 from kcfs.datasets.formats.rows import class_id, first_row, is_number, number, parse_rows
 from kcfs.datasets.sample import Problems
+from kcfs.geometry.boxes import Floats, Ints, centres, sides
 
 _LARGEST_SHARE = 1.9  # a stray coordinate stays below this; a value in pixels does not
 
@@ -23,6 +26,14 @@ def parse_yolo_row(fields: list[str], line: int) -> Label:
     if min(width, height) < 0:
         raise ValueError("the width or height is negative")
     return Label(line, category, (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+
+
+def yolo_rows(boxes: Floats, classes: Ints, size: tuple[int, int], digits: int = 6) -> list[str]:
+    shares = np.hstack([centres(boxes) / size, sides(boxes) / size]).tolist()
+    return [
+        " ".join([str(index), *(f"{share:.{digits}g}" for share in row)])
+        for index, row in zip(classes.tolist(), shares, strict=True)
+    ]
 
 
 def _fits(path: Path) -> bool:

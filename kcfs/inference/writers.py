@@ -1,0 +1,44 @@
+"""Detections as label files, table rows and crops."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from kcfs.datasets.formats.yolo import yolo_rows
+from kcfs.datasets.images import write_image
+from kcfs.inference.detections import Detections
+from kcfs.support.tables import as_text_cell
+
+CSV_HEADER = ("image", "class", "score", "x1", "y1", "x2", "y2")
+_CROP_MARGIN = 5
+_UNSAFE_IN_NAMES = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)$)', re.IGNORECASE)
+
+
+def write_labels(path: Path, found: Detections, with_scores: bool) -> None:
+    """As in YOLOv5, the lowest score comes first, and an image without objects gets no file."""
+    rows = yolo_rows(found.boxes, found.classes, found.size)
+    if with_scores:
+        rows = [f"{row} {score:.6g}" for row, score in zip(rows, found.scores, strict=True)]
+    if rows:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("\n".join(reversed(rows)) + "\n", encoding="utf-8")
+    else:
+        path.unlink(missing_ok=True)  # an earlier run's, under --exist-ok
+
+
+def csv_rows(image: str, found: Detections) -> Iterator[list[str]]:
+    for box, score, index in zip(found.boxes, found.scores, found.classes, strict=True):
+        corners = (f"{value:.1f}" for value in box)
+        yield [as_text_cell(image), as_text_cell(found.names[index]), f"{score:.4f}", *corners]
+
+
+def write_crops(folder: Path, name: Path, found: Detections) -> None:
+    """Saves `folder/<class>/<name>_<n>.jpg` for the n-th object."""
+    pixels = found.image()
+    corners = (found.boxes + np.array([-1, -1, 1, 1]) * _CROP_MARGIN).round().clip(0).astype(int)
+    for number, ((left, top, right, bottom), index) in enumerate(zip(corners, found.classes, strict=True), 1):
+        class_folder = _UNSAFE_IN_NAMES.sub("_", found.names[index][:60]) or "_"
+        path = folder / class_folder / name.with_name(f"{name.stem}_{number}.jpg")
+        write_image(path, pixels[top:bottom, left:right])

@@ -1,0 +1,89 @@
+"""Options as dataclasses, from which the command line and the Python API both work."""
+
+import math
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from kcfs.support.errors import UsageError, suggest
+
+MIN_IMGSZ, MAX_IMGSZ = 64, 16_384
+IMGSZ_ALIASES = ("--img", "--img-size")
+
+
+@dataclass(frozen=True)
+class Rule:
+    help: str
+    aliases: tuple[str, ...]
+    low: float
+    high: float
+    choices: Collection[str]
+
+
+def option(
+    default: Any,
+    help: str,
+    *aliases: str,
+    low: float = -math.inf,
+    high: float = math.inf,
+    choices: Collection[str] = (),
+) -> Any:
+    """A field with its help text, its other spellings, and the values that it takes."""
+    return field(default=default, metadata={"rule": Rule(help, aliases, low, high, choices)})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    def __post_init__(self) -> None:
+        for entry in fields(self):
+            rule, value = entry.metadata["rule"], getattr(self, entry.name)
+            for one in value if isinstance(value, list | tuple) else [value]:
+                _check(flag(entry.name), one, rule)
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
+        """Takes options as Python callers give them: by any spelling, and paths as objects."""
+        names = {
+            spelling.lstrip("-").replace("-", "_"): entry.name
+            for entry in fields(cls)
+            for spelling in (entry.name, *entry.metadata["rule"].aliases)
+        }
+        for key in keywords.keys() - names.keys():
+            raise UsageError(f"Unknown option '{key}'. {suggest(key, names)}")
+        return cls(**{names[key]: _plain(value) for key, value in keywords.items()})
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(Options):
+    device: str = option("", "cpu, mps or a GPU's number (default: CUDA if there is one)")
+    name: str = option("exp", "the run folder's name; a taken one gets a number")
+    exist_ok: bool = option(False, "write into the run folder even if it exists")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions(Options):
+    data: str | None = option(None, "a dataset YAML, or a dataset's folder")
+    data_root: str | None = option(None, "where the YAML's dataset lies, in place of its path")
+    format: str | None = option(None, "the label format, if the folder has several")
+
+
+def _plain(value: Any) -> Any:
+    """Options go into checkpoints, which hold neither paths nor NumPy numbers."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, list | tuple | range):
+        return list(map(_plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _check(name: str, value: object, rule: Rule) -> None:
+    if isinstance(value, str) and rule.choices and value not in rule.choices:
+        raise UsageError(f"{name} {value}: unknown. {suggest(value, rule.choices)}")
+    if isinstance(value, int | float) and not (math.isfinite(value) and rule.low <= value <= rule.high):
+        limits = f"from {rule.low:g} to {rule.high:g}" if rule.high < math.inf else f"at least {rule.low:g}"
+        raise UsageError(f"{name} {value}: it must be {limits}.")

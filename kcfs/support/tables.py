@@ -1,0 +1,29 @@
+"""Tables for the terminal and for spreadsheets."""
+
+from collections.abc import Sequence
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def format_table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
+    """Aligns the first `left` columns to the left, and the rest to the right."""
+    cells = [[format_cell(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if column < left else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    )
+
+
+def format_cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.3f}"
+    return "-" if value is None else str(value)
+
+
+def as_text_cell(text: str) -> str:
+    """Keeps a spreadsheet from reading a name as a formula."""
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -1,0 +1,1 @@
+"""Boxes on pictures, and plots of labels."""

@@ -1,0 +1,84 @@
+"""Drawing boxes so that the objects in them can still be seen."""
+
+import colorsys
+import math
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from kcfs.datasets.pixels import Pixels, resize_long_side
+from kcfs.geometry.boxes import Floats, Ints
+
+Colour = tuple[int, int, int]
+Rectangle = tuple[float, float, float, float]
+
+_GOLDEN_TURN = 0.381966  # keeps the hues of neighbouring classes far apart
+_SHEET_GAP = 6
+_SHEET_CELLS = 16
+
+
+def class_colour(index: int) -> Colour:
+    hue, saturation = (0.14 + index * _GOLDEN_TURN) % 1, (0.85, 0.5)[index // 5 % 2]
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, saturation, 1))
+    return red, green, blue
+
+
+def draw_boxes(
+    pixels: Pixels, boxes: Floats, classes: Ints, captions: Sequence[str] = (), thickness: int | None = None
+) -> Pixels:
+    """A copy with the boxes drawn. A caption is left out where it would hide another object."""
+    image = Image.fromarray(pixels)
+    canvas = ImageDraw.Draw(image)
+    side = min(max(image.size), 2000)
+    thickness = thickness or max(round(side / 600), 1)
+    font = _font(max(round(side / 80), 10))
+    taken = np.zeros(pixels.shape[:2], bool)
+    for (left, top, right, bottom), index in zip(boxes.round().astype(int).tolist(), classes.tolist(), strict=True):
+        outline = (left - thickness, top - thickness, right + thickness - 1, bottom + thickness - 1)
+        canvas.rectangle(outline, outline=class_colour(index), width=thickness)
+        # A caption may lie on a large box's inside, but not on a small object.
+        if max(right - left, bottom - top) < 8 * font.size:
+            taken[top:bottom, left:right] = True
+    named: set[int] = set()
+    for box, index, caption in zip(boxes.round().astype(int).tolist(), classes.tolist(), captions, strict=False):
+        width, height = round(font.getlength(caption)) + 4, round(font.size) + 4
+        x = max(min(box[0] - thickness, image.width - width), 0)
+        places = [y for y in (box[1] - thickness - height, box[3] + thickness) if 0 <= y <= image.height - height]
+        free = [y for y in places if not taken[y : y + height, x : x + width].any()]
+        # Each class is named at least once, so that its colour can be told.
+        for y in free[:1] or ([] if index in named else [*places, box[1]][:1]):
+            canvas.rectangle((x, y, x + width - 1, y + height - 1), fill=class_colour(index))
+            canvas.text((x + 2, y + height / 2), " ".join(caption.split()), "black", font, "lm")
+            taken[y : y + height, x : x + width] = True
+            named.add(index)
+    return np.array(image)
+
+
+def thumbnail(pixels: Pixels, boxes: Floats, classes: Ints, captions: Sequence[str], side: int = 480) -> Pixels:
+    return draw_boxes(resize_long_side(pixels, side), boxes * side / max(pixels.shape[:2]), classes, captions)
+
+
+def contact_sheet(pictures: Sequence[Pixels], titles: Sequence[str] = ()) -> Pixels:
+    """Up to 16 pictures in a grid, each under its title."""
+    pictures = pictures[:_SHEET_CELLS]
+    columns, title_height = math.ceil(math.sqrt(len(pictures))), 16 * bool(titles)
+    height, width = np.max([picture.shape[:2] for picture in pictures], axis=0) + _SHEET_GAP
+    height += title_height
+    sheet = Image.new("RGB", (columns * width, math.ceil(len(pictures) / columns) * height), "white")
+    for position, picture in enumerate(pictures):
+        x, y = position % columns * width + _SHEET_GAP // 2, position // columns * height + _SHEET_GAP // 2
+        sheet.paste(Image.fromarray(picture), (x, y + title_height))
+        if titles:
+            title = titles[position][-60:].encode(errors="replace").decode()
+            ImageDraw.Draw(sheet).text((x, y), title, "black", _font(12))
+    return np.array(sheet)
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    import matplotlib  # for its font, which has the accented, Greek and Cyrillic letters
+
+    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)
