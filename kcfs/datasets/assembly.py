@@ -14,7 +14,7 @@ from kcfs.datasets.formats.base import Annotation, Label
 from kcfs.datasets.images import image_size, signature
 from kcfs.datasets.sample import Problems, Sample
 from kcfs.geometry.boxes import clip
-from kcfs.support.errors import suggest
+from kcfs.support.errors import sentence, suggest
 from kcfs.support.files import fold
 
 _SLACK = 2.0  # pixels by which labelling tools overshoot an edge
@@ -34,7 +34,7 @@ class Classes:
         if isinstance(category, int):
             limit = len(self._names) if self._given else MAX_CLASSES
             if not 0 <= category < limit:
-                raise ValueError(f"class {category} is out of range: ids run from 0 to {limit - 1}.")
+                raise ValueError(f"class {category} is out of range: ids run from 0 to {limit - 1}")
             self._names += [f"class{index}" for index in range(len(self._names), category + 1)]
             return category
         found = self._exact.get(category)
@@ -79,7 +79,7 @@ def assemble(image: Path, name: str, annotation: Annotation, classes: Classes, p
             label = label._replace(category=classes.index(label.category))
             _require_in_image(label, size, other_size)
         except ValueError as error:
-            problems.error(annotation.file, f"{where}{error}", label.line)
+            problems.error(annotation.file, where + sentence(error), label.line)
             continue
         left, top, right, bottom = label.box
         key = (label.category, *label.box, *(label.quad or ()))

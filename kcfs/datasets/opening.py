@@ -12,11 +12,13 @@ from kcfs.datasets.formats import FILE_FORMATS, FORMAT_NAMES
 from kcfs.datasets.formats.base import Annotation
 from kcfs.datasets.listing import UNSPLIT, Tree, found_splits, stated_splits
 from kcfs.datasets.pairing import NAME_FILES, LabelFiles
-from kcfs.datasets.sample import SPLITS, Dataset, Problems, Sample
+from kcfs.datasets.sample import PROBLEMS_SHOWN, SPLITS, Dataset, Problems, Sample, raise_errors
+from kcfs.datasets.demo import demo_dataset
+from kcfs.support.options import DataOptions
 from kcfs.datasets.splits import draw_splits, report_leaks
 from kcfs.support.errors import InputError, UsageError, suggest
 from kcfs.support.files import MIB, fold, list_folder, read_text
-from kcfs.support.progress import progress
+from kcfs.support.progress import log, progress
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,23 @@ def open_dataset(
     made = _complete(splits, known_splits or {})
     splits = {split: splits[split] for split in SPLITS if split in splits}
     report_leaks(splits, problems)
+    problems.found.sort(key=lambda problem: not problem.error)
     return Dataset(description.origin, description.root, labelled.format, names, splits, made, problems.found)
+
+
+def open_for_use(options: DataOptions, known_splits: Mapping[int, str] | None = None) -> Dataset:
+    """Opens `--data`, or else the demo scenes. Errors are raised, and warnings logged."""
+    if not options.data and options.data_root:
+        raise UsageError("--data-root needs --data: the YAML of the dataset that lies there.")
+    if not options.data:
+        log.info("No --data was given, so this uses generated demo scenes.")
+    dataset = open_dataset(options.data or demo_dataset(), options.data_root, options.format, known_splits)
+    raise_errors(dataset.problems)
+    for problem in dataset.problems[:PROBLEMS_SHOWN]:
+        log.warning("%s", problem)
+    if len(dataset.problems) > PROBLEMS_SHOWN:
+        log.warning("`kcfs dataset` lists all %d warnings.", len(dataset.problems))
+    return dataset
 
 
 def _complete(splits: dict[str, list[Sample]], known: Mapping[int, str]) -> tuple[str, ...]:

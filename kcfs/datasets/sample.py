@@ -12,7 +12,7 @@ from kcfs.geometry.boxes import Floats, Ints, sides
 from kcfs.support.errors import InputError, UsageError
 
 SPLITS = ("train", "val", "test")
-_ERRORS_SHOWN = 5
+PROBLEMS_SHOWN = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,19 +87,12 @@ class Dataset:
             present = ", ".join(name for name, samples in self.splits.items() if samples)
             cause = "too few images to make a" if split in self.made_splits else "no"
             raise UsageError(f"{self.origin}: {cause} {split} split. There is only: {present}.")
-        if not any(len(sample.boxes) for sample in self.splits[split]):
+        if all((sample.difficult | sample.crowd).all() for sample in self.splits[split]):
             raise UsageError(
-                f"{self.origin}: no {split} image has a label. Check that each label file is "
+                f"{self.origin}: no {split} image has a label that counts. Check that each label file is "
                 f"named after its image, such as {self.splits[split][0].path}."
             )
         return self.splits[split]
-
-    def require_no_errors(self) -> None:
-        errors = [str(problem) for problem in self.problems if problem.error]
-        if len(errors) > _ERRORS_SHOWN:
-            errors[_ERRORS_SHOWN:] = [f"…and {len(errors) - _ERRORS_SHOWN} more: `kcfs dataset` lists all."]
-        if errors:
-            raise UsageError("\n".join(errors))
 
     def with_one_class(self) -> "Dataset":
         splits = {
@@ -119,3 +112,11 @@ def box_sizes(samples: Iterable[Sample], imgsz: int) -> Floats:
     return np.vstack(
         [sides(one.boxes[~one.crowd]) * imgsz / max(one.width, one.height) for one in samples]
     )
+
+
+def raise_errors(problems: Iterable[Problem]) -> None:
+    errors = [str(problem) for problem in problems if problem.error]
+    if len(errors) > PROBLEMS_SHOWN:
+        errors[PROBLEMS_SHOWN:] = [f"…and {len(errors) - PROBLEMS_SHOWN:,} more."]
+    if errors:
+        raise UsageError("\n".join(errors))

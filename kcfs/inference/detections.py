@@ -3,7 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from PIL import Image
@@ -34,6 +34,12 @@ class Detections:
 
     def __repr__(self) -> str:
         return f"Detections({self.path or 'array'}: {describe_counts(self.counts())})"
+
+    def above(self, score: float) -> "Detections":
+        return self.first(int((self.scores > score).sum()))
+
+    def first(self, count: int | None) -> "Detections":
+        return replace(self, boxes=self.boxes[:count], scores=self.scores[:count], classes=self.classes[:count])
 
     def counts(self) -> dict[str, int]:
         """The number of objects of each class that was found."""

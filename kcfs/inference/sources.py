@@ -2,13 +2,12 @@
 
 import glob
 import os
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from kcfs.datasets.images import IMAGE_SUFFIXES, is_image
 from kcfs.support.errors import UsageError
-from kcfs.support.files import fold, walk
+from kcfs.support.files import distinct_stems, walk
 
 
 def find_images(source: str | os.PathLike[str]) -> list[Path]:
@@ -27,24 +26,9 @@ def find_images(source: str | os.PathLike[str]) -> list[Path]:
 
 
 def output_names(images: Sequence[Path], source: str | os.PathLike[str]) -> list[Path]:
-    """Relative paths that mirror the source's folders, and whose stems never clash.
-
-    Images such as 1.jpg and 1.png in one folder become 1.jpg.jpg and 1.png.png.
-    """
+    """Relative paths that mirror the source's folders, and whose stems never clash."""
     base = Path(source).expanduser()
     while not base.is_dir():
         base = base.parent
     names = [Path(*(part for part in image.relative_to(base).parts if part != "..")) for image in images]
-    stems = Counter(_stem(name) for name in names)
-    taken = {stem for stem, count in stems.items() if count == 1}
-    for position, name in enumerate(names):
-        if stems[_stem(name)] > 1:
-            names[position] = name.with_name(name.name + name.suffix)
-            while _stem(names[position]) in taken:
-                names[position] = names[position].with_stem(f"{names[position].stem}_")
-            taken.add(_stem(names[position]))
-    return names
-
-
-def _stem(name: Path) -> str:
-    return fold(name.with_suffix("").as_posix())
+    return distinct_stems(names)

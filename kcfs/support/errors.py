@@ -25,3 +25,7 @@ def suggest(word: object, choices: Iterable[str], closeness: float = 0.6) -> str
     known = sorted(choices)
     nearest = difflib.get_close_matches(str(word), known, n=1, cutoff=closeness)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."
+
+
+def sentence(error: Exception) -> str:
+    return str(error) if str(error).endswith((".", "?")) else f"{error}."

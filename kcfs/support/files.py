@@ -3,7 +3,8 @@
 import io
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -134,3 +135,21 @@ def make_run_folder(project: str | Path, name: str, exist_ok: bool) -> Path:
 def cache_folder() -> Path:
     """Where generated and downloaded datasets are kept."""
     return Path(os.environ.get("KCFS_CACHE") or Path.home() / ".cache" / "kcfs")
+
+
+def distinct_stems(paths: Sequence[Path]) -> list[Path]:
+    """Renames paths so that no stems clash: 1.jpg and 1.png become 1.jpg.jpg and 1.png.png."""
+    names = list(paths)
+    stems = Counter(_stem(name) for name in names)
+    taken = {stem for stem, count in stems.items() if count == 1}
+    for position, name in enumerate(names):
+        if stems[_stem(name)] > 1:
+            names[position] = name.with_name(name.name + name.suffix)
+            while _stem(names[position]) in taken:
+                names[position] = names[position].with_stem(f"{names[position].stem}_")
+            taken.add(_stem(names[position]))
+    return names
+
+
+def _stem(name: Path) -> str:
+    return fold(name.with_suffix("").as_posix())

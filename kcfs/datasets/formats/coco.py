@@ -17,7 +17,7 @@ MAX_BYTES = 1024 * MIB
 _SECTION = re.compile(rb'"(?:images|annotations)"\s*:\s*\[')
 _USED_KEYS = frozenset(
     "images annotations categories id name file_name width height "
-    "image_id category_id bbox segmentation iscrowd".split()
+    "image_id category_id bbox segmentation iscrowd difficult".split()
 )
 
 
@@ -57,8 +57,9 @@ def read_coco(path: Path, problems: Problems) -> CocoFile:
             raise ValueError(f"image_id {image} is not among the images")
         if category not in categories:
             raise ValueError(f"category_id {category} is not among the categories")
-        crowd = entry.get("iscrowd") in (1, "1")
-        images[image][1].labels.append(Label(None, categories[category], _box(entry), crowd=crowd))
+        difficult, crowd = (entry.get(flag) in (1, "1") for flag in ("difficult", "iscrowd"))
+        label = Label(None, categories[category], _box(entry), None, difficult, crowd and not difficult)
+        images[image][1].labels.append(label)
 
     for section, add in (("categories", add_category), ("images", add_image), ("annotations", add_object)):
         for index, entry in _entries(content, section, path):

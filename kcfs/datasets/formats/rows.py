@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from kcfs.datasets.formats.base import MAX_LABEL_BYTES
 from kcfs.datasets.sample import Problems
-from kcfs.support.errors import InputError
+from kcfs.support.errors import InputError, sentence
 from kcfs.support.files import read_text
 
 Parsed = TypeVar("Parsed")
@@ -29,7 +29,7 @@ def parse_rows(path: Path, problems: Problems, parse: Callable[[list[str], int],
         try:
             parsed.append(parse(_split(text), line))
         except ValueError as error:
-            problems.error(path, f"{error}.", line)
+            problems.error(path, sentence(error), line)
     return parsed
 
 

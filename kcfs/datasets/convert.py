@@ -1,0 +1,100 @@
+"""Writing a dataset in the YOLO or COCO format."""
+
+import json
+import shutil
+from collections.abc import Callable, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from kcfs.datasets.formats.yolo import yolo_rows
+from kcfs.datasets.sample import Dataset, Sample
+from kcfs.geometry.boxes import xyxy_to_xywh
+from kcfs.support.files import building_folder, distinct_stems, write_text
+from kcfs.support.progress import log, progress
+from kcfs.support.yamls import write_yaml
+
+
+class CocoNumbering:
+    """COCO ids for samples and classes. A dataset that came as COCO keeps its own."""
+
+    def __init__(self, samples: Sequence[Sample], names: Sequence[str]) -> None:
+        self.samples, self.names = samples, names
+        own = next((sample.coco.categories for sample in samples if sample.coco), {})
+        unused = count(max(own.values(), default=-1) + 1)
+        self.categories = [own[name] if name in own else next(unused) for name in names]
+        stems = [sample.path.stem for sample in samples]
+        choices: list[Sequence[int | str]] = [
+            [sample.coco.image for sample in samples if sample.coco],
+            [int(stem) for stem in stems] if all(map(str.isdecimal, stems)) else stems,
+            range(1, len(samples) + 1),
+        ]
+        self.images = next(ids for ids in choices if len(set(ids)) == len(samples))
+
+    def document(self, file_names: Sequence[str]) -> dict[str, Any]:
+        """The labels as a COCO file. Difficult objects become crowds, so that scorers skip them."""
+        annotations: list[dict[str, Any]] = []
+        for image_id, sample in zip(self.images, self.samples, strict=True):
+            for row, box in enumerate(xyxy_to_xywh(sample.boxes).tolist()):
+                annotations.append(
+                    {
+                        "id": len(annotations) + 1,
+                        "image_id": image_id,
+                        "category_id": self.categories[sample.classes[row]],
+                        "bbox": box,
+                        "area": box[2] * box[3],
+                        "iscrowd": int(sample.crowd[row] or sample.difficult[row]),
+                        **({"difficult": 1} if sample.difficult[row] else {}),
+                    }
+                )
+        return {
+            "info": {},
+            "images": [
+                {"id": image_id, "file_name": name, "width": sample.width, "height": sample.height}
+                for image_id, name, sample in zip(self.images, file_names, self.samples, strict=True)
+            ],
+            "categories": [{"id": key, "name": name} for key, name in zip(self.categories, self.names, strict=True)],
+            "annotations": annotations,
+        }
+
+
+def convert(dataset: Dataset, target: str, folder: Path) -> None:
+    """Copies the images to a new `folder`, with their labels, splits and a `data.yaml`."""
+    splits = {split: samples for split, samples in dataset.splits.items() if samples}
+    with building_folder(folder) as partial:
+        for split, samples in splits.items():
+            names = _file_names(samples)
+            (partial / "images" / split).mkdir(parents=True)
+            for sample, name in zip(progress(samples, f"Copying {split}"), names, strict=True):
+                shutil.copyfile(sample.path, partial / "images" / split / name)
+            WRITERS[target](partial, split, samples, names, dataset.names)
+        content = {split: f"images/{split}" for split in splits}
+        write_yaml(partial / "data.yaml", {**content, "format": target, "names": dataset.names})
+    if target == "yolo" and (flagged := sum(int((one.difficult | one.crowd).sum()) for one in dataset.samples)):
+        log.warning("YOLO labels cannot mark difficult or crowd objects, so %d are now ordinary. COCO can.", flagged)
+
+
+def _file_names(samples: Sequence[Sample]) -> list[Path]:
+    """Names for one flat folder: the images' own or, where those clash, with their folders'."""
+    names = [Path(sample.path.name) for sample in samples]
+    if distinct_stems(names) != names:
+        names = [Path(f"{sample.path.parent.name}_{sample.path.name}") for sample in samples]
+    return distinct_stems(names)
+
+
+def _write_yolo(folder: Path, split: str, samples: Sequence[Sample], files: list[Path], _names: list[str]) -> None:
+    (folder / "labels" / split).mkdir(parents=True)
+    for sample, file in zip(samples, files, strict=True):
+        rows = yolo_rows(sample.boxes, sample.classes, (sample.width, sample.height), digits=12)
+        (folder / "labels" / split / file.with_suffix(".txt")).write_text("".join(f"{row}\n" for row in rows), encoding="utf-8")
+
+
+def _write_coco(folder: Path, split: str, samples: Sequence[Sample], files: list[Path], names: list[str]) -> None:
+    document = CocoNumbering(samples, names).document(list(map(str, files)))
+    write_text(folder / "annotations" / f"instances_{split}.json", json.dumps(document))
+
+
+WRITERS: dict[str, Callable[[Path, str, Sequence[Sample], list[Path], list[str]], None]] = {
+    "yolo": _write_yolo,
+    "coco": _write_coco,
+}

@@ -1,0 +1,34 @@
+"""Everything that an evaluation leaves in a run folder."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from kcfs.evaluation.mistakes import confusion_matrix, find_mistakes
+from kcfs.evaluation.plots import plot_confusion, plot_curves, save_sheets
+from kcfs.evaluation.review import write_review
+from kcfs.evaluation.scores import Evaluation
+from kcfs.evaluation.summary import class_table, notes
+from kcfs.support.files import write_text
+from kcfs.support.progress import log
+from kcfs.support.tables import format_table
+
+
+def report(folder: Path, evaluation: Evaluation, about: dict[str, Any], plots: bool) -> dict[str, Any]:
+    """Logs the scores and writes them to `metrics.json`, whose content it returns.
+
+    `about` says what was scored: the `model`, the `data` and its `split`, and anything more.
+    """
+    metrics = {**about, **asdict(evaluation.scores), "map50_interval": evaluation.map50_interval}
+    text = json.dumps(metrics, indent=2)
+    write_text(folder / "metrics.json", text + "\n")
+    title = f"{about['model']} on {about['split']} of {Path(about['data']).name}"
+    log.info("\n".join(["", title, format_table(class_table(evaluation.scores)), *notes(evaluation)]))
+    if plots:
+        mistakes = find_mistakes(evaluation)
+        plot_curves(folder, evaluation)
+        plot_confusion(folder / "confusion_matrix.png", confusion_matrix(evaluation, mistakes), evaluation)
+        save_sheets(folder, evaluation)
+        write_review(folder, title, evaluation, mistakes)
+    return dict(json.loads(text))

@@ -1,0 +1,102 @@
+"""One self-contained page with the scores, the curves and the worst mistakes."""
+
+import base64
+import io
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from html import escape
+from pathlib import Path
+from string import Template
+
+import numpy as np
+from PIL import Image
+
+from kcfs.datasets.augment import View, translation, warp
+from kcfs.datasets.images import read_image
+from kcfs.datasets.pixels import Pixels
+from kcfs.evaluation.evaluator import RIGHT
+from kcfs.evaluation.mistakes import Mistake
+from kcfs.evaluation.scores import Evaluation
+from kcfs.evaluation.summary import class_table, notes
+from kcfs.geometry.boxes import areas, centres, sides
+from kcfs.support.files import write_text
+from kcfs.support.tables import format_cell
+from kcfs.visuals.drawing import draw_boxes
+
+_PLOTS = {"PR_curve": "Precision against recall", "F1_curve": "F1 against confidence", "confusion_matrix": "Confusion matrix"}
+_CARDS, _CARDS_PER_IMAGE, _CARD_SIDE = 24, 3, 208
+_LABEL, _DETECTION = 0, 1  # classes whose colours are yellow and cyan
+
+
+def write_review(folder: Path, title: str, evaluation: Evaluation, mistakes: list[Mistake]) -> None:
+    """Writes `review.html`, with the plots that are already in `folder`."""
+    header, *rows = class_table(evaluation.scores)
+    page = Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).substitute(
+        title=escape(title),
+        notes="".join(f"<p>{escape(note)}</p>" for note in notes(evaluation)),
+        table=_row("th", header) + "".join(_row("td", row) for row in rows),
+        plots="".join(_image((folder / f"{stem}.png").read_bytes(), "png", text) for stem, text in _PLOTS.items()),
+        **{key: _gallery(group, evaluation.names) for key, group in _rank(evaluation, mistakes).items()},
+    )
+    write_text(folder / "review.html", page)
+
+
+def _rank(evaluation: Evaluation, mistakes: list[Mistake]) -> dict[str, list[Mistake]]:
+    right = np.concatenate([record.scores[record.outcomes[:, 0, 0] == RIGHT] for record in evaluation.records.values()])
+    sure = float(np.median(right)) if len(right) else 1.0
+    misses = [mistake for mistake in mistakes if mistake.detected is None]
+    alarms = sorted((one for one in mistakes if one.detected is not None), key=lambda one: -one.score)
+    return {
+        "misses": sorted(misses, key=lambda miss: (miss.score, -areas(miss.box[None])[0])),
+        "alarms": alarms,
+        "doubts": [one for one in alarms if one.score >= sure and (one.labelled is not None or not one.near_label)],
+    }
+
+
+def _gallery(ranked: list[Mistake], names: Sequence[str]) -> str:
+    seen: Counter[str] = Counter()
+    turns = []
+    for mistake in ranked:  # so that one bad image does not fill the gallery
+        turns.append(seen[mistake.sample.id] // _CARDS_PER_IMAGE)
+        seen[mistake.sample.id] += 1
+    shown = sorted(np.argsort(turns, kind="stable")[:_CARDS].tolist())
+    read, cards = lru_cache(1)(read_image), {}
+    for rank in sorted(shown, key=lambda rank: ranked[rank].sample.id):
+        cards[rank] = _card(ranked[rank], read(ranked[rank].sample.path), names)
+    count = f"The worst {len(shown)} of {len(ranked):,}." if len(shown) < len(ranked) else f"{len(shown) or 'None'} found."
+    return f'<p>{count}</p><div class="cards">{"".join(cards[rank] for rank in shown)}</div>'
+
+
+def _card(mistake: Mistake, pixels: Pixels, names: Sequence[str]) -> str:
+    box, sample = mistake.box[None], mistake.sample
+    zoom = _CARD_SIDE / max(2 * sides(box).max(), 64)
+    matrix = translation(np.full(2, _CARD_SIDE / 2)) @ np.diag([zoom, zoom, 1]) @ translation(-centres(box)[0])
+    boxes = box if mistake.detected is None else np.vstack([sample.boxes, box])
+    colours = np.full(len(boxes), _LABEL)
+    colours[-1] = _LABEL if mistake.detected is None else _DETECTION
+    view, file = warp(View(pixels, boxes, colours), matrix, _CARD_SIDE, _CARD_SIDE, 0), io.BytesIO()
+    Image.fromarray(draw_boxes(view.pixels, view.boxes, view.classes, thickness=2)).save(file, "JPEG", quality=88)
+    text, (x, y) = _describe(mistake, names), centres(box)[0]
+    return (
+        f"<figure>{_image(file.getvalue(), 'jpeg', text)}<figcaption>{escape(text)}"
+        f"<small>{escape(sample.id)} at {x:.0f}, {y:.0f}</small></figcaption></figure>"
+    )
+
+
+def _describe(mistake: Mistake, names: Sequence[str]) -> str:
+    if mistake.detected is None:
+        assert mistake.labelled is not None
+        return f"{names[mistake.labelled]}, " + (f"scored only {mistake.score:.3f}" if mistake.score else "not found")
+    detected = f"{names[mistake.detected]} {mistake.score:.2f}"
+    if mistake.labelled is not None:
+        return f"{detected}, labelled {names[mistake.labelled]}"
+    return f"{detected}, {'beside a label' if mistake.near_label else 'no label here'}"
+
+
+def _row(tag: str, cells: Iterable[object]) -> str:
+    return f"<tr>{''.join(f'<{tag}>{escape(format_cell(cell))}</{tag}>' for cell in cells)}</tr>"
+
+
+def _image(content: bytes, kind: str, text: str) -> str:
+    return f'<img alt="{escape(text)}" src="data:image/{kind};base64,{base64.b64encode(content).decode()}">'

@@ -1,0 +1,137 @@
+"""The figures of an evaluation."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kcfs.datasets.sample import Sample
+from kcfs.evaluation.evaluator import ClassRecord, judge, pool
+from kcfs.evaluation.protocols import IOU_THRESHOLDS, PROTOCOLS, SIZES
+from kcfs.geometry.boxes import Floats
+from kcfs.inference.detections import Detections
+
+CONFIDENCES = np.arange(1000) / 1000
+_RESAMPLINGS = 1000
+_UNINFORMED_CONFIDENCE = 0.25  # where no threshold finds anything
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    """All but the counts are None for a class without objects."""
+
+    images: int = 0
+    instances: int = 0
+    precision: float | None = None
+    recall: float | None = None
+    ap50: float | None = None
+    ap50_95: float | None = None
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Fractions of 1, as means over the classes that have objects."""
+
+    protocol: str
+    images: int
+    instances: int
+    map50: float
+    map75: float
+    map50_95: float
+    precision: float
+    recall: float
+    confidence: float  # at which precision, recall and the confusion matrix are read
+    per_class: dict[str, ClassScores]
+    per_size: dict[str, dict[str, float | None]]
+
+    @property
+    def fitness(self) -> float:
+        """What `best.pt` and early stopping follow."""
+        return 0.1 * self.map50 + 0.9 * self.map50_95
+
+
+class Evaluation:
+    """Detections judged against labels that number their classes in the same way."""
+
+    def __init__(
+        self,
+        pairs: Iterable[tuple[Sample, Detections]],
+        names: Sequence[str],
+        protocol: str = "coco",
+        confidence: float | None = None,
+    ) -> None:
+        """`confidence` fixes the threshold for precision and recall; else the best F1 sets it."""
+        self.names, self.protocol_name, self.protocol = names, protocol, PROTOCOLS[protocol]
+        self.images = [judge(sample, found, self.protocol) for sample, found in pairs]
+        self.records = pool(self.images)
+        self.confidence = confidence or self._best_confidence()
+
+    @cached_property
+    def scores(self) -> Scores:
+        aps = {index: self._aps(record, area=0) for index, record in self.records.items()}
+        per_class = [ClassScores()] * len(self.names)
+        rates = []
+        for index, record in self.records.items():
+            recall, precision = (float(rate[0]) for rate in record.at(np.array([self.confidence])))
+            rates.append((precision, recall))
+            images = len(np.unique(record.label_images[record.counted[:, 0]]))
+            per_class[index] = ClassScores(images, record.instances(), precision, recall, float(aps[index][0]), float(aps[index].mean()))
+        mean_aps, (precision, recall) = np.mean(list(aps.values()), axis=0), np.mean(rates, axis=0).tolist()
+        return Scores(
+            protocol=self.protocol_name,
+            images=len(self.images),
+            instances=sum(scores.instances for scores in per_class),
+            map50=float(mean_aps[0]),
+            map75=float(mean_aps[5]),
+            map50_95=float(mean_aps.mean()),
+            precision=precision,
+            recall=recall,
+            confidence=self.confidence,
+            per_class=dict(zip(self.names, per_class, strict=True)),
+            per_size={name: self._size_scores(area) for area, name in enumerate(SIZES, start=1)},
+        )
+
+    @cached_property
+    def map50_interval(self) -> tuple[float, float] | None:
+        """The middle 95% of mAP50 over seeded resamplings of the images, if there are several."""
+        count, rng, means = len(self.images), np.random.default_rng(0), []
+        if count == 1:
+            return None
+        records = self.records.values()
+        for _ in range(_RESAMPLINGS):
+            repeats = np.bincount(rng.integers(count, size=count), minlength=count)
+            present = [record for record in records if repeats[record.label_images] @ record.counted[:, 0]]
+            if present:
+                means.append(np.mean([self.protocol.average(*record.curve(repeats=repeats)) for record in present]))
+        low, high = np.percentile(means, [2.5, 97.5]).tolist()
+        return low, high
+
+    @cached_property
+    def rates(self) -> dict[str, Floats]:
+        """Recall, precision and F1, each of shape (classes with objects, CONFIDENCES)."""
+        recall, precision = np.stack([record.at(CONFIDENCES) for record in self.records.values()], axis=1)
+        f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-12)
+        return {"Recall": recall, "Precision": precision, "F1": f1}
+
+    def _best_confidence(self) -> float:
+        f1 = self.rates["F1"].mean(axis=0)
+        if reach := round(self.protocol.f1_smoothing * len(f1) / 2):
+            f1 = np.convolve(np.pad(f1, reach, mode="edge"), np.ones(2 * reach + 1), mode="valid")
+        if not f1.any():
+            return _UNINFORMED_CONFIDENCE
+        best = np.flatnonzero(f1 >= f1.max() - 1e-9)
+        return max(float(CONFIDENCES[best[len(best) // 2]]), float(CONFIDENCES[1]))
+
+    def _aps(self, record: ClassRecord, area: int) -> Floats:
+        levels = range(len(IOU_THRESHOLDS))
+        return np.array([self.protocol.average(*record.curve(area, level)) for level in levels])
+
+    def _size_scores(self, area: int) -> dict[str, float | None]:
+        records = [record for record in self.records.values() if record.instances(area)]
+        aps = np.array([self._aps(record, area) for record in records])
+        return {
+            "instances": sum(record.instances(area) for record in records),
+            "map50": float(aps[:, 0].mean()) if records else None,
+            "map50_95": float(aps.mean()) if records else None,
+        }

@@ -1,0 +1,159 @@
+"""Scoring a model, or saved detections, on a dataset."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kcfs.datasets.assembly import name_key
+from kcfs.datasets.convert import CocoNumbering
+from kcfs.datasets.opening import open_for_use
+from kcfs.datasets.sample import Dataset, Sample
+from kcfs.evaluation.options import ValOptions
+from kcfs.evaluation.predictions import read_predictions
+from kcfs.evaluation.report import report
+from kcfs.evaluation.scores import Evaluation
+from kcfs.geometry.boxes import xyxy_to_xywh
+from kcfs.inference.checkpoint import Checkpoint
+from kcfs.inference.detections import Detections
+from kcfs.inference.model import Model, require_weights
+from kcfs.inference.options import SelectionOptions
+from kcfs.inference.predictor import Predictor, Selection
+from kcfs.inference.writers import write_labels
+from kcfs.support.errors import InputError, UsageError
+from kcfs.support.files import distinct_stems, make_run_folder, write_text
+from kcfs.support.progress import log, progress
+from kcfs.support.yamls import write_yaml
+
+
+def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
+    """Returns the run folder, and the content of its `metrics.json`."""
+    if options.predictions and (options.weights or not options.data):
+        raise UsageError("--predictions needs --data, and takes the place of --weights.")
+    model = None
+    if not options.predictions:
+        model = Model(require_weights(options.weights), options.device, options.imgsz, options.half)
+        options = _with_trained_dataset(options, model.checkpoint)
+    known = model.checkpoint.known_splits() if model else {}
+    dataset = open_for_use(options, known)
+    labelled_names = dataset.names
+    if options.single_cls:
+        dataset = dataset.with_one_class()
+    split, samples = _choose_samples(dataset, "val" if options.task == "speed" else options.task, known)
+
+    if model:
+        names, numbers = _align(model.names, dataset, options)
+        found = _predict(model, samples, options)
+    else:
+        assert options.predictions
+        names, numbers = dataset.names, [0] * len(labelled_names) if options.single_cls else list(range(len(labelled_names)))
+        saved = read_predictions(Path(options.predictions), samples, dataset, labelled_names)
+        found = (one.above(options.conf_thres).first(options.max_det) for one in saved)
+    folder = make_run_folder(options.project, options.name, options.exist_ok)
+    write_yaml(folder / "opt.yaml", asdict(options))
+    renumbered = (replace(one, classes=np.take(numbers, one.classes), names=names) for one in found)
+    # A threshold is a setting, so the test split must not choose its own.
+    confidence = model.checkpoint.confidence if model and split == "test" else None
+    evaluation = Evaluation(zip(samples, renumbered, strict=True), names, options.protocol, confidence)
+
+    about = {"model": options.weights or options.predictions, "data": str(dataset.origin), "split": split}
+    metrics = report(folder, evaluation, about, plots=not options.noplots and options.task != "speed")
+    if model:
+        stages = (f"{1000 * spent / len(samples):.1f} ms {stage}" for stage, spent in model.predictor.seconds.items())
+        log.info("Per image: %s.", ", ".join(stages))
+    _save_detections(folder, evaluation, options)
+    log.info("Results are in %s", folder)
+    return folder, metrics
+
+
+def predict_samples(
+    predictor: Predictor, samples: Sequence[Sample], selection: Selection, batch_size: int | None = None
+) -> Iterator[Detections]:
+    stream = predictor.stream((sample.path for sample in samples), selection, batch_size)
+    for found in progress(stream, "Validating", total=len(samples), unit=" images"):
+        if isinstance(found, InputError):
+            raise found
+        yield found
+
+
+def _predict(model: Model, samples: Sequence[Sample], options: ValOptions) -> Iterator[Detections]:
+    chosen = SelectionOptions(max_det=options.max_det, agnostic_nms=options.single_cls)
+    if options.task != "speed":
+        chosen = replace(chosen, conf_thres=options.conf_thres, iou_thres=options.iou_thres)
+    return predict_samples(model.predictor, samples, model.selection(chosen), options.batch_size)
+
+
+def _with_trained_dataset(options: ValOptions, checkpoint: Checkpoint) -> ValOptions:
+    trained = checkpoint.options
+    options = replace(options, single_cls=options.single_cls or trained.get("single_cls", False))
+    if options.data:
+        return options
+    if not trained.get("data"):
+        raise UsageError(f"{options.weights} names no dataset. Give one with --data.")
+    return replace(
+        options,
+        data=trained["data"],
+        data_root=options.data_root or trained["data_root"],
+        format=options.format or trained["format"],
+    )
+
+
+def _choose_samples(dataset: Dataset, task: str, known: dict[int, str]) -> tuple[str, list[Sample]]:
+    split = task
+    if task in dataset.made_splits:
+        pool = [sample for name in dataset.made_splits for sample in dataset.splits[name]]
+        if not any(known.get(sample.signature) == "train" for sample in pool):
+            split, chosen = "all", dataset.samples
+        elif not (chosen := [sample for sample in pool if known.get(sample.signature) == task]):
+            split, chosen = "unseen", [sample for sample in pool if sample.signature not in known]
+        if chosen:
+            dataset = replace(dataset, splits={split: sorted(chosen, key=lambda sample: sample.id)})
+        else:
+            raise UsageError(f"{dataset.origin}: training kept none of its images for {task}. Choose another --task.")
+    samples = dataset.labelled(split)
+    if split != "train" and (seen := [sample.id for sample in samples if known.get(sample.signature) == "train"]):
+        log.warning("The model was trained on %d of these images, such as %s, so the score reads too high.", len(seen), seen[0])
+    return split, samples
+
+
+def _align(model_names: list[str], dataset: Dataset, options: ValOptions) -> tuple[list[str], list[int]]:
+    """The dataset's classes followed by the model's others, and each model class's place there."""
+    if options.single_cls:
+        return dataset.names, [0] * len(model_names)
+    names = list(dataset.names)
+    if names == [f"class{index}" for index in range(len(names))]:  # the labels have only numbers
+        return model_names + names[len(model_names) :], list(range(len(model_names)))
+    if model_names == [f"class{index}" for index in range(len(model_names))] and len(model_names) <= len(names):
+        return names, list(range(len(model_names)))
+    places = {name_key(name): index for index, name in enumerate(names)} | {name: index for index, name in enumerate(names)}
+    others = [name for name in model_names if name_key(name) not in places]
+    if len(others) == len(model_names):
+        raise UsageError(
+            f"The model's classes ({', '.join(model_names[:10])}) share no name with the dataset's "
+            f"({', '.join(names[:10])}). Name them alike in its YAML, or use --single-cls."
+        )
+    places |= {name: index for index, name in enumerate(others, start=len(names))}
+    return names + others, [places[name if name in places else name_key(name)] for name in model_names]
+
+
+def _save_detections(folder: Path, evaluation: Evaluation, options: ValOptions) -> None:
+    samples = [image.sample for image in evaluation.images]
+    if options.save_txt or options.save_conf:
+        base = os.path.commonpath([sample.path.parent for sample in samples])
+        names = distinct_stems([sample.path.relative_to(base) for sample in samples])
+        for name, image in zip(names, evaluation.images, strict=True):
+            write_labels(folder / "labels" / name.with_suffix(".txt"), image.found, options.save_conf)
+    if options.save_json:
+        ids = CocoNumbering(samples, evaluation.names)
+        results = [
+            {"image_id": image_id, "category_id": ids.categories[index], "bbox": box, "score": score}
+            for image_id, found in zip(ids.images, (image.found for image in evaluation.images), strict=True)
+            for box, score, index in zip(xyxy_to_xywh(found.boxes).tolist(), found.scores.tolist(), found.classes, strict=True)
+        ]
+        stem = Path(options.weights or "saved").stem
+        write_text(folder / f"{stem}_predictions.json", json.dumps(results))
+        write_text(folder / "ground_truth.json", json.dumps(ids.document([sample.id for sample in samples])))
