@@ -40,8 +40,12 @@ class Classes:
         found = self._exact.get(category)
         if found is None:
             if self._given and name_key(category) not in self._loose:
-                raise ValueError(f"'{category}' is not among the names. {suggest(category, self._names)}")
-            found = self._exact[category] = self._loose.setdefault(name_key(category), len(self._names))
+                raise ValueError(
+                    f"'{category}' is not among the names. {suggest(category, self._names)}"
+                )
+            found = self._exact[category] = self._loose.setdefault(
+                name_key(category), len(self._names)
+            )
             if found == len(self._names):
                 self._names.append(category)
         if not self._given:
@@ -65,7 +69,9 @@ def name_key(name: str) -> str:
     return " ".join(fold(name).replace("-", " ").replace("_", " ").split())
 
 
-def assemble(image: Path, name: str, annotation: Annotation, classes: Classes, problems: Problems) -> Sample:
+def assemble(
+    image: Path, name: str, annotation: Annotation, classes: Classes, problems: Problems
+) -> Sample:
     """Clips the boxes to the image, and reports each label that cannot stand."""
     size = image_size(image)
     stated = annotation.stated_size
@@ -84,13 +90,19 @@ def assemble(image: Path, name: str, annotation: Annotation, classes: Classes, p
         left, top, right, bottom = label.box
         key = (label.category, *label.box, *(label.quad or ()))
         if min(right, size[0]) <= max(left, 0) or min(bottom, size[1]) <= max(top, 0):
-            problems.warn(annotation.file, f"{where}the box has no area, so it is left out.", label.line)
+            problems.warn(
+                annotation.file, f"{where}the box has no area, so it is left out.", label.line
+            )
         elif key in kept:
-            problems.warn(annotation.file, f"{where}this repeats a label, which counts once.", label.line)
+            problems.warn(
+                annotation.file, f"{where}this repeats a label, which counts once.", label.line
+            )
         else:
             kept[key] = label
             if _overshoot(label, size) > _SLACK:
-                problems.warn(annotation.file, f"{where}the box is clipped to the image.", label.line)
+                problems.warn(
+                    annotation.file, f"{where}the box is clipped to the image.", label.line
+                )
     labels = list(kept.values())
     quads = [label.quad for label in labels]
     return Sample(
@@ -120,7 +132,9 @@ def _overshoot(label: Label, size: tuple[int, int]) -> float:
     return max(-left, -top, right - size[0], bottom - size[1])
 
 
-def _require_in_image(label: Label, size: tuple[int, int], stated: tuple[float, float] | None) -> None:
+def _require_in_image(
+    label: Label, size: tuple[int, int], stated: tuple[float, float] | None
+) -> None:
     left, top, right, bottom = label.box
     width, height = size
     if stated and max(right - width, bottom - height) > _SLACK:

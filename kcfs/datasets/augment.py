@@ -92,7 +92,9 @@ def paste(pieces: Sequence[tuple[View, int, int]], side: int) -> View:
     for view, x, y in pieces:
         part = view.pixels[max(-y, 0) : side - y, max(-x, 0) : side - x]
         canvas[max(y, 0) :, max(x, 0) :][: part.shape[0], : part.shape[1]] = part
-    boxes = clip(np.vstack([view.boxes + np.array([x, y, x, y]) for view, x, y in pieces]), side, side)
+    boxes = clip(
+        np.vstack([view.boxes + np.array([x, y, x, y]) for view, x, y in pieces]), side, side
+    )
     return View(canvas, boxes, np.concatenate([view.classes for view, _, _ in pieces]))
 
 
@@ -112,5 +114,9 @@ def recolour(view: View, settings: Augmentation, rng: Generator) -> View:
         return view
     table = np.arange(256)[:, None] * (1 + rng.uniform(-1, 1, 3) * spread)
     table[:, 0] %= 180  # OpenCV's hue is in units of two degrees
-    hsv = cv2.LUT(cv2.cvtColor(view.pixels, cv2.COLOR_RGB2HSV), table.clip(0, 255).astype(np.uint8)[None])
-    return View(np.asarray(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB), np.uint8), view.boxes, view.classes)
+    hsv = cv2.LUT(
+        cv2.cvtColor(view.pixels, cv2.COLOR_RGB2HSV), table.clip(0, 255).astype(np.uint8)[None]
+    )
+    return View(
+        np.asarray(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB), np.uint8), view.boxes, view.classes
+    )

@@ -51,9 +51,14 @@ class CocoNumbering:
             "info": {},
             "images": [
                 {"id": image_id, "file_name": name, "width": sample.width, "height": sample.height}
-                for image_id, name, sample in zip(self.images, file_names, self.samples, strict=True)
+                for image_id, name, sample in zip(
+                    self.images, file_names, self.samples, strict=True
+                )
             ],
-            "categories": [{"id": key, "name": name} for key, name in zip(self.categories, self.names, strict=True)],
+            "categories": [
+                {"id": key, "name": name}
+                for key, name in zip(self.categories, self.names, strict=True)
+            ],
             "annotations": annotations,
         }
 
@@ -70,8 +75,13 @@ def convert(dataset: Dataset, target: str, folder: Path) -> None:
             WRITERS[target](partial, split, samples, names, dataset.names)
         content = {split: f"images/{split}" for split in splits}
         write_yaml(partial / "data.yaml", {**content, "format": target, "names": dataset.names})
-    if target == "yolo" and (flagged := sum(int((one.difficult | one.crowd).sum()) for one in dataset.samples)):
-        log.warning("YOLO labels cannot mark difficult or crowd objects, so %d are now ordinary. COCO can.", flagged)
+    if target == "yolo" and (
+        flagged := sum(int((one.difficult | one.crowd).sum()) for one in dataset.samples)
+    ):
+        log.warning(
+            "YOLO labels cannot mark difficult or crowd objects, so %d are now ordinary. COCO can.",
+            flagged,
+        )
 
 
 def _file_names(samples: Sequence[Sample]) -> list[Path]:
@@ -82,14 +92,20 @@ def _file_names(samples: Sequence[Sample]) -> list[Path]:
     return distinct_stems(names)
 
 
-def _write_yolo(folder: Path, split: str, samples: Sequence[Sample], files: list[Path], _names: list[str]) -> None:
+def _write_yolo(
+    folder: Path, split: str, samples: Sequence[Sample], files: list[Path], _names: list[str]
+) -> None:
     (folder / "labels" / split).mkdir(parents=True)
     for sample, file in zip(samples, files, strict=True):
         rows = yolo_rows(sample.boxes, sample.classes, (sample.width, sample.height), digits=12)
-        (folder / "labels" / split / file.with_suffix(".txt")).write_text("".join(f"{row}\n" for row in rows), encoding="utf-8")
+        (folder / "labels" / split / file.with_suffix(".txt")).write_text(
+            "".join(f"{row}\n" for row in rows), encoding="utf-8"
+        )
 
 
-def _write_coco(folder: Path, split: str, samples: Sequence[Sample], files: list[Path], names: list[str]) -> None:
+def _write_coco(
+    folder: Path, split: str, samples: Sequence[Sample], files: list[Path], names: list[str]
+) -> None:
     document = CocoNumbering(samples, names).document(list(map(str, files)))
     write_text(folder / "annotations" / f"instances_{split}.json", json.dumps(document))
 

@@ -38,14 +38,19 @@ def _write_scenes(folder: Path) -> None:
             pixels, rows = _draw_scene(rng)
             write_image(folder / "images" / split / f"{split}{number:02}.jpg", pixels)
             write_text(folder / "labels" / split / f"{split}{number:02}.txt", "".join(rows))
-    write_yaml(folder / "demo.yaml", {split: f"images/{split}" for split in _SCENES} | {"names": list(NAMES)})
+    write_yaml(
+        folder / "demo.yaml",
+        {split: f"images/{split}" for split in _SCENES} | {"names": list(NAMES)},
+    )
 
 
 def _draw_scene(rng: Generator) -> tuple[Pixels, list[str]]:
     """Land and water, with at most one object in each cell of a grid."""
     water = _smooth_noise(rng, 4) > 0.3
     land = np.array([112, 124, 88]) + _smooth_noise(rng, 12)[..., None] * [22, 10, 16]
-    ground = np.where(water[..., None], [38, 74, 104], land) + rng.normal(0, 5, (_HEIGHT, _WIDTH, 1))
+    ground = np.where(water[..., None], [38, 74, 104], land) + rng.normal(
+        0, 5, (_HEIGHT, _WIDTH, 1)
+    )
     pixels, rows = ground.clip(0, 255).astype(np.uint8), []
     for cell in np.ndindex(_WIDTH // _CELL, _HEIGHT // _CELL):
         if rng.random() < 0.25:
@@ -57,7 +62,9 @@ def _draw_scene(rng: Generator) -> tuple[Pixels, list[str]]:
             cv2.fillPoly(pixels, [outline.round().astype(np.int32)], colour, cv2.LINE_AA)
             low, high = outline.min(axis=0), outline.max(axis=0) + 1
             shares = np.array([(low + high) / 2, high - low]) / [_WIDTH, _HEIGHT]
-            rows.append(f"{NAMES.index(name)} {' '.join(f'{share:.5f}' for share in shares.flat)}\n")
+            rows.append(
+                f"{NAMES.index(name)} {' '.join(f'{share:.5f}' for share in shares.flat)}\n"
+            )
     return pixels, rows
 
 
@@ -69,4 +76,6 @@ def _outline(name: str, rng: Generator) -> Floats:
 
 def _smooth_noise(rng: Generator, cells: int) -> Floats:
     coarse = rng.normal(size=(cells, cells))
-    return np.asarray(cv2.resize(coarse, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_CUBIC), np.float64)
+    return np.asarray(
+        cv2.resize(coarse, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_CUBIC), np.float64
+    )

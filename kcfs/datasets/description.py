@@ -52,7 +52,9 @@ def _is_dataset_yaml(path: Path) -> bool:
     return path.suffix.lower() in (".yaml", ".yml") and "names" in fold(read_text(path, MIB))
 
 
-def _from_yaml(path: Path, given_root: str | Path | None, fallback: Path | None = None) -> Description:
+def _from_yaml(
+    path: Path, given_root: str | Path | None, fallback: Path | None = None
+) -> Description:
     content = {fold(str(key)): value for key, value in read_yaml(path).items()}
     entries = {
         split: [_as_path(entry) for entry in (value if isinstance(value, list) else [value])]
@@ -67,7 +69,9 @@ def _from_yaml(path: Path, given_root: str | Path | None, fallback: Path | None 
             raise InputError(path, f"unknown key '{key}'. {hint}")
     label_format = content.get("format") and fold(str(content["format"]))
     if label_format and label_format not in FORMAT_NAMES:
-        raise InputError(path, f"unknown format '{label_format}'. {suggest(label_format, FORMAT_NAMES)}")
+        raise InputError(
+            path, f"unknown format '{label_format}'. {suggest(label_format, FORMAT_NAMES)}"
+        )
     names = _class_names(content, path)
     root = _find_root(content, entries, path, given_root, fallback)
     splits = {
@@ -79,7 +83,9 @@ def _from_yaml(path: Path, given_root: str | Path | None, fallback: Path | None 
         if len(splits[split]) < len(listed) and (split != "test" or splits[split]):
             missing = next(entry for entry in listed if not _locate(entry, root, path))
             raise InputError(path, f"'{split}' is {root / missing}, which does not exist.")
-    return Description(path, root, names, label_format, {key: found for key, found in splits.items() if found})
+    return Description(
+        path, root, names, label_format, {key: found for key, found in splits.items() if found}
+    )
 
 
 def _find_root(
@@ -137,7 +143,9 @@ def _class_names(content: dict[str, Any], path: Path) -> list[str] | None:
             raise InputError(path, "the ids in 'names' must count from 0 without a gap.")
         names = [by_id[str(index)] for index in range(len(names))]
     if not isinstance(names, list) or not 0 < len(names) <= MAX_CLASSES:
-        raise InputError(path, f"'names' must list 1 to {MAX_CLASSES:,} classes, such as [car, ship].")
+        raise InputError(
+            path, f"'names' must list 1 to {MAX_CLASSES:,} classes, such as [car, ship]."
+        )
     if count not in (None, len(names)):
         raise InputError(path, f"'nc' is {count}, but 'names' lists {len(names)} classes.")
     if odd := [name for name in names if isinstance(name, bool | list | dict | None)]:

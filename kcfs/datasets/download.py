@@ -21,9 +21,16 @@ class Mirror:
     @classmethod
     def parse(cls, entry: object, yaml: Path) -> "Mirror":
         match entry:
-            case {"repository": str(repository), "revision": str(revision), "file": str(file), "sha256": str(digest)} if re.fullmatch("[0-9a-f]{64}", digest):
+            case {
+                "repository": str(repository),
+                "revision": str(revision),
+                "file": str(file),
+                "sha256": str(digest),
+            } if re.fullmatch("[0-9a-f]{64}", digest):
                 return cls(repository, revision, file, digest)
-        raise InputError(yaml, "'mirror' needs a repository, a revision, a zip file and its sha256.")
+        raise InputError(
+            yaml, "'mirror' needs a repository, a revision, a zip file and its sha256."
+        )
 
 
 def fetch(mirror: Mirror) -> Path:

@@ -10,7 +10,15 @@ from typing import BinaryIO
 
 import cv2
 import numpy as np
-from PIL import BmpImagePlugin, ExifTags, Image, ImageFile, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+from PIL import (
+    BmpImagePlugin,
+    ExifTags,
+    Image,
+    ImageFile,
+    JpegImagePlugin,
+    PngImagePlugin,
+    WebPImagePlugin,
+)
 
 from kcfs.datasets.pixels import Pixels, require_pixel_count, to_rgb
 from kcfs.support.errors import InputError
@@ -95,7 +103,9 @@ def _read_header(file: BinaryIO, path: Path) -> tuple[tuple[int, int], int]:
     file.seek(0)
     kind = file.read(2)
     if kind not in _HEADERS:
-        cause = "this is not a JPEG, PNG, TIFF, BMP or WebP image." if kind else "the file is empty."
+        cause = (
+            "this is not a JPEG, PNG, TIFF, BMP or WebP image." if kind else "the file is empty."
+        )
         raise InputError(path, cause)
     file.seek(0)
     header = _HEADERS[kind](file)

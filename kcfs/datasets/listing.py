@@ -66,10 +66,14 @@ class Tree:
         return next(filter(None, map(split_named, self.name(path).split("/")[:-1])), None)
 
 
-def stated_splits(description: Description, tree: Tree, problems: Problems) -> dict[str, list[Path]]:
+def stated_splits(
+    description: Description, tree: Tree, problems: Problems
+) -> dict[str, list[Path]]:
     """The images of the folders and list files that a YAML names."""
     return {
-        split: list(dict.fromkeys(image for entry in entries for image in _expand(entry, tree, problems)))
+        split: list(
+            dict.fromkeys(image for entry in entries for image in _expand(entry, tree, problems))
+        )
         for split, entries in description.splits.items()
     }
 
@@ -114,7 +118,9 @@ def _expand(entry: Path, tree: Tree, problems: Problems) -> list[Path]:
     return [entry] if is_image(entry) else _read_list(entry, tree, problems)
 
 
-def _read_list(file: Path, tree: Tree, problems: Problems, among: set[Path] | None = None) -> list[Path]:
+def _read_list(
+    file: Path, tree: Tree, problems: Problems, among: set[Path] | None = None
+) -> list[Path]:
     images = {}
     for line, raw in enumerate(read_text(file, MAX_LIST_BYTES).split("\n"), start=1):
         text = raw.strip().strip('"').replace("\\", "/")

@@ -7,17 +7,17 @@ from pathlib import Path
 
 from kcfs.datasets.assembly import Classes, assemble
 from kcfs.datasets.coco_layout import find_coco_files, read_coco_files
+from kcfs.datasets.demo import demo_dataset
 from kcfs.datasets.description import Description, describe, unique_names
 from kcfs.datasets.formats import FILE_FORMATS, FORMAT_NAMES
 from kcfs.datasets.formats.base import Annotation
 from kcfs.datasets.listing import UNSPLIT, Tree, found_splits, stated_splits
 from kcfs.datasets.pairing import NAME_FILES, LabelFiles
 from kcfs.datasets.sample import PROBLEMS_SHOWN, SPLITS, Dataset, Problems, Sample, raise_errors
-from kcfs.datasets.demo import demo_dataset
-from kcfs.support.options import DataOptions
 from kcfs.datasets.splits import draw_splits, report_leaks
 from kcfs.support.errors import InputError, UsageError, suggest
 from kcfs.support.files import MIB, fold, list_folder, read_text
+from kcfs.support.options import DataOptions
 from kcfs.support.progress import log, progress
 
 
@@ -68,7 +68,9 @@ def open_dataset(
     splits = {split: splits[split] for split in SPLITS if split in splits}
     report_leaks(splits, problems)
     problems.found.sort(key=lambda problem: not problem.error)
-    return Dataset(description.origin, description.root, labelled.format, names, splits, made, problems.found)
+    return Dataset(
+        description.origin, description.root, labelled.format, names, splits, made, problems.found
+    )
 
 
 def open_for_use(options: DataOptions, known_splits: Mapping[int, str] | None = None) -> Dataset:
@@ -77,7 +79,9 @@ def open_for_use(options: DataOptions, known_splits: Mapping[int, str] | None = 
         raise UsageError("--data-root needs --data: the YAML of the dataset that lies there.")
     if not options.data:
         log.info("No --data was given, so this uses generated demo scenes.")
-    dataset = open_dataset(options.data or demo_dataset(), options.data_root, options.format, known_splits)
+    dataset = open_dataset(
+        options.data or demo_dataset(), options.data_root, options.format, known_splits
+    )
     raise_errors(dataset.problems)
     for problem in dataset.problems[:PROBLEMS_SHOWN]:
         log.warning("%s", problem)
@@ -97,7 +101,9 @@ def _complete(splits: dict[str, list[Sample]], known: Mapping[int, str]) -> tupl
     return made
 
 
-def _find_labels(description: Description, wanted: str | None, tree: Tree, problems: Problems) -> _Labelled:
+def _find_labels(
+    description: Description, wanted: str | None, tree: Tree, problems: Problems
+) -> _Labelled:
     entries = [entry for listed in description.splits.values() for entry in listed]
     if entries and all(entry.suffix.lower() == ".json" for entry in entries):
         return _from_coco(description.splits, {}, tree, problems)
@@ -124,7 +130,9 @@ def _find_labels(description: Description, wanted: str | None, tree: Tree, probl
     if not stated:
         unlabelled = files.unlabelled_folders(pairs)
         _report_left_out([image for image in images if image.parent in unlabelled], problems)
-        stated = found_splits([image for image in images if image.parent not in unlabelled], tree, problems)
+        stated = found_splits(
+            [image for image in images if image.parent not in unlabelled], tree, problems
+        )
     names = list(reader.names) or None
     if wanted == "yolo" and not description.names:
         names = _names_from_files([tree.root, *files.folders])
@@ -149,7 +157,9 @@ def _only_format(fitting: dict[str, Path], files: LabelFiles, description: Descr
     return next(iter(fitting), "yolo")  # whose reader then says what is wrong with the text
 
 
-def _from_coco(files: dict[str, list[Path]], stated: dict[str, list[Path]], tree: Tree, problems: Problems) -> _Labelled:
+def _from_coco(
+    files: dict[str, list[Path]], stated: dict[str, list[Path]], tree: Tree, problems: Problems
+) -> _Labelled:
     by_split, names = read_coco_files(files, tree, problems)
     annotations: dict[Path, Annotation] = {}
     # A file of all the images often lies beside the files that split them.
@@ -160,7 +170,10 @@ def _from_coco(files: dict[str, list[Path]], stated: dict[str, list[Path]], tree
     images = [image for listed in stated.values() for image in listed] if stated else tree.images
     _report_left_out([image for image in images if image not in annotations], problems)
     if stated:
-        splits = {split: [image for image in listed if image in annotations] for split, listed in stated.items()}
+        splits = {
+            split: [image for image in listed if image in annotations]
+            for split, listed in stated.items()
+        }
     elif set(by_split) == {UNSPLIT}:
         splits = found_splits(list(annotations), tree, problems)
     else:
@@ -170,7 +183,9 @@ def _from_coco(files: dict[str, list[Path]], stated: dict[str, list[Path]], tree
 
 def _report_left_out(images: list[Path], problems: Problems) -> None:
     for folder, count in Counter(image.parent for image in images).items():
-        problems.warn(folder, f"no label file covers {count:,} of its images, so they are left out.")
+        problems.warn(
+            folder, f"no label file covers {count:,} of its images, so they are left out."
+        )
 
 
 def _names_from_files(folders: list[Path]) -> list[str] | None:

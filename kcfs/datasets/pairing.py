@@ -30,7 +30,9 @@ class LabelFiles:
         for image in images:
             self._images[image.parent].append(image)
         self._places = {folder: list(self._label_folders(folder)) for folder in self._images}
-        self.folders = list(dict.fromkeys(place for found in self._places.values() for place in found))
+        self.folders = list(
+            dict.fromkeys(place for found in self._places.values() for place in found)
+        )
         self._formats = {
             (place, suffix): self._recognise(place, suffix)
             for place in self.folders
@@ -47,7 +49,9 @@ class LabelFiles:
     def pair(self, label_format: str, problems: Problems) -> dict[Path, Path]:
         """Maps images to their label files. An image that has none is background."""
         suffix = FILE_FORMATS[label_format].suffix
-        usable = [place for place in self.folders if self._formats[place, suffix] in (label_format, None)]
+        usable = [
+            place for place in self.folders if self._formats[place, suffix] in (label_format, None)
+        ]
         if recognised := {place for place in usable if self._formats[place, suffix]}:
             # Files of no known format beside ones that have it are other data, as in RSOD.
             for places in self._places.values():
@@ -58,10 +62,14 @@ class LabelFiles:
         for folder, places in self._places.items():
             # Images outside the splits own their labels too, which are then no orphans.
             for image in filter(is_image, self._list(folder)):
-                found = [file for place in places for file in _named_as(image, files.get(place, {}))]
+                found = [
+                    file for place in places for file in _named_as(image, files.get(place, {}))
+                ]
                 apart = [file for file in found if file.parent != folder] or found
                 if len(apart) > 1:
-                    problems.error(image, f"both {apart[0]} and {apart[1]} label it. Move one away.")
+                    problems.error(
+                        image, f"both {apart[0]} and {apart[1]} label it. Move one away."
+                    )
                 for file in apart[:1]:
                     owners[file].append(image)
         self._report_orphans(files, problems)
@@ -83,7 +91,9 @@ class LabelFiles:
         stems: dict[Path, set[str]] = defaultdict(set)
         for folder, places in self._places.items():
             for place in places:
-                stems[place].update(fold(path.stem) for path in self._list(folder) if is_image(path))
+                stems[place].update(
+                    fold(path.stem) for path in self._list(folder) if is_image(path)
+                )
         for place, by_stem in files.items():
             for stem, (file, *_) in by_stem.items():
                 if place in stems and stem not in stems[place]:
@@ -100,7 +110,9 @@ class LabelFiles:
                 for base in (sibling, *self._label_children(sibling)):
                     if mirrored := self._descend(base, rest):
                         yield mirrored
-                    elif depth >= len(self._root.parts) and not any(map(Path.is_dir, self._list(base)[:_FILES_TRIED])):
+                    elif depth >= len(self._root.parts) and not any(
+                        map(Path.is_dir, self._list(base)[:_FILES_TRIED])
+                    ):
                         yield base
 
     def _label_children(self, folder: Path) -> list[Path]:
@@ -110,7 +122,10 @@ class LabelFiles:
     def _descend(self, folder: Path, parts: list[str]) -> Path | None:
         for part in parts:
             if not (folder / part).is_dir():
-                part = next((path.name for path in self._list(folder) if fold(path.name) == fold(part)), part)
+                part = next(
+                    (path.name for path in self._list(folder) if fold(path.name) == fold(part)),
+                    part,
+                )
             folder /= part
             if not folder.is_dir():
                 return None

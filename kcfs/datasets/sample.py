@@ -79,7 +79,9 @@ class Dataset:
     @property
     def samples(self) -> list[Sample]:
         """Every image, once."""
-        return list({sample.id: sample for split in self.splits.values() for sample in split}.values())
+        return list(
+            {sample.id: sample for split in self.splits.values() for sample in split}.values()
+        )
 
     def labelled(self, split: str) -> list[Sample]:
         """The samples of a split, which must have objects."""

@@ -8,7 +8,16 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from kcfs.datasets.augment import Augmentation, View, blend, paste, random_distortion, recolour, translation, warp
+from kcfs.datasets.augment import (
+    Augmentation,
+    View,
+    blend,
+    paste,
+    random_distortion,
+    recolour,
+    translation,
+    warp,
+)
 from kcfs.datasets.images import read_image
 from kcfs.datasets.pixels import resize_long_side
 from kcfs.datasets.sample import Sample
@@ -31,7 +40,12 @@ class ViewSampler:
     """
 
     def __init__(
-        self, samples: Sequence[Sample], settings: Augmentation, imgsz: int, seed: int, cache_bytes: int | None
+        self,
+        samples: Sequence[Sample],
+        settings: Augmentation,
+        imgsz: int,
+        seed: int,
+        cache_bytes: int | None,
     ) -> None:
         self.samples, self.settings, self.imgsz, self.seed = samples, settings, imgsz, seed
         self.side = min(settings.crop, imgsz) or imgsz
@@ -67,10 +81,16 @@ class ViewSampler:
     def _compose(self, index: int, rng: Generator) -> View:
         mosaic = rng.random() < self.settings.mosaic
         if self.settings.crop:
-            return self._crop_mosaic(rng) if mosaic else self._crop(index, self.side, self.side, rng)
+            return (
+                self._crop_mosaic(rng) if mosaic else self._crop(index, self.side, self.side, rng)
+            )
         source = self._image_mosaic(index, rng) if mosaic else self._image(index)
         centre = (0.5 + rng.uniform(-1, 1, 2) * self.settings.translate) * self.side
-        matrix = translation(centre) @ random_distortion(self.settings, rng) @ translation(-source.size / 2)
+        matrix = (
+            translation(centre)
+            @ random_distortion(self.settings, rng)
+            @ translation(-source.size / 2)
+        )
         return warp(source, matrix, self.side, self.side, self.settings.min_visible)
 
     def _crop(self, index: int, width: int, height: int, rng: Generator) -> View:
@@ -87,7 +107,9 @@ class ViewSampler:
             source = self._image(index)
             centre = rng.random(2) * source.size
         # Keep the window on the image or, if it is the larger, the image in the window.
-        centre = centre.clip(np.minimum(reach, source.size - reach), np.maximum(reach, source.size - reach))
+        centre = centre.clip(
+            np.minimum(reach, source.size - reach), np.maximum(reach, source.size - reach)
+        )
         matrix = translation(np.array([width, height]) / 2) @ distortion @ translation(-centre)
         return warp(source, matrix, width, height, self.settings.min_visible)
 

@@ -14,7 +14,9 @@ SEED = 0  # not --seed, so that runs which differ only in their seed can be comp
 _BACKGROUND = -1
 
 
-def draw_splits(samples: Sequence[Sample], names: Sequence[str], known: Mapping[int, str]) -> dict[str, list[Sample]]:
+def draw_splits(
+    samples: Sequence[Sample], names: Sequence[str], known: Mapping[int, str]
+) -> dict[str, list[Sample]]:
     """Deals images out to the splits in `names`, in proportion for each class.
 
     Identical images stay together. Those whose signature is in `known` keep that split, so
@@ -39,7 +41,9 @@ def draw_splits(samples: Sequence[Sample], names: Sequence[str], known: Mapping[
                 split = "val"
             chosen[key] = split
             sizes[split] += len(groups[key])
-    return {name: [sample for sample in samples if chosen[sample.signature] == name] for name in names}
+    return {
+        name: [sample for sample in samples if chosen[sample.signature] == name] for name in names
+    }
 
 
 def report_leaks(splits: Mapping[str, Sequence[Sample]], problems: Problems) -> None:

@@ -38,7 +38,9 @@ class ClassRecord:
     def instances(self, area: int = 0) -> int:
         return int(self.counted[:, area].sum())
 
-    def curve(self, area: int = 0, threshold: int = 0, repeats: Ints | None = None) -> tuple[Floats, Floats]:
+    def curve(
+        self, area: int = 0, threshold: int = 0, repeats: Ints | None = None
+    ) -> tuple[Floats, Floats]:
         """Recall and precision after each detection. `repeats` counts images several times."""
         outcomes, labels = self.outcomes[:, area, threshold], self.counted[:, area]
         if repeats is not None:
@@ -63,9 +65,14 @@ def judge(sample: Sample, found: Detections, protocol: Protocol) -> JudgedImage:
     partners = np.full(len(found), NO_LABEL)
     grown = np.array([0, 0, 1, 1]) * protocol.inclusive_pixels
     for index in np.intersect1d(sample.classes, found.classes):
-        rows, labels = np.flatnonzero(found.classes == index), np.flatnonzero(sample.classes == index)
+        rows, labels = (
+            np.flatnonzero(found.classes == index),
+            np.flatnonzero(sample.classes == index),
+        )
         regions = ignored[labels] if protocol.ignored_are_regions else None
-        overlaps = find_overlaps(found.boxes[rows] + grown, sample.boxes[labels] + grown, 0.5, regions)
+        overlaps = find_overlaps(
+            found.boxes[rows] + grown, sample.boxes[labels] + grown, 0.5, regions
+        )
         shared = ignored[labels].tolist()
         for area, counts in enumerate(counted[labels].T):
             for level, threshold in enumerate(IOU_THRESHOLDS.tolist()):
@@ -90,7 +97,9 @@ def pool(images: Sequence[JudgedImage]) -> dict[int, ClassRecord]:
     for index in np.unique(label_classes[counted[:, 0]]).tolist():
         rows, labels = np.flatnonzero(found_classes == index), label_classes == index
         rows = rows[np.argsort(-scores[rows], kind="stable")]
-        records[index] = ClassRecord(scores[rows], outcomes[rows], found_images[rows], counted[labels], label_images[labels])
+        records[index] = ClassRecord(
+            scores[rows], outcomes[rows], found_images[rows], counted[labels], label_images[labels]
+        )
     return records
 
 

@@ -38,11 +38,17 @@ def find_overlaps(
     return dict(overlaps)
 
 
-def match_coco(overlaps: Overlaps, threshold: float, ignored: Sequence[bool], shared: Sequence[bool]) -> dict[int, int]:
+def match_coco(
+    overlaps: Overlaps, threshold: float, ignored: Sequence[bool], shared: Sequence[bool]
+) -> dict[int, int]:
     """A detection takes the best label that is still free, and an ignored one only failing that."""
     matches, taken = {}, set()
     for detection, pairs in overlaps.items():
-        free = [(not ignored[label], iou, label) for iou, label in pairs if iou >= threshold and label not in taken]
+        free = [
+            (not ignored[label], iou, label)
+            for iou, label in pairs
+            if iou >= threshold and label not in taken
+        ]
         if free:
             matches[detection] = label = max(free)[2]
             if not shared[label]:
@@ -50,7 +56,9 @@ def match_coco(overlaps: Overlaps, threshold: float, ignored: Sequence[bool], sh
     return matches
 
 
-def match_yolov5(overlaps: Overlaps, threshold: float, _ignored: Sequence[bool], shared: Sequence[bool]) -> dict[int, int]:
+def match_yolov5(
+    overlaps: Overlaps, threshold: float, _ignored: Sequence[bool], shared: Sequence[bool]
+) -> dict[int, int]:
     """A detection tries only its best label, and fails if that is taken."""
     matches, taken = {}, set()
     for detection, pairs in overlaps.items():
@@ -62,6 +70,8 @@ def match_yolov5(overlaps: Overlaps, threshold: float, _ignored: Sequence[bool],
     return matches
 
 
-def match_voc(overlaps: Overlaps, threshold: float, ignored: Sequence[bool], shared: Sequence[bool]) -> dict[int, int]:
+def match_voc(
+    overlaps: Overlaps, threshold: float, ignored: Sequence[bool], shared: Sequence[bool]
+) -> dict[int, int]:
     """As YOLOv5, but the IoU must exceed the threshold."""
     return match_yolov5(overlaps, math.nextafter(threshold, 1), ignored, shared)

@@ -27,7 +27,11 @@ class Mistake:
 
 
 def find_mistakes(evaluation: Evaluation) -> list[Mistake]:
-    return [mistake for image in evaluation.images for mistake in _mistakes(image, evaluation.confidence)]
+    return [
+        mistake
+        for image in evaluation.images
+        for mistake in _mistakes(image, evaluation.confidence)
+    ]
 
 
 def confusion_matrix(evaluation: Evaluation, mistakes: list[Mistake]) -> Ints:
@@ -35,9 +39,13 @@ def confusion_matrix(evaluation: Evaluation, mistakes: list[Mistake]) -> Ints:
     background = len(evaluation.names)
     counts = np.zeros((background + 1, background + 1), np.int64)
     for index, record in evaluation.records.items():
-        counts[index, index] = (record.outcomes[record.scores > evaluation.confidence, 0, 0] == RIGHT).sum()
+        counts[index, index] = (
+            record.outcomes[record.scores > evaluation.confidence, 0, 0] == RIGHT
+        ).sum()
     for mistake in mistakes:
-        row, column = (background if index is None else index for index in (mistake.detected, mistake.labelled))
+        row, column = (
+            background if index is None else index for index in (mistake.detected, mistake.labelled)
+        )
         counts[row, column] += 1
     return counts
 
@@ -48,7 +56,9 @@ def _mistakes(image: JudgedImage, confidence: float) -> Iterator[Mistake]:
     wrong = np.flatnonzero(shown & (image.outcomes[:, 0, 0] == WRONG))
     missed = np.setdiff1d(np.flatnonzero(image.counted[:, 0]), image.partners[shown])
     other_class = {
-        row: [pair for pair in pairs if sample.classes[missed[pair[1]]] != found.classes[wrong[row]]]
+        row: [
+            pair for pair in pairs if sample.classes[missed[pair[1]]] != found.classes[wrong[row]]
+        ]
         for row, pairs in find_overlaps(found.boxes[wrong], sample.boxes[missed], 0.5).items()
     }
     none = [False] * len(missed)
@@ -60,4 +70,6 @@ def _mistakes(image: JudgedImage, confidence: float) -> Iterator[Mistake]:
         yield Mistake(sample, found.boxes[detection], labelled, detected, score, row in near)
     faint = dict(zip(image.partners.tolist(), found.scores.tolist(), strict=True))
     for label in np.delete(missed, list(mixed_up.values())).tolist():
-        yield Mistake(sample, sample.boxes[label], int(sample.classes[label]), None, faint.get(label, 0))
+        yield Mistake(
+            sample, sample.boxes[label], int(sample.classes[label]), None, faint.get(label, 0)
+        )

@@ -3,19 +3,40 @@
 from dataclasses import dataclass
 
 from kcfs.evaluation.protocols import PROTOCOLS
-from kcfs.support.options import IMGSZ_ALIASES, MAX_IMGSZ, MIN_IMGSZ, DataOptions, RunOptions, option
+from kcfs.support.options import (
+    IMGSZ_ALIASES,
+    MAX_IMGSZ,
+    MIN_IMGSZ,
+    DataOptions,
+    RunOptions,
+    option,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ValOptions(RunOptions, DataOptions):
     weights: str | None = option(None, "the checkpoint; without --data, its own dataset is scored")
     predictions: str | None = option(None, "score this folder of detections instead of a model")
-    task: str = option("val", "the split to score, or speed to time detection on val", choices=("val", "test", "train", "speed"))
+    task: str = option(
+        "val",
+        "the split to score, or speed to time detection on val",
+        choices=("val", "test", "train", "speed"),
+    )
     protocol: str = option("coco", "how to match and average", choices=PROTOCOLS)
-    imgsz: int | None = option(None, "long side to scale images to (default: as trained)", *IMGSZ_ALIASES, low=MIN_IMGSZ, high=MAX_IMGSZ)
-    batch_size: int | None = option(None, "images per batch (default: 1 on a CPU, else 16)", "--batch", low=1)
+    imgsz: int | None = option(
+        None,
+        "long side to scale images to (default: as trained)",
+        *IMGSZ_ALIASES,
+        low=MIN_IMGSZ,
+        high=MAX_IMGSZ,
+    )
+    batch_size: int | None = option(
+        None, "images per batch (default: 1 on a CPU, else 16)", "--batch", low=1
+    )
     conf_thres: float = option(0.001, "lowest score to keep", "--conf", low=0, high=1)
-    iou_thres: float = option(0.6, "overlap at which the weaker of two boxes is dropped", "--iou", low=0, high=1)
+    iou_thres: float = option(
+        0.6, "overlap at which the weaker of two boxes is dropped", "--iou", low=0, high=1
+    )
     max_det: int | None = option(None, "most objects per image (default: no limit)", low=1)
     half: bool = option(False, "compute in 16 bits where the device has them")
     single_cls: bool = option(False, "treat all classes as one")

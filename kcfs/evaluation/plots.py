@@ -22,13 +22,27 @@ def plot_curves(folder: Path, evaluation: Evaluation) -> None:
         folder / "PR_curve.png",
         levels,
         np.array([precision_at(levels, *record.curve()) for record in evaluation.records.values()]),
-        {index: f"{shorten(name)} {scores.per_class[name].ap50:.3f}" for index, name in names.items()},
+        {
+            index: f"{shorten(name)} {scores.per_class[name].ap50:.3f}"
+            for index, name in names.items()
+        },
         ("Recall", "Precision", f"mAP50 {scores.map50:.3f} ({scores.protocol} protocol)"),
     )
     for stem, rate in (("F1", "F1"), ("P", "Precision"), ("R", "Recall")):
-        texts = ("Confidence", rate, f"{rate} at IoU 0.5; the dotted line is confidence {scores.confidence:.3f}")
+        texts = (
+            "Confidence",
+            rate,
+            f"{rate} at IoU 0.5; the dotted line is confidence {scores.confidence:.3f}",
+        )
         legend = {index: shorten(name) for index, name in names.items()}
-        _plot_lines(folder / f"{stem}_curve.png", CONFIDENCES, evaluation.rates[rate], legend, texts, scores.confidence)
+        _plot_lines(
+            folder / f"{stem}_curve.png",
+            CONFIDENCES,
+            evaluation.rates[rate],
+            legend,
+            texts,
+            scores.confidence,
+        )
 
 
 def plot_confusion(path: Path, counts: Ints, evaluation: Evaluation) -> None:
@@ -43,33 +57,59 @@ def plot_confusion(path: Path, counts: Ints, evaluation: Evaluation) -> None:
         axes.set_title(f"Objects at confidence {evaluation.confidence:.3f} and IoU 0.5")
         if len(counts) <= MAX_NAMED_CLASSES + 1:
             names = [*(shorten(evaluation.names[index]) for index in occurring[:-1]), "background"]
-            axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
+            axes.set_xticks(
+                range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor"
+            )
             axes.set_yticks(range(len(names)), names)
             for row, column in np.argwhere(counts):
                 colour = "white" if shares[row, column] > 0.5 else "black"
-                axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=9)
+                axes.text(
+                    column, row, counts[row, column], ha="center", va="center", color=colour, size=9
+                )
 
 
 def save_sheets(folder: Path, evaluation: Evaluation) -> None:
-    chosen = [evaluation.images[position] for position in spread(len(evaluation.images), _SHEETS * _PER_SHEET)]
+    chosen = [
+        evaluation.images[position]
+        for position in spread(len(evaluation.images), _SHEETS * _PER_SHEET)
+    ]
     for number, start in enumerate(range(0, len(chosen), _PER_SHEET)):
         images = chosen[start : start + _PER_SHEET]
         samples = [image.sample for image in images]
         save_label_sheet(folder / f"val_batch{number}_labels.jpg", samples, evaluation.names)
         shown = (image.found.above(evaluation.confidence) for image in images)
-        pictures = [thumbnail(found.image(), found.boxes, found.classes, found.captions()) for found in shown]
-        write_image(folder / f"val_batch{number}_pred.jpg", contact_sheet(pictures, [sample.id for sample in samples]))
+        pictures = [
+            thumbnail(found.image(), found.boxes, found.classes, found.captions())
+            for found in shown
+        ]
+        write_image(
+            folder / f"val_batch{number}_pred.jpg",
+            contact_sheet(pictures, [sample.id for sample in samples]),
+        )
 
 
 def _plot_lines(
-    path: Path, x: Floats, lines: Floats, legend: dict[int, str], texts: tuple[str, str, str], mark: float | None = None
+    path: Path,
+    x: Floats,
+    lines: Floats,
+    legend: dict[int, str],
+    texts: tuple[str, str, str],
+    mark: float | None = None,
 ) -> None:
     with figure(path, 8.5, 5) as drawn:
         axes = drawn.subplots()
-        handles = [axes.plot(x, y, color=plot_colour(index), lw=1.2)[0] for index, y in zip(legend, lines, strict=True)]
+        handles = [
+            axes.plot(x, y, color=plot_colour(index), lw=1.2)[0]
+            for index, y in zip(legend, lines, strict=True)
+        ]
         (mean,) = axes.plot(x, lines.mean(axis=0), color="black", lw=2.5)
         if mark is not None:
             axes.axvline(mark, color="black", ls=":")
         axes.set(xlabel=texts[0], ylabel=texts[1], title=texts[2], xlim=(0, 1), ylim=(0, 1.02))
         named = len(legend) if len(legend) <= 20 else 0
-        drawn.legend([mean, *handles[:named]], ["all classes", *list(legend.values())[:named]], loc="outside right upper", frameon=False)
+        drawn.legend(
+            [mean, *handles[:named]],
+            ["all classes", *list(legend.values())[:named]],
+            loc="outside right upper",
+            frameon=False,
+        )

@@ -49,13 +49,25 @@ class _Images:
         best = [sample for sample, count in zip(found, shared, strict=True) if count == max(shared)]
         scored = [sample for sample in best if sample.id in self._scored]
         if len(scored) > 1:
-            raise ValueError(f"it fits both {scored[0].id} and {scored[1].id}: mirror the images' folders")
+            raise ValueError(
+                f"it fits both {scored[0].id} and {scored[1].id}: mirror the images' folders"
+            )
         return scored[0] if scored else None
 
 
-def read_predictions(folder: Path, samples: Sequence[Sample], dataset: Dataset, names: list[str]) -> list[Detections]:
+def read_predictions(
+    folder: Path, samples: Sequence[Sample], dataset: Dataset, names: list[str]
+) -> list[Detections]:
     """One `Detections` for each sample. An image that has no file has no detections."""
-    files = [path for path in walk(folder) if path.suffix.lower() == ".txt" and fold(path.name) not in NAME_FILES] if folder.is_dir() else []
+    files = (
+        [
+            path
+            for path in walk(folder)
+            if path.suffix.lower() == ".txt" and fold(path.name) not in NAME_FILES
+        ]
+        if folder.is_dir()
+        else []
+    )
     if not files:
         raise UsageError(f"--predictions {folder}: expected a folder of .txt files.")
     images, classes, problems = _Images(samples, dataset), Classes(names), Problems()
@@ -77,7 +89,9 @@ def read_predictions(folder: Path, samples: Sequence[Sample], dataset: Dataset, 
             problems.error(file, sentence(error))
     raise_errors(problems.found)
     if not rows:
-        raise UsageError(f"--predictions {folder}: none is for an image of this split. Choose another --task.")
+        raise UsageError(
+            f"--predictions {folder}: none is for an image of this split. Choose another --task."
+        )
     log.info("Read detections for %d of %d images", len(rows), len(samples))
     return [_as_detections(rows[sample.id], sample, names) for sample in samples]
 
@@ -93,7 +107,9 @@ def _read_yolo(file: Path, sample: Sample, classes: Classes, problems: Problems)
     return parse_rows(file, problems, parse)
 
 
-def _read_task(file: Path, category: int, images: _Images, problems: Problems) -> list[tuple[Sample | None, _Row]]:
+def _read_task(
+    file: Path, category: int, images: _Images, problems: Problems
+) -> list[tuple[Sample | None, _Row]]:
     def parse(fields: list[str], _line: int) -> tuple[Sample | None, _Row]:
         if len(fields) not in (6, 10):
             raise ValueError("expected an image's name, a score, and two or four corners")

@@ -15,7 +15,9 @@ from kcfs.support.progress import log
 from kcfs.support.tables import format_table
 
 
-def report(folder: Path, evaluation: Evaluation, about: dict[str, Any], plots: bool) -> dict[str, Any]:
+def report(
+    folder: Path, evaluation: Evaluation, about: dict[str, Any], plots: bool
+) -> dict[str, Any]:
     """Logs the scores and writes them to `metrics.json`, whose content it returns.
 
     `about` says what was scored: the `model`, the `data` and its `split`, and anything more.
@@ -24,11 +26,15 @@ def report(folder: Path, evaluation: Evaluation, about: dict[str, Any], plots: b
     text = json.dumps(metrics, indent=2)
     write_text(folder / "metrics.json", text + "\n")
     title = f"{about['model']} on {about['split']} of {Path(about['data']).name}"
-    log.info("\n".join(["", title, format_table(class_table(evaluation.scores)), *notes(evaluation)]))
+    log.info(
+        "\n".join(["", title, format_table(class_table(evaluation.scores)), *notes(evaluation)])
+    )
     if plots:
         mistakes = find_mistakes(evaluation)
         plot_curves(folder, evaluation)
-        plot_confusion(folder / "confusion_matrix.png", confusion_matrix(evaluation, mistakes), evaluation)
+        plot_confusion(
+            folder / "confusion_matrix.png", confusion_matrix(evaluation, mistakes), evaluation
+        )
         save_sheets(folder, evaluation)
         write_review(folder, title, evaluation, mistakes)
     return dict(json.loads(text))

@@ -24,7 +24,11 @@ from kcfs.support.files import write_text
 from kcfs.support.tables import format_cell
 from kcfs.visuals.drawing import draw_boxes
 
-_PLOTS = {"PR_curve": "Precision against recall", "F1_curve": "F1 against confidence", "confusion_matrix": "Confusion matrix"}
+_PLOTS = {
+    "PR_curve": "Precision against recall",
+    "F1_curve": "F1 against confidence",
+    "confusion_matrix": "Confusion matrix",
+}
 _CARDS, _CARDS_PER_IMAGE, _CARD_SIDE = 24, 3, 208
 _LABEL, _DETECTION = 0, 1  # classes whose colours are yellow and cyan
 
@@ -36,21 +40,35 @@ def write_review(folder: Path, title: str, evaluation: Evaluation, mistakes: lis
         title=escape(title),
         notes="".join(f"<p>{escape(note)}</p>" for note in notes(evaluation)),
         table=_row("th", header) + "".join(_row("td", row) for row in rows),
-        plots="".join(_image((folder / f"{stem}.png").read_bytes(), "png", text) for stem, text in _PLOTS.items()),
-        **{key: _gallery(group, evaluation.names) for key, group in _rank(evaluation, mistakes).items()},
+        plots="".join(
+            _image((folder / f"{stem}.png").read_bytes(), "png", text)
+            for stem, text in _PLOTS.items()
+        ),
+        **{
+            key: _gallery(group, evaluation.names)
+            for key, group in _rank(evaluation, mistakes).items()
+        },
     )
     write_text(folder / "review.html", page)
 
 
 def _rank(evaluation: Evaluation, mistakes: list[Mistake]) -> dict[str, list[Mistake]]:
-    right = np.concatenate([record.scores[record.outcomes[:, 0, 0] == RIGHT] for record in evaluation.records.values()])
+    right = np.concatenate(
+        [record.scores[record.outcomes[:, 0, 0] == RIGHT] for record in evaluation.records.values()]
+    )
     sure = float(np.median(right)) if len(right) else 1.0
     misses = [mistake for mistake in mistakes if mistake.detected is None]
-    alarms = sorted((one for one in mistakes if one.detected is not None), key=lambda one: -one.score)
+    alarms = sorted(
+        (one for one in mistakes if one.detected is not None), key=lambda one: -one.score
+    )
     return {
         "misses": sorted(misses, key=lambda miss: (miss.score, -areas(miss.box[None])[0])),
         "alarms": alarms,
-        "doubts": [one for one in alarms if one.score >= sure and (one.labelled is not None or not one.near_label)],
+        "doubts": [
+            one
+            for one in alarms
+            if one.score >= sure and (one.labelled is not None or not one.near_label)
+        ],
     }
 
 
@@ -64,19 +82,29 @@ def _gallery(ranked: list[Mistake], names: Sequence[str]) -> str:
     read, cards = lru_cache(1)(read_image), {}
     for rank in sorted(shown, key=lambda rank: ranked[rank].sample.id):
         cards[rank] = _card(ranked[rank], read(ranked[rank].sample.path), names)
-    count = f"The worst {len(shown)} of {len(ranked):,}." if len(shown) < len(ranked) else f"{len(shown) or 'None'} found."
+    count = (
+        f"The worst {len(shown)} of {len(ranked):,}."
+        if len(shown) < len(ranked)
+        else f"{len(shown) or 'None'} found."
+    )
     return f'<p>{count}</p><div class="cards">{"".join(cards[rank] for rank in shown)}</div>'
 
 
 def _card(mistake: Mistake, pixels: Pixels, names: Sequence[str]) -> str:
     box, sample = mistake.box[None], mistake.sample
     zoom = _CARD_SIDE / max(2 * sides(box).max(), 64)
-    matrix = translation(np.full(2, _CARD_SIDE / 2)) @ np.diag([zoom, zoom, 1]) @ translation(-centres(box)[0])
+    matrix = (
+        translation(np.full(2, _CARD_SIDE / 2))
+        @ np.diag([zoom, zoom, 1])
+        @ translation(-centres(box)[0])
+    )
     boxes = box if mistake.detected is None else np.vstack([sample.boxes, box])
     colours = np.full(len(boxes), _LABEL)
     colours[-1] = _LABEL if mistake.detected is None else _DETECTION
     view, file = warp(View(pixels, boxes, colours), matrix, _CARD_SIDE, _CARD_SIDE, 0), io.BytesIO()
-    Image.fromarray(draw_boxes(view.pixels, view.boxes, view.classes, thickness=2)).save(file, "JPEG", quality=88)
+    Image.fromarray(draw_boxes(view.pixels, view.boxes, view.classes, thickness=2)).save(
+        file, "JPEG", quality=88
+    )
     text, (x, y) = _describe(mistake, names), centres(box)[0]
     return (
         f"<figure>{_image(file.getvalue(), 'jpeg', text)}<figcaption>{escape(text)}"
@@ -87,7 +115,9 @@ def _card(mistake: Mistake, pixels: Pixels, names: Sequence[str]) -> str:
 def _describe(mistake: Mistake, names: Sequence[str]) -> str:
     if mistake.detected is None:
         assert mistake.labelled is not None
-        return f"{names[mistake.labelled]}, " + (f"scored only {mistake.score:.3f}" if mistake.score else "not found")
+        return f"{names[mistake.labelled]}, " + (
+            f"scored only {mistake.score:.3f}" if mistake.score else "not found"
+        )
     detected = f"{names[mistake.detected]} {mistake.score:.2f}"
     if mistake.labelled is not None:
         return f"{detected}, labelled {names[mistake.labelled]}"

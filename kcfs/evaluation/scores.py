@@ -76,8 +76,18 @@ class Evaluation:
             recall, precision = (float(rate[0]) for rate in record.at(np.array([self.confidence])))
             rates.append((precision, recall))
             images = len(np.unique(record.label_images[record.counted[:, 0]]))
-            per_class[index] = ClassScores(images, record.instances(), precision, recall, float(aps[index][0]), float(aps[index].mean()))
-        mean_aps, (precision, recall) = np.mean(list(aps.values()), axis=0), np.mean(rates, axis=0).tolist()
+            per_class[index] = ClassScores(
+                images,
+                record.instances(),
+                precision,
+                recall,
+                float(aps[index][0]),
+                float(aps[index].mean()),
+            )
+        mean_aps, (precision, recall) = (
+            np.mean(list(aps.values()), axis=0),
+            np.mean(rates, axis=0).tolist(),
+        )
         return Scores(
             protocol=self.protocol_name,
             images=len(self.images),
@@ -101,16 +111,27 @@ class Evaluation:
         records = self.records.values()
         for _ in range(_RESAMPLINGS):
             repeats = np.bincount(rng.integers(count, size=count), minlength=count)
-            present = [record for record in records if repeats[record.label_images] @ record.counted[:, 0]]
+            present = [
+                record for record in records if repeats[record.label_images] @ record.counted[:, 0]
+            ]
             if present:
-                means.append(np.mean([self.protocol.average(*record.curve(repeats=repeats)) for record in present]))
+                means.append(
+                    np.mean(
+                        [
+                            self.protocol.average(*record.curve(repeats=repeats))
+                            for record in present
+                        ]
+                    )
+                )
         low, high = np.percentile(means, [2.5, 97.5]).tolist()
         return low, high
 
     @cached_property
     def rates(self) -> dict[str, Floats]:
         """Recall, precision and F1, each of shape (classes with objects, CONFIDENCES)."""
-        recall, precision = np.stack([record.at(CONFIDENCES) for record in self.records.values()], axis=1)
+        recall, precision = np.stack(
+            [record.at(CONFIDENCES) for record in self.records.values()], axis=1
+        )
         f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-12)
         return {"Recall": recall, "Precision": precision, "F1": f1}
 

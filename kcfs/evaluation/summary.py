@@ -9,7 +9,15 @@ from kcfs.support.tables import format_cell
 def class_table(scores: Scores) -> list[tuple[object, ...]]:
     return [
         ("Class", "Images", "Instances", "P", "R", "mAP50", "mAP50-95"),
-        ("all", scores.images, scores.instances, scores.precision, scores.recall, scores.map50, scores.map50_95),
+        (
+            "all",
+            scores.images,
+            scores.instances,
+            scores.precision,
+            scores.recall,
+            scores.map50,
+            scores.map50_95,
+        ),
         *((name, *astuple(row)) for name, row in scores.per_class.items()),
     ]
 
@@ -17,7 +25,9 @@ def class_table(scores: Scores) -> list[tuple[object, ...]]:
 def notes(evaluation: Evaluation) -> list[str]:
     scores, interval = evaluation.scores, evaluation.map50_interval
     within = f", 95% interval {interval[0]:.3f} to {interval[1]:.3f}" if interval else ""
-    by_size = ", ".join(f"{size} {format_cell(row['map50_95'])}" for size, row in scores.per_size.items())
+    by_size = ", ".join(
+        f"{size} {format_cell(row['map50_95'])}" for size, row in scores.per_size.items()
+    )
     lines = [
         f"mAP50 {scores.map50:.3f} by the {scores.protocol} protocol{within}.",
         f"mAP50-95 by object size: {by_size}.",

@@ -43,14 +43,19 @@ def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
     labelled_names = dataset.names
     if options.single_cls:
         dataset = dataset.with_one_class()
-    split, samples = _choose_samples(dataset, "val" if options.task == "speed" else options.task, known)
+    split, samples = _choose_samples(
+        dataset, "val" if options.task == "speed" else options.task, known
+    )
 
     if model:
         names, numbers = _align(model.names, dataset, options)
         found = _predict(model, samples, options)
     else:
         assert options.predictions
-        names, numbers = dataset.names, [0] * len(labelled_names) if options.single_cls else list(range(len(labelled_names)))
+        names, numbers = (
+            dataset.names,
+            [0] * len(labelled_names) if options.single_cls else list(range(len(labelled_names))),
+        )
         saved = read_predictions(Path(options.predictions), samples, dataset, labelled_names)
         found = (one.above(options.conf_thres).first(options.max_det) for one in saved)
     folder = make_run_folder(options.project, options.name, options.exist_ok)
@@ -58,12 +63,23 @@ def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
     renumbered = (replace(one, classes=np.take(numbers, one.classes), names=names) for one in found)
     # A threshold is a setting, so the test split must not choose its own.
     confidence = model.checkpoint.confidence if model and split == "test" else None
-    evaluation = Evaluation(zip(samples, renumbered, strict=True), names, options.protocol, confidence)
+    evaluation = Evaluation(
+        zip(samples, renumbered, strict=True), names, options.protocol, confidence
+    )
 
-    about = {"model": options.weights or options.predictions, "data": str(dataset.origin), "split": split}
-    metrics = report(folder, evaluation, about, plots=not options.noplots and options.task != "speed")
+    about = {
+        "model": options.weights or options.predictions,
+        "data": str(dataset.origin),
+        "split": split,
+    }
+    metrics = report(
+        folder, evaluation, about, plots=not options.noplots and options.task != "speed"
+    )
     if model:
-        stages = (f"{1000 * spent / len(samples):.1f} ms {stage}" for stage, spent in model.predictor.seconds.items())
+        stages = (
+            f"{1000 * spent / len(samples):.1f} ms {stage}"
+            for stage, spent in model.predictor.seconds.items()
+        )
         log.info("Per image: %s.", ", ".join(stages))
     _save_detections(folder, evaluation, options)
     log.info("Results are in %s", folder)
@@ -71,7 +87,10 @@ def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
 
 
 def predict_samples(
-    predictor: Predictor, samples: Sequence[Sample], selection: Selection, batch_size: int | None = None
+    predictor: Predictor,
+    samples: Sequence[Sample],
+    selection: Selection,
+    batch_size: int | None = None,
 ) -> Iterator[Detections]:
     stream = predictor.stream((sample.path for sample in samples), selection, batch_size)
     for found in progress(stream, "Validating", total=len(samples), unit=" images"):
@@ -113,23 +132,37 @@ def _choose_samples(dataset: Dataset, task: str, known: dict[int, str]) -> tuple
         if chosen:
             dataset = replace(dataset, splits={split: sorted(chosen, key=lambda sample: sample.id)})
         else:
-            raise UsageError(f"{dataset.origin}: training kept none of its images for {task}. Choose another --task.")
+            raise UsageError(
+                f"{dataset.origin}: training kept none of its images for {task}. Choose another --task."
+            )
     samples = dataset.labelled(split)
-    if split != "train" and (seen := [sample.id for sample in samples if known.get(sample.signature) == "train"]):
-        log.warning("The model was trained on %d of these images, such as %s, so the score reads too high.", len(seen), seen[0])
+    if split != "train" and (
+        seen := [sample.id for sample in samples if known.get(sample.signature) == "train"]
+    ):
+        log.warning(
+            "The model was trained on %d of these images, such as %s, so the score reads too high.",
+            len(seen),
+            seen[0],
+        )
     return split, samples
 
 
-def _align(model_names: list[str], dataset: Dataset, options: ValOptions) -> tuple[list[str], list[int]]:
+def _align(
+    model_names: list[str], dataset: Dataset, options: ValOptions
+) -> tuple[list[str], list[int]]:
     """The dataset's classes followed by the model's others, and each model class's place there."""
     if options.single_cls:
         return dataset.names, [0] * len(model_names)
     names = list(dataset.names)
     if names == [f"class{index}" for index in range(len(names))]:  # the labels have only numbers
         return model_names + names[len(model_names) :], list(range(len(model_names)))
-    if model_names == [f"class{index}" for index in range(len(model_names))] and len(model_names) <= len(names):
+    if model_names == [f"class{index}" for index in range(len(model_names))] and len(
+        model_names
+    ) <= len(names):
         return names, list(range(len(model_names)))
-    places = {name_key(name): index for index, name in enumerate(names)} | {name: index for index, name in enumerate(names)}
+    places = {name_key(name): index for index, name in enumerate(names)} | {
+        name: index for index, name in enumerate(names)
+    }
     others = [name for name in model_names if name_key(name) not in places]
     if len(others) == len(model_names):
         raise UsageError(
@@ -137,7 +170,9 @@ def _align(model_names: list[str], dataset: Dataset, options: ValOptions) -> tup
             f"({', '.join(names[:10])}). Name them alike in its YAML, or use --single-cls."
         )
     places |= {name: index for index, name in enumerate(others, start=len(names))}
-    return names + others, [places[name if name in places else name_key(name)] for name in model_names]
+    return names + others, [
+        places[name if name in places else name_key(name)] for name in model_names
+    ]
 
 
 def _save_detections(folder: Path, evaluation: Evaluation, options: ValOptions) -> None:
@@ -146,14 +181,31 @@ def _save_detections(folder: Path, evaluation: Evaluation, options: ValOptions) 
         base = os.path.commonpath([sample.path.parent for sample in samples])
         names = distinct_stems([sample.path.relative_to(base) for sample in samples])
         for name, image in zip(names, evaluation.images, strict=True):
-            write_labels(folder / "labels" / name.with_suffix(".txt"), image.found, options.save_conf)
+            write_labels(
+                folder / "labels" / name.with_suffix(".txt"), image.found, options.save_conf
+            )
     if options.save_json:
         ids = CocoNumbering(samples, evaluation.names)
         results = [
-            {"image_id": image_id, "category_id": ids.categories[index], "bbox": box, "score": score}
-            for image_id, found in zip(ids.images, (image.found for image in evaluation.images), strict=True)
-            for box, score, index in zip(xyxy_to_xywh(found.boxes).tolist(), found.scores.tolist(), found.classes, strict=True)
+            {
+                "image_id": image_id,
+                "category_id": ids.categories[index],
+                "bbox": box,
+                "score": score,
+            }
+            for image_id, found in zip(
+                ids.images, (image.found for image in evaluation.images), strict=True
+            )
+            for box, score, index in zip(
+                xyxy_to_xywh(found.boxes).tolist(),
+                found.scores.tolist(),
+                found.classes,
+                strict=True,
+            )
         ]
         stem = Path(options.weights or "saved").stem
         write_text(folder / f"{stem}_predictions.json", json.dumps(results))
-        write_text(folder / "ground_truth.json", json.dumps(ids.document([sample.id for sample in samples])))
+        write_text(
+            folder / "ground_truth.json",
+            json.dumps(ids.document([sample.id for sample in samples])),
+        )

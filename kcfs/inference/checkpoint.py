@@ -60,7 +60,9 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
     """Opens a checkpoint of kcfs, or an official one of YOLOv5."""
     path = Path(path).expanduser()
     if not path.is_file():
-        raise InputError(path, "no such weights file. Training writes runs/train/<name>/weights/best.pt.")
+        raise InputError(
+            path, "no such weights file. Training writes runs/train/<name>/weights/best.pt."
+        )
     try:
         with zipfile.ZipFile(path) as archive:
             if member := archive.testzip():  # torch.load ignores the checksums
@@ -69,7 +71,14 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
             graph, names, weights = read_yolov5(path)
             return Checkpoint(graph=graph, names=names, weights=weights)
         content = torch.load(path, map_location="cpu", weights_only=True)
-    except (zipfile.BadZipFile, pickle.UnpicklingError, EOFError, OSError, RuntimeError, ValueError) as error:
+    except (
+        zipfile.BadZipFile,
+        pickle.UnpicklingError,
+        EOFError,
+        OSError,
+        RuntimeError,
+        ValueError,
+    ) as error:
         raise InputError(path, "the file is damaged, or is not a checkpoint.") from error
     version = content.pop("kcfs_format", None) if isinstance(content, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:

@@ -2,9 +2,8 @@
 
 import csv
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kcfs.datasets.description import class_names_in
@@ -39,7 +38,12 @@ def detect(options: DetectOptions) -> DetectResult:
     selection = model.selection(options)
     _refuse_to_overwrite(images, options)
     result = DetectResult(make_run_folder(options.project, options.name, options.exist_ok))
-    log.info("Detecting with %s on %s, above a score of %.3g", options.weights, model.predictor.device, selection.confidence)
+    log.info(
+        "Detecting with %s on %s, above a score of %.3g",
+        options.weights,
+        model.predictor.device,
+        selection.confidence,
+    )
 
     keep_pixels = options.save_crop or not options.nosave
     stream = model.predictor.stream(images, selection, options.batch_size, keep_pixels)
@@ -47,7 +51,11 @@ def detect(options: DetectOptions) -> DetectResult:
         table = None
         if options.save_csv:  # with the mark by which Excel knows UTF-8
             path = result.folder / "predictions.csv"
-            table = csv.writer(files.enter_context(path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="")))
+            table = csv.writer(
+                files.enter_context(
+                    path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="")
+                )
+            )
             table.writerow(CSV_HEADER)
         for number, (name, found) in enumerate(zip(names, stream, strict=True), start=1):
             if isinstance(found, InputError):
@@ -57,7 +65,9 @@ def detect(options: DetectOptions) -> DetectResult:
             if table and found.path:
                 table.writerows(csv_rows(name.with_name(found.path.name).as_posix(), found))
             result.counts.update(found.counts())
-            log.info("%d/%d %s: %s", number, len(images), found.path, describe_counts(found.counts()))
+            log.info(
+                "%d/%d %s: %s", number, len(images), found.path, describe_counts(found.counts())
+            )
     log.info("Found %s.", describe_counts(dict(result.counts.most_common())))
     log.info("Results are in %s", result.folder)
     return result
@@ -65,7 +75,10 @@ def detect(options: DetectOptions) -> DetectResult:
 
 def _write(folder: Path, name: Path, found: Detections, options: DetectOptions) -> None:
     if not options.nosave:
-        write_image(folder / name, found.draw(options.line_thickness, not options.hide_labels, not options.hide_conf))
+        write_image(
+            folder / name,
+            found.draw(options.line_thickness, not options.hide_labels, not options.hide_conf),
+        )
     if options.save_txt or options.save_conf:
         write_labels(folder / "labels" / name.with_suffix(".txt"), found, options.save_conf)
     if options.save_crop:
@@ -75,4 +88,6 @@ def _write(folder: Path, name: Path, found: Detections, options: DetectOptions) 
 def _refuse_to_overwrite(images: list[Path], options: DetectOptions) -> None:
     folder = Path(options.project, options.name).resolve()
     if options.exist_ok and any(image.resolve().is_relative_to(folder) for image in images):
-        raise UsageError(f"The results would go to {folder}, among the source images. Choose another --name.")
+        raise UsageError(
+            f"The results would go to {folder}, among the source images. Choose another --name."
+        )

@@ -39,7 +39,9 @@ class Detections:
         return self.first(int((self.scores > score).sum()))
 
     def first(self, count: int | None) -> "Detections":
-        return replace(self, boxes=self.boxes[:count], scores=self.scores[:count], classes=self.classes[:count])
+        return replace(
+            self, boxes=self.boxes[:count], scores=self.scores[:count], classes=self.classes[:count]
+        )
 
     def counts(self) -> dict[str, int]:
         """The number of objects of each class that was found."""
@@ -57,7 +59,9 @@ class Detections:
         assert self.path is not None
         return read_image(self.path)
 
-    def draw(self, thickness: int | None = None, labels: bool = True, scores: bool = True) -> Pixels:
+    def draw(
+        self, thickness: int | None = None, labels: bool = True, scores: bool = True
+    ) -> Pixels:
         """An RGB copy of the image, with the boxes."""
         captions = self.captions(scores) if labels else []
         return draw_boxes(self.image(), self.boxes, self.classes, captions, thickness)

@@ -25,13 +25,19 @@ DEFAULT_CONFIDENCE = 0.25  # for a checkpoint that has none of its own
 
 class Model:
     def __init__(
-        self, weights: str | Path, device: str | int = "", imgsz: int | Sequence[int] | None = None, half: bool = False
+        self,
+        weights: str | Path,
+        device: str | int = "",
+        imgsz: int | Sequence[int] | None = None,
+        half: bool = False,
     ) -> None:
         chosen, self.checkpoint = select_device(device), load_checkpoint(weights)
         self.names = self.checkpoint.names
         self.confidence = self.checkpoint.confidence or DEFAULT_CONFIDENCE
         detector = self.checkpoint.build(Path(weights))
-        self.predictor = Predictor(detector, self.names, imgsz or self.checkpoint.imgsz, chosen, half)
+        self.predictor = Predictor(
+            detector, self.names, imgsz or self.checkpoint.imgsz, chosen, half
+        )
 
     def __call__(self, source: Source | Sequence[Source], **options: Any) -> list[Detections]:
         """One `Detections` for each image. `options` are those of `SelectionOptions`.
@@ -51,7 +57,9 @@ class Model:
 
     def rename(self, names: list[str], origin: str) -> None:
         if len(names) != len(self.names):
-            raise UsageError(f"{origin} names {len(names)} classes, but the model has {len(self.names)}.")
+            raise UsageError(
+                f"{origin} names {len(names)} classes, but the model has {len(self.names)}."
+            )
         self.names = self.predictor.names = names
 
     def selection(self, options: SelectionOptions) -> Selection:
@@ -59,7 +67,9 @@ class Model:
             confidence=self.confidence if options.conf_thres is None else options.conf_thres,
             iou=options.iou_thres,
             limit=options.max_det,
-            classes=None if options.classes is None else list(map(self._class_index, options.classes)),
+            classes=None
+            if options.classes is None
+            else list(map(self._class_index, options.classes)),
             across_classes=options.agnostic_nms,
         )
 
@@ -77,7 +87,9 @@ class Model:
 def require_weights(weights: str | None) -> str:
     if weights:
         return weights
-    trained = sorted(Path("runs/train").glob("*/weights/best.pt"), key=lambda path: path.stat().st_mtime)
+    trained = sorted(
+        Path("runs/train").glob("*/weights/best.pt"), key=lambda path: path.stat().st_mtime
+    )
     hint = f"Your latest model is {trained[-1]}." if trained else "`kcfs train` makes one."
     raise UsageError(f"Give --weights: the checkpoint to use. {hint}")
 
@@ -85,10 +97,14 @@ def require_weights(weights: str | None) -> str:
 def _as_pixels(image: object) -> Pixels:
     array = np.asarray(image)
     if array.ndim not in (2, 3) or not array.size or np.atleast_3d(array).shape[2] > 4:
-        raise UsageError(f"An image array must have the shape (height, width, 3), not {array.shape}.")
+        raise UsageError(
+            f"An image array must have the shape (height, width, 3), not {array.shape}."
+        )
     # Python's default types are how 8-bit images often arrive, and must not be stretched.
     if array.dtype.kind == "f" and 0 <= array.min() <= array.max() <= 1:
         array = array * 255
-    if (array.dtype.kind == "f" or array.dtype.itemsize > 2) and 0 <= array.min() <= array.max() <= 255:
+    if (
+        array.dtype.kind == "f" or array.dtype.itemsize > 2
+    ) and 0 <= array.min() <= array.max() <= 255:
         array = array.round().astype(np.uint8)
     return to_rgb(array).copy()

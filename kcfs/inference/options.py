@@ -7,8 +7,12 @@ from kcfs.support.options import IMGSZ_ALIASES, MAX_IMGSZ, MIN_IMGSZ, Options, R
 
 @dataclass(frozen=True, kw_only=True)
 class SelectionOptions(Options):
-    conf_thres: float | None = option(None, "lowest score to keep (default: the model's best F1 on val)", "--conf", low=0, high=1)
-    iou_thres: float = option(0.45, "overlap at which the weaker of two boxes is dropped", "--iou", low=0, high=1)
+    conf_thres: float | None = option(
+        None, "lowest score to keep (default: the model's best F1 on val)", "--conf", low=0, high=1
+    )
+    iou_thres: float = option(
+        0.45, "overlap at which the weaker of two boxes is dropped", "--iou", low=0, high=1
+    )
     max_det: int | None = option(None, "most objects per image (default: no limit)", low=1)
     classes: list[str] | None = option(None, "keep only these classes, by number or name")
     agnostic_nms: bool = option(False, "let a box suppress boxes of other classes")
@@ -19,15 +23,25 @@ class DetectOptions(RunOptions, SelectionOptions):
     weights: str | None = option(None, "the checkpoint")
     source: str | None = option(None, "an image, a folder tree or a glob")
     data: str | None = option(None, "a dataset YAML whose class names replace the model's")
-    imgsz: list[int] | None = option(None, "long side, or height and width, to scale images to (default: as trained)", *IMGSZ_ALIASES, low=MIN_IMGSZ, high=MAX_IMGSZ)
-    batch_size: int | None = option(None, "images per batch (default: 1 on a CPU, else 16)", "--batch", low=1)
+    imgsz: list[int] | None = option(
+        None,
+        "long side, or height and width, to scale images to (default: as trained)",
+        *IMGSZ_ALIASES,
+        low=MIN_IMGSZ,
+        high=MAX_IMGSZ,
+    )
+    batch_size: int | None = option(
+        None, "images per batch (default: 1 on a CPU, else 16)", "--batch", low=1
+    )
     half: bool = option(False, "compute in 16 bits where the device has them")
     save_txt: bool = option(False, "write labels/<stem>.txt: class cx cy w h, from 0 to 1")
     save_conf: bool = option(False, "add the score to each line of --save-txt")
     save_csv: bool = option(False, "write all objects to predictions.csv")
     save_crop: bool = option(False, "write each object to crops/<class>/")
     nosave: bool = option(False, "write no pictures")
-    line_thickness: int | None = option(None, "of boxes, in pixels (default: by image size)", low=1, high=100)
+    line_thickness: int | None = option(
+        None, "of boxes, in pixels (default: by image size)", low=1, high=100
+    )
     hide_labels: bool = option(False, "draw no captions")
     hide_conf: bool = option(False, "draw no scores")
     project: str = option("runs/detect", "where run folders go")

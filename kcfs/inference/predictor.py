@@ -78,7 +78,11 @@ class Predictor:
         workers = 1 if self.device.type == "cpu" else 4
         for item in prefetch(lambda source: self._prepare(source, keep_pixels), sources, workers):
             # Only equal shapes share a batch, so that no result depends on its neighbours.
-            if waiting and (isinstance(item, InputError) or len(waiting) == batch_size or item.padded.shape != waiting[0].padded.shape):
+            if waiting and (
+                isinstance(item, InputError)
+                or len(waiting) == batch_size
+                or item.padded.shape != waiting[0].padded.shape
+            ):
                 yield from self._detect(waiting, selection)
                 waiting = []
             if isinstance(item, InputError):
@@ -101,7 +105,9 @@ class Predictor:
                 path=source if isinstance(source, Path) else None,
                 size=(pixels.shape[1], pixels.shape[0]),
                 pixels=pixels if keep_pixels or not isinstance(source, Path) else None,
-                padded=np.pad(small, [(top, rows - top), (left, columns - left), (0, 0)], constant_values=GREY),
+                padded=np.pad(
+                    small, [(top, rows - top), (left, columns - left), (0, 0)], constant_values=GREY
+                ),
                 scale=np.tile(np.divide(small.shape[1::-1], pixels.shape[1::-1]), 2),
                 offset=np.array([left, top, left, top], np.float64),
             )

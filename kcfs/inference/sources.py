@@ -22,7 +22,9 @@ def find_images(source: str | os.PathLike[str]) -> list[Path]:
     files = (file for match in matches for file in (walk(match) if match.is_dir() else [match]))
     if images := list(dict.fromkeys(filter(is_image, files))):
         return images
-    raise UsageError(f"--source {source}: no images. These are read: {' '.join(sorted(IMAGE_SUFFIXES))}.")
+    raise UsageError(
+        f"--source {source}: no images. These are read: {' '.join(sorted(IMAGE_SUFFIXES))}."
+    )
 
 
 def output_names(images: Sequence[Path], source: str | os.PathLike[str]) -> list[Path]:
@@ -30,5 +32,7 @@ def output_names(images: Sequence[Path], source: str | os.PathLike[str]) -> list
     base = Path(source).expanduser()
     while not base.is_dir():
         base = base.parent
-    names = [Path(*(part for part in image.relative_to(base).parts if part != "..")) for image in images]
+    names = [
+        Path(*(part for part in image.relative_to(base).parts if part != "..")) for image in images
+    ]
     return distinct_stems(names)

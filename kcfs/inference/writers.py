@@ -13,7 +13,9 @@ from kcfs.support.tables import as_text_cell
 
 CSV_HEADER = ("image", "class", "score", "x1", "y1", "x2", "y2")
 _CROP_MARGIN = 5
-_UNSAFE_IN_NAMES = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)$)', re.IGNORECASE)
+_UNSAFE_IN_NAMES = re.compile(
+    r'[\x00-\x1f<>:"/\\|?*]|^\.|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)$)', re.IGNORECASE
+)
 
 
 def write_labels(path: Path, found: Detections, with_scores: bool) -> None:
@@ -38,7 +40,9 @@ def write_crops(folder: Path, name: Path, found: Detections) -> None:
     """Saves `folder/<class>/<name>_<n>.jpg` for the n-th object."""
     pixels = found.image()
     corners = (found.boxes + np.array([-1, -1, 1, 1]) * _CROP_MARGIN).round().clip(0).astype(int)
-    for number, ((left, top, right, bottom), index) in enumerate(zip(corners, found.classes, strict=True), 1):
+    for number, ((left, top, right, bottom), index) in enumerate(
+        zip(corners, found.classes, strict=True), 1
+    ):
         class_folder = _UNSAFE_IN_NAMES.sub("_", found.names[index][:60]) or "_"
         path = folder / class_folder / name.with_name(f"{name.stem}_{number}.jpg")
         write_image(path, pixels[top:bottom, left:right])

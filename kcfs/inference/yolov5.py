@@ -9,7 +9,15 @@ from torch import Tensor
 
 from kcfs.support.errors import InputError
 
-_GRAPH_KEYS = ("nc", "depth_multiple", "width_multiple", "anchors", "backbone", "head", "activation")
+_GRAPH_KEYS = (
+    "nc",
+    "depth_multiple",
+    "width_multiple",
+    "anchors",
+    "backbone",
+    "head",
+    "activation",
+)
 
 
 class _Inert:

@@ -129,7 +129,9 @@ class SPP(nn.Module):
         pyramid, reach = [self.cv1(features)], 1
         for kernel in self.kernels:
             # A pool of a pool equals one wide pool, and costs far less.
-            source, size = (pyramid[-1], kernel - reach + 1) if kernel > reach else (pyramid[0], kernel)
+            source, size = (
+                (pyramid[-1], kernel - reach + 1) if kernel > reach else (pyramid[0], kernel)
+            )
             pyramid.append(max_pool2d(source, size, stride=1, padding=size // 2))
             reach = kernel
         output: Tensor = self.cv2(torch.cat(pyramid, dim=1))

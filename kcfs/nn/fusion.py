@@ -32,4 +32,6 @@ class WeightedConcat(nn.Module):
     def forward(self, maps: list[Tensor]) -> Tensor:
         weights = self.weights.relu()
         shares = weights / (weights.sum() + 1e-4)
-        return torch.cat([share * features for share, features in zip(shares, maps, strict=True)], 1)
+        return torch.cat(
+            [share * features for share, features in zip(shares, maps, strict=True)], 1
+        )

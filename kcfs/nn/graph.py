@@ -43,7 +43,14 @@ class Graph(nn.Module):
                 raise UsageError(f"{where}: unknown module. {suggest(row.module, MODULES)}")
             try:
                 module, probes[index] = _build_row(row, _gather(probes, row.sources), spec)
-            except (AttributeError, LookupError, ArithmeticError, RuntimeError, TypeError, ValueError) as error:
+            except (
+                AttributeError,
+                LookupError,
+                ArithmeticError,
+                RuntimeError,
+                TypeError,
+                ValueError,
+            ) as error:
                 inputs = ", ".join(_describe(probes, source) for source in _listed(row.sources))
                 cause = str(error).partition("\n")[0].rstrip(".")
                 raise UsageError(f"{where}: {cause}. Its input: {inputs}.") from error
@@ -60,7 +67,9 @@ class Graph(nn.Module):
         outputs: dict[int, Any] = {-1: images}
         for index, (module, layer) in enumerate(zip(self.model, self.layers, strict=True)):
             output = module(_gather(outputs, layer.row.sources))
-            outputs = {kept: outputs[kept] for kept in outputs if self._last_use.get(kept, 0) > index}
+            outputs = {
+                kept: outputs[kept] for kept in outputs if self._last_use.get(kept, 0) > index
+            }
             outputs[index] = output
         return output
 

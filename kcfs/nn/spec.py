@@ -55,7 +55,9 @@ def parse_spec(config: dict[str, Any], origin: str) -> GraphSpec:
             raise UsageError(f"{origin}: a model YAML needs the key '{key}'.")
     for key, value in config.items():
         if key not in _REQUIRED + _OPTIONAL:
-            raise UsageError(f"{origin}: unknown key '{key}'. {suggest(key, _REQUIRED + _OPTIONAL)}")
+            raise UsageError(
+                f"{origin}: unknown key '{key}'. {suggest(key, _REQUIRED + _OPTIONAL)}"
+            )
         if key in ("backbone", "head") and not (isinstance(value, list) and value):
             raise UsageError(f"{origin}: '{key}' must be a list of [from, number, module, args].")
         if key in ("nc", "ch") and not (isinstance(value, int) and value > 0):
@@ -88,7 +90,9 @@ def _parse_row(row: object, index: int, config: dict[str, Any], origin: str) -> 
             words = {"None": None, "nc": config["nc"], "anchors": config.get("anchors")}
             depth = config.get("depth_multiple", 1)
             return Row(
-                sources=list(map(absolute, sources)) if isinstance(sources, list) else absolute(sources),
+                sources=list(map(absolute, sources))
+                if isinstance(sources, list)
+                else absolute(sources),
                 repeats=max(round(number * depth), 1) if number > 1 else 1,
                 module=module,
                 args=[words.get(arg, arg) if isinstance(arg, str) else arg for arg in args],

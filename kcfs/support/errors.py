@@ -20,6 +20,14 @@ class InputError(UsageError):
         return f"{self.path}{f', line {self.line}' if self.line else ''}: {self.cause}"
 
 
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the work in good order."""
+
+    def __init__(self, signal: int, advice: str) -> None:
+        super().__init__(signal, advice)
+        self.signal, self.advice = signal, advice
+
+
 def suggest(word: object, choices: Iterable[str], closeness: float = 0.6) -> str:
     """A sentence with the choice nearest to a mistyped word, or else with all choices."""
     known = sorted(choices)

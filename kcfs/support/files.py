@@ -36,7 +36,9 @@ def read_bytes(path: Path, limit: int) -> bytes:
     """Reads a file. One of more than `limit` bytes is refused before any of it is read."""
     try:
         if (size := path.stat().st_size) > limit:
-            raise InputError(path, f"{size / MIB:,.0f} MiB is over the limit of {limit // MIB:,} MiB.")
+            raise InputError(
+                path, f"{size / MIB:,.0f} MiB is over the limit of {limit // MIB:,} MiB."
+            )
         return path.read_bytes()
     except OSError as error:
         raise InputError(path, f"could not be read: {error.strerror}.") from error
@@ -59,7 +61,9 @@ def walk(folder: Path) -> Iterator[Path]:
             continue
         above = {path.resolve() for path in (here, *here.parents)}
         folders[:] = sorted(
-            name for name in folders if not _is_hidden(name) and (here / name).resolve() not in above
+            name
+            for name in folders
+            if not _is_hidden(name) and (here / name).resolve() not in above
         )
         yield from (here / name for name in sorted(files) if not _is_hidden(name))
 

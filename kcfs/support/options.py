@@ -19,6 +19,7 @@ class Rule:
     low: float
     high: float
     choices: Collection[str]
+    bare: str | None  # the value when the flag is given without one
 
 
 def option(
@@ -28,9 +29,10 @@ def option(
     low: float = -math.inf,
     high: float = math.inf,
     choices: Collection[str] = (),
+    bare: str | None = None,
 ) -> Any:
     """A field with its help text, its other spellings, and the values that it takes."""
-    return field(default=default, metadata={"rule": Rule(help, aliases, low, high, choices)})
+    return field(default=default, metadata={"rule": Rule(help, aliases, low, high, choices, bare)})
 
 
 def flag(name: str) -> str:
@@ -59,10 +61,14 @@ class Options:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions(Options):
-    device: str = option("", "cpu, mps or a GPU's number (default: CUDA if there is one)")
+class FolderOptions(Options):
     name: str = option("exp", "the run folder's name; a taken one gets a number")
     exist_ok: bool = option(False, "write into the run folder even if it exists")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(FolderOptions):
+    device: str = option("", "cpu, mps or a GPU's number (default: CUDA if there is one)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +90,12 @@ def _plain(value: Any) -> Any:
 def _check(name: str, value: object, rule: Rule) -> None:
     if isinstance(value, str) and rule.choices and value not in rule.choices:
         raise UsageError(f"{name} {value}: unknown. {suggest(value, rule.choices)}")
-    if isinstance(value, int | float) and not (math.isfinite(value) and rule.low <= value <= rule.high):
-        limits = f"from {rule.low:g} to {rule.high:g}" if rule.high < math.inf else f"at least {rule.low:g}"
+    if isinstance(value, int | float) and not (
+        math.isfinite(value) and rule.low <= value <= rule.high
+    ):
+        limits = (
+            f"from {rule.low:g} to {rule.high:g}"
+            if rule.high < math.inf
+            else f"at least {rule.low:g}"
+        )
         raise UsageError(f"{name} {value}: it must be {limits}.")

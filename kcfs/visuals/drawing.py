@@ -27,7 +27,11 @@ def class_colour(index: int) -> Colour:
 
 
 def draw_boxes(
-    pixels: Pixels, boxes: Floats, classes: Ints, captions: Sequence[str] = (), thickness: int | None = None
+    pixels: Pixels,
+    boxes: Floats,
+    classes: Ints,
+    captions: Sequence[str] = (),
+    thickness: int | None = None,
 ) -> Pixels:
     """A copy with the boxes drawn. A caption is left out where it would hide another object."""
     image = Image.fromarray(pixels)
@@ -36,17 +40,25 @@ def draw_boxes(
     thickness = thickness or max(round(side / 600), 1)
     font = _font(max(round(side / 80), 10))
     taken = np.zeros(pixels.shape[:2], bool)
-    for (left, top, right, bottom), index in zip(boxes.round().astype(int).tolist(), classes.tolist(), strict=True):
+    for (left, top, right, bottom), index in zip(
+        boxes.round().astype(int).tolist(), classes.tolist(), strict=True
+    ):
         outline = (left - thickness, top - thickness, right + thickness - 1, bottom + thickness - 1)
         canvas.rectangle(outline, outline=class_colour(index), width=thickness)
         # A caption may lie on a large box's inside, but not on a small object.
         if max(right - left, bottom - top) < 8 * font.size:
             taken[top:bottom, left:right] = True
     named: set[int] = set()
-    for box, index, caption in zip(boxes.round().astype(int).tolist(), classes.tolist(), captions, strict=False):
+    for box, index, caption in zip(
+        boxes.round().astype(int).tolist(), classes.tolist(), captions, strict=False
+    ):
         width, height = round(font.getlength(caption)) + 4, round(font.size) + 4
         x = max(min(box[0] - thickness, image.width - width), 0)
-        places = [y for y in (box[1] - thickness - height, box[3] + thickness) if 0 <= y <= image.height - height]
+        places = [
+            y
+            for y in (box[1] - thickness - height, box[3] + thickness)
+            if 0 <= y <= image.height - height
+        ]
         free = [y for y in places if not taken[y : y + height, x : x + width].any()]
         # Each class is named at least once, so that its colour can be told.
         for y in free[:1] or ([] if index in named else [*places, box[1]][:1]):
@@ -57,8 +69,12 @@ def draw_boxes(
     return np.array(image)
 
 
-def thumbnail(pixels: Pixels, boxes: Floats, classes: Ints, captions: Sequence[str], side: int = 480) -> Pixels:
-    return draw_boxes(resize_long_side(pixels, side), boxes * side / max(pixels.shape[:2]), classes, captions)
+def thumbnail(
+    pixels: Pixels, boxes: Floats, classes: Ints, captions: Sequence[str], side: int = 480
+) -> Pixels:
+    return draw_boxes(
+        resize_long_side(pixels, side), boxes * side / max(pixels.shape[:2]), classes, captions
+    )
 
 
 def contact_sheet(pictures: Sequence[Pixels], titles: Sequence[str] = ()) -> Pixels:
@@ -67,9 +83,14 @@ def contact_sheet(pictures: Sequence[Pixels], titles: Sequence[str] = ()) -> Pix
     columns, title_height = math.ceil(math.sqrt(len(pictures))), 16 * bool(titles)
     height, width = np.max([picture.shape[:2] for picture in pictures], axis=0) + _SHEET_GAP
     height += title_height
-    sheet = Image.new("RGB", (columns * width, math.ceil(len(pictures) / columns) * height), "white")
+    sheet = Image.new(
+        "RGB", (columns * width, math.ceil(len(pictures) / columns) * height), "white"
+    )
     for position, picture in enumerate(pictures):
-        x, y = position % columns * width + _SHEET_GAP // 2, position // columns * height + _SHEET_GAP // 2
+        x, y = (
+            position % columns * width + _SHEET_GAP // 2,
+            position // columns * height + _SHEET_GAP // 2,
+        )
         sheet.paste(Image.fromarray(picture), (x, y + title_height))
         if titles:
             title = titles[position][-60:].encode(errors="replace").decode()

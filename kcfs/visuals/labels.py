@@ -21,14 +21,21 @@ def plot_labels(path: Path, samples: Sequence[Sample], names: Sequence[str], img
     with figure(path, 14, 4.8) as drawn:
         by_class, by_size, by_image = drawn.subplots(1, 3)
         counts = list(count_objects(samples, names).values())
-        bars = by_class.barh(range(len(names)), counts, color=list(map(plot_colour, range(len(names)))))
+        bars = by_class.barh(
+            range(len(names)), counts, color=list(map(plot_colour, range(len(names))))
+        )
         if len(names) <= MAX_NAMED_CLASSES:
             by_class.set_yticks(range(len(names)), map(shorten, names))
             by_class.bar_label(bars, padding=2)
         by_class.invert_yaxis()
         by_class.set(title="Objects per class")
         classes = np.concatenate([sample.classes[~sample.crowd] for sample in samples])
-        _scatter_sizes(by_size, box_sizes(samples, imgsz), [plot_colour(index) for index in classes[:: _step(classes)]], imgsz)
+        _scatter_sizes(
+            by_size,
+            box_sizes(samples, imgsz),
+            [plot_colour(index) for index in classes[:: _step(classes)]],
+            imgsz,
+        )
         by_image.hist([len(sample.boxes) for sample in samples], bins=30, color="0.4")
         by_image.set(title="Objects per image", xlabel="objects", ylabel="images")
 
@@ -45,7 +52,12 @@ def plot_anchors(path: Path, sizes: Floats, anchors: Mapping[str, Floats], imgsz
 
 def save_label_sheet(path: Path, samples: Sequence[Sample], names: Sequence[str]) -> None:
     pictures = [
-        thumbnail(read_image(sample.path), sample.boxes, sample.classes, [names[index] for index in sample.classes])
+        thumbnail(
+            read_image(sample.path),
+            sample.boxes,
+            sample.classes,
+            [names[index] for index in sample.classes],
+        )
         for sample in samples
     ]
     write_image(path, contact_sheet(pictures, [sample.id for sample in samples]))
@@ -60,7 +72,9 @@ def _step(points: Sized) -> int:
     return len(points) // _MAX_POINTS + 1
 
 
-def _scatter_sizes(axes: Axes, sizes: Floats, colours: str | list[tuple[float, float, float]], imgsz: int) -> None:
+def _scatter_sizes(
+    axes: Axes, sizes: Floats, colours: str | list[tuple[float, float, float]], imgsz: int
+) -> None:
     shown = sizes[:: _step(sizes)]
     axes.scatter(shown[:, 0], shown[:, 1], s=7, color=colours, alpha=0.5, linewidths=0)
     axes.set(title=f"Box sizes at --imgsz {imgsz}", xlabel="width (px)", ylabel="height (px)")

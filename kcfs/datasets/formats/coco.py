@@ -16,8 +16,22 @@ from kcfs.support.files import MIB, read_text
 MAX_BYTES = 1024 * MIB
 _SECTION = re.compile(rb'"(?:images|annotations)"\s*:\s*\[')
 _USED_KEYS = frozenset(
-    "images annotations categories id name file_name width height "
-    "image_id category_id bbox segmentation iscrowd difficult".split()
+    [
+        "images",
+        "annotations",
+        "categories",
+        "id",
+        "name",
+        "file_name",
+        "width",
+        "height",
+        "image_id",
+        "category_id",
+        "bbox",
+        "segmentation",
+        "iscrowd",
+        "difficult",
+    ]
 )
 
 
@@ -48,7 +62,9 @@ def read_coco(path: Path, problems: Problems) -> CocoFile:
         if (key := _image_key(entry["id"])) in images:
             raise ValueError(f"id {key} is also that of {images[key][0]}")
         size = [number(str(entry.get(side) or 0)) for side in ("width", "height")]
-        annotation = Annotation(path, stated_size=(size[0], size[1]), coco=CocoIds(entry["id"], ids))
+        annotation = Annotation(
+            path, stated_size=(size[0], size[1]), coco=CocoIds(entry["id"], ids)
+        )
         images[key] = str(entry["file_name"]), annotation
 
     def add_object(entry: dict[str, Any]) -> None:
@@ -58,10 +74,16 @@ def read_coco(path: Path, problems: Problems) -> CocoFile:
         if category not in categories:
             raise ValueError(f"category_id {category} is not among the categories")
         difficult, crowd = (entry.get(flag) in (1, "1") for flag in ("difficult", "iscrowd"))
-        label = Label(None, categories[category], _box(entry), None, difficult, crowd and not difficult)
+        label = Label(
+            None, categories[category], _box(entry), None, difficult, crowd and not difficult
+        )
         images[image][1].labels.append(label)
 
-    for section, add in (("categories", add_category), ("images", add_image), ("annotations", add_object)):
+    for section, add in (
+        ("categories", add_category),
+        ("images", add_image),
+        ("annotations", add_object),
+    ):
         for index, entry in _entries(content, section, path):
             try:
                 add(entry)
@@ -99,7 +121,11 @@ def _image_key(value: object) -> str:
 
 
 def _box(entry: dict[str, Any]) -> tuple[float, float, float, float]:
-    if not entry.get("bbox") and isinstance(outlines := entry.get("segmentation"), list) and outlines:
+    if (
+        not entry.get("bbox")
+        and isinstance(outlines := entry.get("segmentation"), list)
+        and outlines
+    ):
         return enclosing_box([number(str(value)) for outline in outlines for value in outline])
     if not isinstance(entry["bbox"], list) or len(entry["bbox"]) != 4:
         raise ValueError("bbox must be [left, top, width, height]")

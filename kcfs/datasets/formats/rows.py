@@ -14,7 +14,9 @@ from kcfs.support.files import read_text
 Parsed = TypeVar("Parsed")
 
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
-_METADATA = re.compile(r"#|(?:imagesource|gsd|acquisition dates?)\s*:|class\w*[\s,;]+\D*$", re.IGNORECASE)
+_METADATA = re.compile(
+    r"#|(?:imagesource|gsd|acquisition dates?)\s*:|class\w*[\s,;]+\D*$", re.IGNORECASE
+)
 _SEPARATORS = re.compile(r'[\s,;"()]+')
 _QUOTED_DECIMAL = re.compile(r'"([-+]?\d+),(\d+)"')
 _TIGHT_COMMA = re.compile(r"(?<=\d),(?=\d)")
@@ -22,7 +24,9 @@ _SPACED_NUMBERS = re.compile(r"\d[\s;]+[-+.\d]")
 _COMMA_AS_SEPARATOR = re.compile(r"\d\.\d|,\d+,|,\s")
 
 
-def parse_rows(path: Path, problems: Problems, parse: Callable[[list[str], int], Parsed]) -> list[Parsed]:
+def parse_rows(
+    path: Path, problems: Problems, parse: Callable[[list[str], int], Parsed]
+) -> list[Parsed]:
     """Gives each row's fields and line to `parse`, whose ValueError becomes that line's problem."""
     parsed = []
     for line, text in _data_lines(path):

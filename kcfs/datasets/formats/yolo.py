@@ -15,7 +15,9 @@ _LARGEST_SHARE = 1.9  # a stray coordinate stays below this; a value in pixels d
 def parse_yolo_row(fields: list[str], line: int) -> Label:
     if len(fields) < 5 or len(fields) % 2 == 0:
         hint = ". A sixth is a detection's score, which labels lack" * (len(fields) == 6)
-        raise ValueError(f"expected 'class cx cy w h' or a class and x y pairs, not {len(fields)} values{hint}")
+        raise ValueError(
+            f"expected 'class cx cy w h' or a class and x y pairs, not {len(fields)} values{hint}"
+        )
     category, values = class_id(fields[0]), [number(text) for text in fields[1:]]
     if (largest := max(values, key=abs)) > _LARGEST_SHARE:
         hint = " (and commas cannot both separate numbers and mark decimals)" * (len(values) > 4)

@@ -5,7 +5,17 @@ import numpy as np
 from kcfs.geometry.boxes import Floats
 
 COCO_ANCHORS = np.array(
-    [[10, 13], [16, 30], [33, 23], [30, 61], [62, 45], [59, 119], [116, 90], [156, 198], [373, 326]],
+    [
+        [10, 13],
+        [16, 30],
+        [33, 23],
+        [30, 61],
+        [62, 45],
+        [59, 119],
+        [116, 90],
+        [156, 198],
+        [373, 326],
+    ],
     dtype=np.float64,
 )
 MIN_SIDE = 2.0
@@ -28,7 +38,9 @@ def kmeans(sizes: Floats, count: int, seed: int) -> Floats:
 
     points = _jittered(sizes, np.random.default_rng(seed))
     spread = points.std(axis=0) + 1e-9
-    clusters = KMeans(count, init="random", n_init=_RESTARTS, random_state=seed).fit(points / spread)
+    clusters = KMeans(count, init="random", n_init=_RESTARTS, random_state=seed).fit(
+        points / spread
+    )
     return _by_area(clusters.cluster_centers_ * spread)
 
 

@@ -20,7 +20,9 @@ class YoloDetector(Detector):
     def __init__(self, spec: GraphSpec) -> None:
         super().__init__(spec)
         if not isinstance(self.model[-1], Detect):
-            raise UsageError(f"{spec.origin}, layer {len(self.model) - 1}: the last must be Detect.")
+            raise UsageError(
+                f"{spec.origin}, layer {len(self.model) - 1}: the last must be Detect."
+            )
 
     @property
     def head(self) -> Detect:

@@ -63,7 +63,9 @@ def _level_loss(
         return box, objectness.mean(), box.new_zeros(())
     one_hot = targets.classes[:, None, None, None] == torch.arange(class_count, device=flat.device)
     smoothed = one_hot * (1.0 - settings.label_smoothing) + settings.label_smoothing / 2
-    classes = _bce(class_logits, smoothed.expand_as(class_logits), settings.cls_pw, settings.fl_gamma)
+    classes = _bce(
+        class_logits, smoothed.expand_as(class_logits), settings.cls_pw, settings.fl_gamma
+    )
     return box, objectness.mean(), (classes.mean(dim=-1) * weights).sum()
 
 

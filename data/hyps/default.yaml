@@ -1,0 +1,46 @@
+# The default recipe, made for overhead images and for runs of any length.
+# A file for --hyp needs only the keys that it changes.
+
+# Optimiser
+optimizer: Muon # Muon (with AdamW for what is not a hidden convolution), AdamW, Adam or SGD
+lr0: 0.004 # the peak learning rate
+lrf: 0.01 # the last learning rate, as a share of lr0
+momentum: 0.9
+weight_decay: 0.05
+nominal_batch: 4 # smaller batches are summed up to this many views per update
+warmup_epochs: 3.0 # warm-up lasts this long,
+warmup_batches: 30 # or at least this long,
+warmup_share: 0.05 # but for no more than this share of the run
+warmup_momentum: 0.9 # momentum at the start
+warmup_bias_lr: 0.0 # the biases' learning rate at the start
+ema_share: 0.05 # the weights are averaged over this share of the run so far; 0 is YOLOv5's rule
+
+# Loss
+box_loss: siou # or ciou, as in stock YOLOv5
+box: 0.05 # gains of the box, objectness and class terms
+obj: 1.0
+cls: 0.5
+obj_pw: 1.0 # weights of positives
+cls_pw: 1.0
+fl_gamma: 0.0 # above 0, the focal loss's exponent
+label_smoothing: 0.0
+anchor_t: 4.0 # a label matches the anchors within this factor of its sides
+
+# Views
+crop: 320 # the side of a training view in pixels; 0 trains on whole images
+on_object: 0.8 # the share of crops that are placed on an object; the rest fall anywhere
+balance: 0.5 # 0 picks that object evenly among objects, and 1 evenly among classes
+min_visible: 0.3 # a cut object keeps its label if this much of it shows
+mosaic: 0.5 # the chance that a view is made of four images
+mixup: 0.0 # the chance that it is blended with another
+scale: 0.3 # zoom, as 1 ± scale
+translate: 0.1 # shift of whole images, as a share of the side
+degrees: 0.0 # turning, shear and perspective make upright boxes loose, so they are off
+shear: 0.0
+perspective: 0.0
+fliplr: 0.5 # these three chances give all eight flips and quarter turns
+flipud: 0.5
+transpose: 0.5
+hsv_h: 0.015 # hue, saturation and value, as 1 ± gain
+hsv_s: 0.5
+hsv_v: 0.3

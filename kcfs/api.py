@@ -1,0 +1,56 @@
+"""The Python API. Its keywords are the commands' options, with _ for -."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kcfs.detectors import build_detector, read_graph
+from kcfs.detectors.base import Detector
+from kcfs.evaluation.options import ValOptions
+from kcfs.evaluation.validate import validate as run_validation
+from kcfs.inference.detections import Detections
+from kcfs.inference.model import Model
+from kcfs.training.options import TrainOptions
+from kcfs.training.train import train as run_training
+
+__all__ = ["Detections", "Model", "Run", "build", "load", "train", "validate"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished training or validation."""
+
+    folder: Path
+    metrics: dict[str, Any]  # the content of its metrics.json
+
+    @property
+    def weights(self) -> Path:
+        """The checkpoint that `metrics` describes: after training, `best.pt`."""
+        return Path(self.metrics["model"])
+
+
+def build(cfg: str | Path, nc: int | None = None) -> Detector:
+    """The `torch.nn.Module` of a model YAML, with random weights."""
+    graph, origin = read_graph(cfg)
+    return build_detector(graph if nc is None else graph | {"nc": nc}, origin)
+
+
+def load(
+    weights: str | Path,
+    device: str | int = "",
+    imgsz: int | Sequence[int] | None = None,
+    half: bool = False,
+) -> Model:
+    """A trained model. Call it on paths or RGB arrays to get one `Detections` for each image."""
+    return Model(weights, device, imgsz, half)
+
+
+def train(**options: Any) -> Run:
+    """Does what `kcfs train` does."""
+    return Run(*run_training(TrainOptions.from_keywords(options)))
+
+
+def validate(**options: Any) -> Run:
+    """Does what `kcfs val` does."""
+    return Run(*run_validation(ValOptions.from_keywords(options)))

@@ -1,0 +1,81 @@
+"""`kcfs anchors`"""
+
+from dataclasses import dataclass
+
+from kcfs.datasets.opening import open_for_use
+from kcfs.datasets.sample import box_sizes
+from kcfs.detectors import build_detector, read_graph
+from kcfs.detectors.yolo.anchors import (
+    COCO_ANCHORS,
+    best_possible_recall,
+    kmeans,
+    kmeans_plus_plus,
+    mean_iou,
+)
+from kcfs.detectors.yolo.detector import YoloDetector
+from kcfs.support.files import make_run_folder, write_text
+from kcfs.support.options import (
+    IMGSZ_ALIASES,
+    MAX_IMGSZ,
+    MIN_IMGSZ,
+    DataOptions,
+    FolderOptions,
+    option,
+)
+from kcfs.support.progress import log
+from kcfs.support.tables import format_table
+from kcfs.visuals.labels import plot_anchors
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnchorOptions(FolderOptions, DataOptions):
+    cfg: str = option("kcfs.yaml", "the model YAML, which says how many anchors to fit")
+    imgsz: int = option(
+        640,
+        "long side that images will be scaled to",
+        *IMGSZ_ALIASES,
+        low=MIN_IMGSZ,
+        high=MAX_IMGSZ,
+    )
+    anchor_t: float = option(
+        4.0, "a label matches the anchors within this factor of its sides", low=1.1
+    )
+    seed: int = option(0, "of the clustering", low=0, high=2**32 - 1)
+    project: str = option("runs/anchors", "where run folders go")
+
+
+OPTIONS = AnchorOptions
+
+
+def run(options: AnchorOptions, _started: float) -> int:
+    detector = build_detector(*read_graph(options.cfg))
+    assert isinstance(detector, YoloDetector)
+    levels, per_level, _ = detector.head.anchors.shape
+    sizes = box_sizes(open_for_use(options).labelled("train"), options.imgsz)
+    methods = {
+        "K-means++": kmeans_plus_plus(sizes, levels * per_level, options.seed),
+        "K-means": kmeans(sizes, levels * per_level, options.seed),
+        "COCO": COCO_ANCHORS,
+    }
+    rows = [
+        (
+            name,
+            len(anchors),
+            mean_iou(sizes, anchors),
+            best_possible_recall(sizes, anchors, options.anchor_t),
+        )
+        for name, anchors in methods.items()
+    ]
+    log.info("%d training boxes at --imgsz %d", len(sizes), options.imgsz)
+    log.info(format_table([("Method", "Anchors", "Mean IoU", "Best possible recall"), *rows]))
+    by_level = methods["K-means++"].round().astype(int).reshape(levels, -1).tolist()
+    text = "anchors:\n" + "".join(f"  - {level}\n" for level in by_level)
+    folder = make_run_folder(options.project, options.name, options.exist_ok)
+    write_text(folder / "anchors.yaml", text)
+    legends = {
+        f"{name}: mean IoU {iou:.3f}, recall {recall:.3f}": methods[name]
+        for name, _, iou, recall in rows
+    }
+    plot_anchors(folder / "anchors.png", sizes, legends, options.imgsz)
+    log.info("\n%s\nResults are in %s", text, folder)
+    return 0

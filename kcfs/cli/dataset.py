@@ -1,0 +1,130 @@
+"""`kcfs dataset`"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kcfs.datasets.convert import WRITERS, convert
+from kcfs.datasets.opening import open_dataset
+from kcfs.datasets.sample import Dataset, count_objects, raise_errors
+from kcfs.support.errors import UsageError
+from kcfs.support.files import make_run_folder
+from kcfs.support.options import (
+    IMGSZ_ALIASES,
+    MAX_IMGSZ,
+    MIN_IMGSZ,
+    DataOptions,
+    FolderOptions,
+    option,
+)
+from kcfs.support.progress import log
+from kcfs.support.tables import format_table
+from kcfs.visuals.labels import plot_labels, save_label_sheet, spread
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetOptions(FolderOptions, DataOptions):
+    json: bool = option(False, "print the counts and problems as JSON, and draw nothing")
+    to: str | None = option(None, "write a copy in this format", choices=WRITERS)
+    out: str | None = option(
+        None, "a new folder for that copy (default: in the run folder)", "--output"
+    )
+    imgsz: int = option(
+        640, "long side at which to plot box sizes", *IMGSZ_ALIASES, low=MIN_IMGSZ, high=MAX_IMGSZ
+    )
+    project: str = option("runs/dataset", "where run folders go")
+
+
+OPTIONS = DatasetOptions
+
+
+def run(options: DatasetOptions, _started: float) -> int:
+    if not options.data:
+        raise UsageError("Give --data: a dataset YAML, or a dataset's folder.")
+    if options.out and not options.to:
+        raise UsageError("--out is for a converted copy. Add --to yolo or --to coco.")
+    dataset = open_dataset(options.data, options.data_root, options.format)
+    if options.json:
+        print(json.dumps(_summary(dataset), indent=2))
+    else:
+        _log_summary(dataset)
+    if options.to:
+        _write_copy(dataset, options.to, options)
+    elif not options.json and (
+        labelled := [sample for sample in dataset.samples if len(sample.boxes)]
+    ):
+        folder = make_run_folder(options.project, options.name, options.exist_ok)
+        plot_labels(folder / "labels.jpg", dataset.samples, dataset.names, options.imgsz)
+        save_label_sheet(
+            folder / "samples.jpg",
+            [labelled[row] for row in spread(len(labelled), 16)],
+            dataset.names,
+        )
+        log.info("Plots are in %s", folder)
+    return 1 if any(problem.error for problem in dataset.problems) else 0
+
+
+def _write_copy(dataset: Dataset, target: str, options: DatasetOptions) -> None:
+    raise_errors(dataset.problems)
+    if options.out:
+        folder = Path(options.out).expanduser().resolve()
+    else:
+        folder = make_run_folder(options.project, options.name, options.exist_ok) / target
+    if folder.exists():
+        if any(folder.iterdir()):
+            raise UsageError(f"{folder} is not empty. Give a new folder as --out.")
+        folder.rmdir()
+    convert(dataset, target, folder)
+    log.info("The copy is in %s", folder)
+
+
+def _summary(dataset: Dataset) -> dict[str, Any]:
+    return {
+        "format": dataset.format,
+        "names": dataset.names,
+        "splits": {
+            split: {"images": len(samples), "instances": count_objects(samples, dataset.names)}
+            for split, samples in dataset.splits.items()
+        },
+        "made_splits": dataset.made_splits,
+        "problems": [
+            {
+                "severity": "error" if problem.error else "warning",
+                "file": str(problem.detail.path),
+                "line": problem.detail.line,
+                "message": problem.detail.cause,
+            }
+            for problem in dataset.problems
+        ],
+    }
+
+
+def _log_summary(dataset: Dataset) -> None:
+    columns = {**dataset.splits, "total": dataset.samples}
+    counts = [count_objects(samples, dataset.names) for samples in columns.values()]
+    rows = [
+        ("", *columns),
+        ("images", *map(len, columns.values())),
+        (
+            "  without objects",
+            *(sum(not len(one.boxes) for one in samples) for samples in columns.values()),
+        ),
+        ("objects", *(sum(column.values()) for column in counts)),
+        *((f"  {name}", *(column[name] for column in counts)) for name in dataset.names),
+    ]
+    if any(sample.difficult.any() for sample in dataset.samples):
+        rows.append(
+            (
+                "marked difficult",
+                *(sum(int(one.difficult.sum()) for one in samples) for samples in columns.values()),
+            )
+        )
+    log.info("%s: %s labels in %s", dataset.origin.name, dataset.format, dataset.root)
+    if dataset.made_splits:
+        log.info("It has no val split. Training will split it like this:")
+    log.info("\n%s\n", format_table(rows))
+    for problem in dataset.problems:
+        log.info("%s: %s", "Error" if problem.error else "Warning", problem)
+    errors = sum(problem.error for problem in dataset.problems)
+    log.info("Errors: %d. Warnings: %d.", errors, len(dataset.problems) - errors)

@@ -1,0 +1,16 @@
+"""`kcfs detect`"""
+
+from kcfs.inference.detect import detect
+from kcfs.inference.options import DetectOptions
+from kcfs.support.devices import keep_freed_memory
+from kcfs.support.progress import log
+
+OPTIONS = DetectOptions
+
+
+def run(options: DetectOptions, _started: float) -> int:
+    keep_freed_memory()
+    skipped = detect(options).skipped
+    for error in skipped:
+        log.warning("skipped %s", error)
+    return 1 if skipped else 0

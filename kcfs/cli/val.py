@@ -1,0 +1,13 @@
+"""`kcfs val`"""
+
+from kcfs.evaluation.options import ValOptions
+from kcfs.evaluation.validate import validate
+from kcfs.support.devices import keep_freed_memory
+
+OPTIONS = ValOptions
+
+
+def run(options: ValOptions, _started: float) -> int:
+    keep_freed_memory()
+    validate(options)
+    return 0

@@ -1,0 +1,1 @@
+"""The one trainer, and what it needs: recipes, optimisers, a schedule and a run folder."""

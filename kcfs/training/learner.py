@@ -1,0 +1,135 @@
+"""A detector as it learns: one batch in, one safe update out."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+from torch.nn.utils import clip_grad_norm_, get_total_norm
+
+from kcfs.datasets.sampler import Batch
+from kcfs.detectors.base import Detector, Targets, to_input
+from kcfs.support.devices import autocast
+from kcfs.support.errors import UsageError
+from kcfs.support.progress import log
+from kcfs.training.optimizers import build_optimizers
+from kcfs.training.recipe import Recipe
+from kcfs.training.schedule import Rates, averaging_rate
+
+_MAX_GRADIENT_NORM = 10.0
+_MAX_FAILURES = 20  # in a row; fp16 needs up to 16 to find its loss scale
+
+
+class Learner:
+    """Holds the detector, its optimisers, and the moving average that is validated and saved."""
+
+    def __init__(
+        self, detector: Detector, recipe: Recipe, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        detector.place(device)
+        self.detector, self.recipe, self.device, self.dtype = (
+            detector.train(),
+            recipe,
+            device,
+            dtype,
+        )
+        self.average = copy.deepcopy(detector).eval().requires_grad_(False)
+        self.optimizers = build_optimizers(detector, recipe)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
+        self.updates = self.failures = self.summed_batches = 0
+        self._parameters = list(detector.parameters())
+        self._live, self._averaged = _floats(detector), _floats(self.average)
+        self._statistics = [buffer for buffer in detector.buffers() if buffer.is_floating_point()]
+        self._good_statistics = [buffer.clone() for buffer in self._statistics]
+
+    def learn(self, batch: Batch, rates: Rates, side: int | None = None) -> dict[str, float]:
+        """Returns the terms of the loss. `side` resizes the batch first."""
+        terms = self._loss(self.detector, batch, side)
+        self.scaler.scale(torch.stack(list(terms.values())).sum() * len(batch.pixels)).backward()  # type: ignore[no-untyped-call]
+        self.summed_batches += 1
+        if self.summed_batches >= rates.batches_per_update:
+            self._update(rates)
+        return {name: term.item() for name, term in terms.items()}
+
+    @torch.no_grad()
+    def measure(self, batch: Batch) -> dict[str, float]:
+        """The averaged model's loss."""
+        return {name: term.item() for name, term in self._loss(self.average, batch).items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "weights": self.detector.state_dict(),
+            "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
+            "scaler": self.scaler.state_dict(),
+            "gradients": [parameter.grad for parameter in self._parameters],
+            "good_statistics": self._good_statistics if self.summed_batches else None,
+            "counts": [self.updates, self.failures, self.summed_batches],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.detector.load_state_dict(state["weights"])
+        for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
+            optimizer.load_state_dict(saved)
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+        for parameter, gradient in zip(self._parameters, state["gradients"], strict=True):
+            parameter.grad = None if gradient is None else gradient.to(self.device)
+        saved = state["good_statistics"] or self._statistics
+        self._good_statistics = [tensor.to(self.device, copy=True) for tensor in saved]
+        self.updates, self.failures, self.summed_batches = state["counts"]
+
+    def _loss(self, detector: Detector, batch: Batch, side: int | None = None) -> dict[str, Tensor]:
+        images, boxes = to_input(batch.pixels, self.device), torch.from_numpy(batch.boxes).float()
+        if side:
+            boxes = boxes * side / images.shape[2]
+            images = interpolate(images, (side, side), mode="bilinear")
+        targets = Targets(
+            images=torch.from_numpy(batch.images).to(self.device),
+            boxes=boxes.to(self.device),
+            classes=torch.from_numpy(batch.classes).to(self.device),
+        )
+        with autocast(self.device, self.dtype):
+            return detector.loss(images, targets, self.recipe)
+
+    @torch.no_grad()
+    def _update(self, rates: Rates) -> None:
+        for optimizer in self.optimizers:
+            self.scaler.unscale_(optimizer)
+        norm = clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
+        finite = bool((norm + get_total_norm(self._statistics, foreach=True)).isfinite())
+        if finite:
+            self._step(rates)
+            self.updates += 1
+            torch._foreach_lerp_(
+                self._averaged, self._live, averaging_rate(self.updates, self.recipe.ema_share)
+            )
+            torch._foreach_copy_(self._good_statistics, self._statistics)
+        else:  # the forward pass has already written to BatchNorm's statistics
+            torch._foreach_copy_(self._statistics, self._good_statistics)
+        self.scaler.update()
+        self.detector.zero_grad()
+        self.summed_batches, self.failures = 0, 0 if finite else self.failures + 1
+        if self.failures >= _MAX_FAILURES:
+            self._leave_mixed_precision()
+
+    def _step(self, rates: Rates) -> None:
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = rates.biases if group.get("biases") else rates.weights
+                if "momentum" in group:
+                    group["momentum"] = rates.momentum
+            optimizer.step()
+
+    def _leave_mixed_precision(self) -> None:
+        if self.dtype == torch.float32:
+            raise UsageError(
+                "Training diverged: the loss is no longer finite. Lower lr0 with --hyp."
+            )
+        log.warning("Mixed precision keeps overflowing, so training goes on in 32 bits.")
+        self.dtype, self.failures = torch.float32, 0
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=False)
+
+
+def _floats(module: nn.Module) -> list[Tensor]:
+    return [tensor for tensor in module.state_dict().values() if tensor.is_floating_point()]

@@ -1,0 +1,70 @@
+"""The options of `train.py`."""
+
+from dataclasses import dataclass
+
+from kcfs.support.options import (
+    IMGSZ_ALIASES,
+    MAX_IMGSZ,
+    MIN_IMGSZ,
+    DataOptions,
+    RunOptions,
+    option,
+)
+
+OPTIMIZERS = ("Muon", "AdamW", "Adam", "SGD")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(RunOptions, DataOptions):
+    cfg: str | None = option(None, "a model YAML (default: that of --weights, or else kcfs.yaml)")
+    weights: str | None = option(
+        None, "a checkpoint of kcfs or YOLOv5 to fine-tune (default: random weights)"
+    )
+    hyp: str = option("default", "the recipe: default, paper, or a YAML of your own")
+    epochs: int | None = option(
+        None, "passes over the data (default: 100, unless --time is given)", low=1
+    )
+    time: float | None = option(
+        None, "hours of wall-clock time to fit the whole run into", low=0.0001
+    )
+    batch_size: int = option(16, "views per batch", "--batch", low=1)
+    imgsz: int | None = option(
+        None,
+        "long side to scale images to (default: that of --weights, or else 640)",
+        *IMGSZ_ALIASES,
+        low=MIN_IMGSZ,
+        high=MAX_IMGSZ,
+    )
+    resume: str | None = option(
+        None, "go on with the latest run, or with this last.pt", bare="latest"
+    )
+    seed: int = option(0, "of weights, anchors and augmentation", low=0, high=2**32)
+    optimizer: str | None = option(None, "in place of the recipe's", choices=OPTIMIZERS)
+    cos_lr: bool = option(False, "lower the learning rate along a cosine, not a line")
+    label_smoothing: float | None = option(None, "in place of the recipe's", low=0, high=1)
+    patience: int | None = option(
+        None,
+        "stop after this many epochs without gain; 0 never does (default: 100, or 0 with --time)",
+        low=0,
+    )
+    freeze: list[int] | None = option(
+        None, "do not train the first N layers, or the listed ones", low=0
+    )
+    multi_scale: bool = option(False, "vary each batch's size by ±50%")
+    single_cls: bool = option(False, "treat all classes as one")
+    noautoanchor: bool = option(False, "keep the anchors of the model YAML")
+    noamp: bool = option(False, "compute in 32 bits throughout")
+    workers: int | None = option(
+        None, "threads that prepare batches (default: 1 on a CPU, else up to 8)", low=0, high=256
+    )
+    cache: str | None = option(
+        None,
+        "keep all decoded images in memory, not only 1 GiB of them",
+        choices=("ram",),
+        bare="ram",
+    )
+    save_period: int = option(-1, "also keep the weights of every Nth epoch", low=-1)
+    noval: bool = option(False, "validate only at the end")
+    nosave: bool = option(False, "write checkpoints only at the end")
+    noplots: bool = option(False, "write no plots and no review page")
+    project: str = option("runs/train", "where run folders go")

@@ -1,0 +1,101 @@
+"""A training recipe: everything that a `--hyp` file can say."""
+
+import math
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from kcfs.datasets.augment import Augmentation
+from kcfs.detectors.base import LossSettings
+from kcfs.geometry.iou import BOX_MEASURES
+from kcfs.support.errors import InputError, suggest
+from kcfs.support.files import BUNDLED, find_yaml
+from kcfs.support.options import MAX_IMGSZ, MIN_IMGSZ
+from kcfs.support.yamls import read_yaml
+from kcfs.training.options import OPTIMIZERS, TrainOptions
+
+# A learning rate and a weight decay mean something only together with their optimiser.
+_OPTIMIZER_DEFAULTS = {
+    "Muon": {"lr0": 0.004, "weight_decay": 0.05, "momentum": 0.9, "warmup_bias_lr": 0.0},
+    "AdamW": {"lr0": 0.002, "weight_decay": 0.05, "momentum": 0.9, "warmup_bias_lr": 0.0},
+    "Adam": {"lr0": 0.002, "weight_decay": 0.0005, "momentum": 0.9, "warmup_bias_lr": 0.0},
+    "SGD": {"lr0": 0.01, "weight_decay": 0.0005, "momentum": 0.937},
+}
+_CHOICES = {"optimizer": OPTIMIZERS, "box_loss": tuple(BOX_MEASURES)}
+_SHARES = "lrf warmup_share ema_share label_smoothing on_object balance mosaic mixup translate fliplr flipud transpose hsv_h hsv_s hsv_v"
+_LIMITS: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(_SHARES.split(), (0, 1)),
+    **dict.fromkeys(("momentum", "warmup_momentum"), (0.01, 0.999)),
+    "min_visible": (0, 0.99),
+    "scale": (0, 0.95),
+    "shear": (0, 40),
+    "perspective": (0, 0.001),
+    "anchor_t": (1.1, 100),
+    "anchors": (0, 20),
+    "nominal_batch": (1, 65_536),
+    "crop": (0, MAX_IMGSZ),
+}
+_ONLY_IN_YOLOV5 = ("iou_t", "copy_paste")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(LossSettings, Augmentation):
+    """data/hyps/default.yaml explains each key."""
+
+    optimizer: str
+    lr0: float
+    lrf: float
+    momentum: float
+    weight_decay: float
+    nominal_batch: int
+    warmup_epochs: float
+    warmup_batches: int
+    warmup_share: float
+    warmup_momentum: float
+    warmup_bias_lr: float
+    ema_share: float
+    anchors: int = 0  # per level, in place of the model YAML's
+
+
+def load_recipe(options: TrainOptions) -> Recipe:
+    path = find_yaml(options.hyp, "data/hyps", "--hyp")
+    given = read_yaml(path)
+    # YOLOv5's own files, known by these keys, were tuned for its way of training.
+    base = "paper" if given.keys() & set(_ONLY_IN_YOLOV5) else "default"
+    if given.get("copy_paste"):
+        raise InputError(path, "copy_paste needs outlines, which kcfs does not use. Set it to 0.")
+    own = {
+        key: _checked(key, value, path)
+        for key, value in given.items()
+        if key not in _ONLY_IN_YOLOV5
+    }
+    values = read_yaml(BUNDLED / "data" / "hyps" / f"{base}.yaml")
+    optimizer = options.optimizer or own.get("optimizer", values["optimizer"])
+    suited = _OPTIMIZER_DEFAULTS[optimizer]
+    values |= ({} if optimizer == values["optimizer"] else suited) | own
+    if optimizer != own.get("optimizer", optimizer):
+        values |= suited
+    if options.label_smoothing is not None:
+        values["label_smoothing"] = options.label_smoothing
+    return Recipe(**values | {"optimizer": optimizer})
+
+
+def _checked(key: str, value: Any, path: Path) -> Any:
+    types = {entry.name: entry.type for entry in fields(Recipe)}
+    if key not in types:
+        raise InputError(path, f"unknown key '{key}'. {suggest(key, types)}")
+    if key in _CHOICES:
+        by_case = {choice.lower(): choice for choice in _CHOICES[key]}
+        if str(value).lower() not in by_case:
+            raise InputError(path, f"unknown {key} '{value}'. {suggest(value, _CHOICES[key])}")
+        return by_case[value.lower()]
+    low, high = _LIMITS.get(key, (0, 1e6))
+    try:
+        number = float(value)  # YAML reads 1e-3 as text
+    except (TypeError, ValueError):
+        number = math.nan
+    if not low <= number <= high:
+        raise InputError(path, f"'{key}' must be a number from {low:g} to {high:g}, not {value!r}.")
+    if key == "crop" and 0 < number < MIN_IMGSZ:
+        raise InputError(path, f"'crop' must be 0, or at least {MIN_IMGSZ} pixels.")
+    return round(number) if types[key] is int else number

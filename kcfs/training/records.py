@@ -1,0 +1,80 @@
+"""What a run folder tells about its training, apart from checkpoints and scores."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from matplotlib.ticker import MaxNLocator
+
+from kcfs.datasets.images import write_image
+from kcfs.datasets.sampler import Batch
+from kcfs.support.files import write_text
+from kcfs.support.yamls import write_yaml
+from kcfs.training.start import Start
+from kcfs.visuals.drawing import contact_sheet, thumbnail
+from kcfs.visuals.figures import figure
+from kcfs.visuals.labels import plot_labels
+
+Row = dict[str, float]
+METRICS = {
+    "metrics/precision": "precision",
+    "metrics/recall": "recall",
+    "metrics/mAP_0.5": "map50",
+    "metrics/mAP_0.5:0.95": "map50_95",
+}
+
+
+def write_settings(start: Start) -> None:
+    write_yaml(start.folder / "opt.yaml", asdict(start.options))
+    write_yaml(start.folder / "hyp.yaml", asdict(start.recipe))
+    for split, samples in start.dataset.splits.items():
+        write_text(
+            start.folder / "splits" / f"{split}.txt",
+            "".join(f"{sample.id}\n" for sample in samples),
+        )
+
+
+def plot_inputs(start: Start, batches: Sequence[Batch]) -> None:
+    names = start.dataset.names
+    plot_labels(
+        start.folder / "labels.jpg", start.dataset.splits["train"], names, start.checkpoint.imgsz
+    )
+    for number, batch in enumerate(batches):
+        pictures = []
+        for position, pixels in enumerate(batch.pixels[:16]):
+            boxes, classes = (
+                batch.boxes[batch.images == position],
+                batch.classes[batch.images == position],
+            )
+            pictures.append(
+                thumbnail(pixels, boxes, classes, [names[index] for index in classes], 384)
+            )
+        write_image(start.folder / f"train_batch{number}.jpg", contact_sheet(pictures))
+
+
+def write_results(folder: Path, history: Sequence[Row]) -> None:
+    """`results.csv` in YOLOv5's layout. An epoch that was not validated has nan for its scores."""
+    lines = [",".join(f"{name:>20}" for name in history[0])]
+    lines += [",".join(f"{value:>20.5g}" for value in row.values()) for row in history]
+    write_text(folder / "results.csv", "\n".join(lines) + "\n")
+
+
+def plot_results(folder: Path, history: Sequence[Row]) -> None:
+    trained = [name for name in history[0] if name.startswith("train/")]
+    metrics = list(METRICS)
+    names = [
+        *trained,
+        *metrics[:2],
+        *(name.replace("train/", "val/") for name in trained),
+        *metrics[2:],
+    ]
+    with figure(folder / "results.png", 14, 5.5) as drawn:
+        for axes, name in zip(
+            drawn.subplots(2, len(names) // 2, sharex=True).flat, names, strict=True
+        ):
+            rows = [row for row in history if not math.isnan(row[name])]
+            axes.plot([row["epoch"] for row in rows], [row[name] for row in rows], marker=".")
+            axes.set_title(name, size=11)
+            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        drawn.supxlabel("epoch")

@@ -1,0 +1,47 @@
+"""How far a run has come, and the learning rate that follows from it."""
+
+import math
+from dataclasses import dataclass
+
+from kcfs.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Rates:
+    weights: float
+    biases: float
+    momentum: float
+    batches_per_update: int
+
+
+@dataclass(frozen=True)
+class Schedule:
+    recipe: Recipe
+    batch_size: int
+    batches_per_epoch: int
+    cosine: bool
+
+    def rates(self, batch: int, progress: float) -> Rates:
+        """For the batch of this number, when `progress` (0 to 1) of the run is done."""
+        recipe = self.recipe
+        warmup = max(recipe.warmup_epochs * self.batches_per_epoch, recipe.warmup_batches, 1)
+        warmth = min(max((batch + 1) / warmup, progress / max(recipe.warmup_share, 1e-9)), 1)
+        left = (1 + math.cos(math.pi * progress)) / 2 if self.cosine else 1 - progress
+        rate = recipe.lr0 * (recipe.lrf + (1 - recipe.lrf) * left)
+
+        def warmed(start: float, end: float) -> float:
+            return start + (end - start) * warmth
+
+        return Rates(
+            weights=warmed(0, rate),
+            biases=warmed(recipe.warmup_bias_lr, rate),
+            momentum=warmed(recipe.warmup_momentum, recipe.momentum),
+            batches_per_update=max(round(warmed(1, recipe.nominal_batch / self.batch_size)), 1),
+        )
+
+
+def averaging_rate(updates: int, share: float) -> float:
+    """The weight that the newest model gets in the moving average."""
+    if share:
+        return 1 / (1 + share * updates)
+    return 1 - 0.9999 * (1 - math.exp(-updates / 2000))

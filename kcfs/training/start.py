@@ -1,0 +1,222 @@
+"""Everything that a run needs, gathered and checked before any long work."""
+
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from string import digits
+
+import torch
+
+from kcfs.datasets.opening import open_for_use
+from kcfs.datasets.sample import Dataset, box_sizes
+from kcfs.detectors import build_detector, read_graph
+from kcfs.detectors.base import Detector
+from kcfs.inference.checkpoint import Checkpoint, load_checkpoint
+from kcfs.support.errors import InputError, UsageError
+from kcfs.support.files import BUNDLED, make_run_folder
+from kcfs.support.options import flag
+from kcfs.support.progress import log
+from kcfs.support.tables import format_table
+from kcfs.training.options import TrainOptions
+from kcfs.training.recipe import Recipe, load_recipe
+
+_DEFAULT_EPOCHS = _DEFAULT_PATIENCE = 100
+_FREE_ON_RESUME = ("device", "workers", "cache", "data", "data_root")
+_FINDING_THE_RUN = ("resume", "project", "name", "exist_ok")
+
+
+@dataclass(frozen=True)
+class Start:
+    options: TrainOptions
+    recipe: Recipe
+    dataset: Dataset
+    detector: Detector
+    checkpoint: Checkpoint  # what every checkpoint of the run will share
+    folder: Path
+
+
+def start_new(options: TrainOptions) -> Start:
+    recipe = load_recipe(options)
+    source = load_checkpoint(options.weights) if options.weights else None
+    if source and not options.cfg:
+        graph, origin = source.graph, str(options.weights)
+    else:
+        graph, origin = read_graph(options.cfg or "kcfs.yaml")
+    build_detector(graph, origin)  # so that a bad graph is reported before a dataset is read
+    dataset = _open(options, source)
+    options = replace(
+        _with_absolute_data(options, dataset),
+        imgsz=options.imgsz or (source.imgsz if source else 640),
+        epochs=options.epochs or (None if options.time else _DEFAULT_EPOCHS),
+        patience=options.patience
+        if options.time or options.patience is not None
+        else _DEFAULT_PATIENCE,
+    )
+    graph = (
+        graph | {"nc": len(dataset.names)} | ({"anchors": recipe.anchors} if recipe.anchors else {})
+    )
+    with torch.random.fork_rng([]):
+        torch.manual_seed(options.seed)
+        detector = build_detector(graph, origin)
+    _freeze(detector, options)
+    _log_layers(detector, origin)
+    has_anchors = bool(source) and _take_weights(detector, source, options)
+    assert options.imgsz
+    imgsz = -(-options.imgsz // detector.stride) * detector.stride
+    if not options.noautoanchor:
+        detector.adapt(box_sizes(dataset.splits["train"], imgsz), recipe, options.seed, has_anchors)
+    options = replace(options, imgsz=imgsz)
+    checkpoint = Checkpoint(
+        graph=graph,
+        names=dataset.names,
+        weights={},
+        imgsz=imgsz,
+        options=asdict(options),
+        recipe=asdict(recipe),
+        splits=_signatures(dataset, source),
+    )
+    folder = make_run_folder(options.project, options.name, options.exist_ok)
+    return Start(options, recipe, dataset, detector, checkpoint, folder)
+
+
+def find_last(options: TrainOptions) -> Path:
+    """The checkpoint that `--resume` means."""
+    if options.resume not in (True, "latest"):
+        path = Path(str(options.resume)).expanduser()
+        return path / "weights" / "last.pt" if path.is_dir() else path
+    found = list(Path(options.project).glob("*/weights/last.pt"))
+    if options.name != TrainOptions.name:
+        found = [
+            path
+            for path in found
+            if path.parts[-3].rstrip(digits) == options.name or path.parts[-3] == options.name
+        ]
+    if not found:
+        raise UsageError(
+            f"--resume: there is no such run in {options.project}. Give the path of its last.pt."
+        )
+    return max(found, key=lambda path: path.stat().st_mtime_ns)
+
+
+def start_again(given: TrainOptions, path: Path, checkpoint: Checkpoint) -> Start:
+    """Restores a run's options. Only those that say where and on what it runs may change."""
+    saved, changes = TrainOptions(**checkpoint.options), {}
+    for entry in fields(given):
+        value = getattr(given, entry.name)
+        if entry.name in _FINDING_THE_RUN or value in (entry.default, getattr(saved, entry.name)):
+            continue
+        if entry.name not in _FREE_ON_RESUME:
+            raise UsageError(
+                f"{flag(entry.name)} cannot change on --resume. Leave it out, or start a new run "
+                f"with --weights {path}."
+            )
+        changes[entry.name] = value
+    options = replace(saved, **changes)
+    dataset = _open(options, checkpoint)
+    if dataset.names != checkpoint.names:
+        raise InputError(
+            dataset.origin, f"its classes have changed. Start a new run with --weights {path}."
+        )
+    options = _with_absolute_data(options, dataset)
+    detector = checkpoint.build(path)
+    _freeze(detector, options)
+    checkpoint = replace(
+        checkpoint, options=asdict(options), splits=_signatures(dataset, checkpoint)
+    )
+    return Start(
+        options, Recipe(**checkpoint.recipe), dataset, detector, checkpoint, run_folder_of(path)
+    )
+
+
+def run_folder_of(checkpoint: Path) -> Path:
+    folder = checkpoint.resolve().parent
+    return folder.parent if folder.name == "weights" else folder
+
+
+def _open(options: TrainOptions, earlier: Checkpoint | None) -> Dataset:
+    dataset = open_for_use(options, earlier.known_splits() if earlier else None)
+    counts = (f"{len(dataset.labelled(split)):,} {split}" for split in ("train", "val"))
+    made = ", split here as it has no val split" * bool(dataset.made_splits)
+    log.info(
+        "Dataset %s: %s images, %s labels%s",
+        dataset.origin,
+        " and ".join(counts),
+        dataset.format,
+        made,
+    )
+    return dataset.with_one_class() if options.single_cls else dataset
+
+
+def _with_absolute_data(options: TrainOptions, dataset: Dataset) -> TrainOptions:
+    """Says where the data is in a way that holds from any folder, and in any installation."""
+    if not options.data:
+        return options
+    bundled = dataset.origin.parent == BUNDLED / "data"
+    return replace(
+        options,
+        data=f"data/{dataset.origin.name}" if bundled else str(dataset.origin),
+        data_root=str(dataset.root) if options.data_root or bundled else None,
+    )
+
+
+def _signatures(dataset: Dataset, earlier: Checkpoint | None) -> dict[str, torch.Tensor]:
+    """Each split's images. What the starting weights were trained on stays known as seen."""
+    splits = {
+        split: {sample.signature for sample in samples} for split, samples in dataset.splits.items()
+    }
+    if earlier and "train" in earlier.splits:
+        splits["train"].update(earlier.splits["train"].tolist())
+    return {
+        split: torch.tensor(sorted(found), dtype=torch.int64) for split, found in splits.items()
+    }
+
+
+def _take_weights(detector: Detector, source: Checkpoint | None, options: TrainOptions) -> bool:
+    """Copies the tensors whose name and shape match, and says whether the anchors were among them."""
+    assert source
+    own = detector.state_dict()
+    taken = {
+        name: tensor
+        for name, tensor in source.weights.items()
+        if name in own
+        and own[name].shape == tensor.shape
+        and not (options.cfg and name.endswith("anchors"))
+    }
+    if not any(tensor.ndim > 1 for tensor in taken.values()):
+        raise UsageError(
+            f"No layer of {options.weights} fits {options.cfg}. Leave out --cfg or --weights."
+        )
+    detector.load_state_dict(taken, strict=False)
+    log.info("Took %d of %d tensors from %s", len(taken), len(own), options.weights)
+    return any(name.endswith("anchors") for name in taken)
+
+
+def _freeze(detector: Detector, options: TrainOptions) -> None:
+    listed = [options.freeze] if isinstance(options.freeze, int) else options.freeze or []
+    rows = range(listed[0]) if len(listed) == 1 else listed
+    if any(row >= len(detector.model) - 1 for row in rows):
+        raise UsageError(f"--freeze: only layers 0 to {len(detector.model) - 2} can be frozen.")
+    for row in rows:
+        detector.model[row].requires_grad_(False)
+
+
+def _log_layers(detector: Detector, origin: str) -> None:
+    rows = [
+        (
+            index,
+            layer.row.module,
+            "" if layer.row.sources == index - 1 else layer.row.sources,
+            layer.row.repeats,
+            layer.channels,
+            layer.stride,
+            f"{layer.parameters:,}",
+        )
+        for index, layer in enumerate(detector.layers)
+    ]
+    log.info(
+        format_table([("", "module", "from", "n", "width", "stride", "parameters"), *rows], left=3)
+    )
+    log.info(
+        "%s: %s parameters",
+        Path(origin).name,
+        f"{sum(layer.parameters for layer in detector.layers):,}",
+    )

@@ -1,0 +1,41 @@
+"""Starting or resuming a run."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+from kcfs.inference.checkpoint import load_checkpoint
+from kcfs.support.devices import select_device
+from kcfs.support.errors import InputError
+from kcfs.support.progress import log
+from kcfs.training.options import TrainOptions
+from kcfs.training.start import find_last, run_folder_of, start_again, start_new
+from kcfs.training.trainer import Trainer
+
+
+def train(options: TrainOptions, started: float | None = None) -> tuple[Path, dict[str, Any]]:
+    """Returns the run folder, and the content of its `metrics.json`.
+
+    `--time` counts from `started`, a reading of `time.monotonic`, or else from now.
+    """
+    started = started or time.monotonic()
+    select_device(options.device)
+    if not options.resume:
+        start = start_new(options)
+    elif (checkpoint := load_checkpoint(path := find_last(options))).training:
+        start = start_again(options, path, checkpoint)
+        log.info("Resuming %s", path)
+    elif path.name == "last.pt" and (metrics := run_folder_of(path) / "metrics.json").is_file():
+        log.info(
+            "%s has finished. To train it further, start a new run with --weights %s",
+            metrics.parent,
+            path,
+        )
+        return metrics.parent, json.loads(metrics.read_bytes())
+    else:
+        raise InputError(
+            path,
+            "only the last.pt of an unfinished run resumes. To start from this file, use --weights.",
+        )
+    return start.folder, Trainer(start, select_device(start.options.device), started).run()
