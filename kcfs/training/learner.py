@@ -38,6 +38,11 @@ class Learner:
         self.optimizers = build_optimizers(detector, recipe)
         self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
         self.updates = self.failures = self.summed_batches = 0
+        self._momenta = {
+            module: module.momentum
+            for module in detector.modules()
+            if isinstance(module, nn.BatchNorm2d) and module.momentum
+        }
         self._parameters = list(detector.parameters())
         self._live, self._averaged = _floats(detector), _floats(self.average)
         self._statistics = [buffer for buffer in detector.buffers() if buffer.is_floating_point()]
@@ -45,6 +50,9 @@ class Learner:
 
     def learn(self, batch: Batch, rates: Rates, side: int | None = None) -> dict[str, float]:
         """Returns the terms of the loss. `side` resizes the batch first."""
+        if self.recipe.ema_share:  # or BatchNorm's statistics lag far behind a young model
+            for norm, momentum in self._momenta.items():
+                norm.momentum = max(momentum, averaging_rate(self.updates, self.recipe.ema_share))
         terms = self._loss(self.detector, batch, side)
         self.scaler.scale(torch.stack(list(terms.values())).sum() * len(batch.pixels)).backward()  # type: ignore[no-untyped-call]
         self.summed_batches += 1
