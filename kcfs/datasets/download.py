@@ -1,6 +1,7 @@
 """Fetching a dataset from the Hugging Face mirror that its YAML names."""
 
 import hashlib
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,6 +63,7 @@ def _download(mirror: Mirror, folder: Path) -> Path:
                 revision=mirror.revision,
                 local_dir=folder,
                 token=False,
+                endpoint=os.environ.get("HF_ENDPOINT"),
             )
         )
     except Exception as error:  # the kinds differ between versions of the hub's HTTP client

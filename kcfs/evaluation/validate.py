@@ -111,7 +111,7 @@ def _with_trained_dataset(options: ValOptions, checkpoint: Checkpoint) -> ValOpt
     options = replace(options, single_cls=options.single_cls or trained.get("single_cls", False))
     if options.data:
         return options
-    if not trained.get("data"):
+    if not trained:
         raise UsageError(f"{options.weights} names no dataset. Give one with --data.")
     return replace(
         options,

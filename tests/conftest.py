@@ -1,0 +1,58 @@
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+import kcfs
+from kcfs.cli import main
+from tests.helpers import NAMES, TINY_GRAPH, scenes, write, write_dataset
+
+settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _scratch_folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("KCFS_CACHE", str(tmp_path / ".cache"))
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command, checks its exit status, and gives what it printed."""
+
+    def run(*arguments, status=0):
+        result = main(list(map(str, arguments)))
+        printed = capsys.readouterr()
+        assert result == status, printed.out + printed.err
+        return printed
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def fitted(tmp_path_factory):
+    """KCFS-n after training on eight images, which are fewer than one batch."""
+    folder, labels = tmp_path_factory.mktemp("fitted"), scenes(8)
+    write_dataset(folder / "set", labels)
+    data = write(folder / "set/data.yaml", {"train": "images", "val": "images", "names": NAMES})
+    run = kcfs.train(
+        cfg="kcfs-n.yaml", data=data, imgsz=96, epochs=25, device="cpu", project=folder, noval=True
+    )
+    return SimpleNamespace(
+        run=run, weights=run.weights, labels=labels, data=data, images=folder / "set/images"
+    )
+
+
+@pytest.fixture
+def quick(tmp_path):
+    """Options for a run of about a second."""
+    return {
+        "cfg": write(tmp_path / "tiny.yaml", TINY_GRAPH),
+        "data": write_dataset(tmp_path / "set", scenes(10)),
+        "imgsz": 64,
+        "batch_size": 4,
+        "epochs": 2,
+        "device": "cpu",
+        "noplots": True,
+    }

@@ -1,0 +1,96 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+import yaml
+
+from kcfs.cli import COMMANDS
+from kcfs.cli.parser import parse_options
+from kcfs.inference.options import DetectOptions
+from tests.helpers import ROOT, write
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("trian", "Did you mean 'train'"),
+        ("train --cfg kfcs.yaml", "Did you mean 'kcfs.yaml'"),
+        ("train --data gone.yaml", "gone.yaml: not found"),
+        ("train --data nwpu.yaml --data-root gone", "not at"),
+        ("train --cfg bad.yaml", "bad.yaml, line 2: not valid YAML"),
+        ("train --hyp typo.yaml", "Did you mean 'mosaic'"),
+        ("train --data set", "scene0.txt, line 1: class 2 is out of range"),
+        ("train --weights gone.pt", "gone.pt: no such weights file"),
+        (f"train --device {torch.cuda.device_count()}", "Use --device cpu"),
+        ("train --epochs 0", "at least 1"),
+        ("train --epochs many", "invalid int value"),
+        ("train --time nan", "--time nan"),
+        ("train --epoch 3", "Did you mean '--epochs'"),
+        ("train --rect", "YOLOv5's --rect"),
+        ("train --cache disk", "--cache disk"),
+        ("train --resume", "no such run"),
+        ("val --augment", "YOLOv5's --augment"),
+        ("val --protocol voc", "Did you mean"),
+        ("detect --source gone", "no such file or folder"),
+        ("detect --source bad.yaml", "no images"),
+        ("detect --source my folder", "in quotes"),
+        ("dataset", "Give --data"),
+    ],
+)
+def test_a_mistake_is_one_message_and_leaves_no_run(cli, quick, tmp_path, arguments, message):
+    write(tmp_path / "bad.yaml", "nc: 1\n\tbackbone: 2")
+    write(tmp_path / "typo.yaml", "mosiac: 1")
+    write(quick["data"] / "labels/scene0.txt", "2 0.5 0.5 0.1 0.1")
+    error = cli(*arguments.split(), status=2).err
+    assert message in error
+    assert error.count("\n") == 1
+    assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help(cli, capsys, command):
+    assert command in cli("--help").out
+    with pytest.raises(SystemExit, match="0"):
+        cli(command, "--help")
+    assert "--project" in capsys.readouterr().out
+
+
+def test_yolov5s_short_spellings():
+    options = parse_options(
+        DetectOptions, ["--img", "320", "640", "--conf", "0.4", "--iou=0.3"], "kcfs", "detect"
+    )
+    assert (options.imgsz, options.conf_thres, options.iou_thres) == ([320, 640], 0.4, 0.3)
+
+
+@pytest.mark.parametrize("script", ["val.py", "detect.py", "autoanchor_kmeanspp.py"])
+def test_root_scripts_pass_on_the_exit_status(script):
+    result = subprocess.run(
+        [sys.executable, ROOT / script, "--imgsz", "1"], capture_output=True, text=True
+    )
+    assert (result.returncode, result.stderr) == (
+        2,
+        "Error: --imgsz 1: it must be from 64 to 16384.\n",
+    )
+
+
+def test_without_data_training_uses_the_demo_scenes(cli, quick, tmp_path):
+    assert (
+        "demo scenes"
+        in cli("train", "--cfg", quick["cfg"], "--img", 64, "--epochs", 1, "--noplots").out
+    )
+    cli("val", "--weights", "runs/train/exp/weights/best.pt", "--task", "test", "--noplots")
+    assert json.loads((tmp_path / "runs/val/exp/metrics.json").read_text())["images"] == 8
+
+
+def test_anchors_are_compared_and_saved(cli, quick, tmp_path):
+    printed = cli("anchors", "--data", quick["data"]).out
+    assert all(
+        word in printed
+        for word in ("K-means++", "K-means ", "COCO", "Mean IoU", "Best possible recall")
+    )
+    anchors = yaml.safe_load((tmp_path / "runs/anchors/exp/anchors.yaml").read_text())["anchors"]
+    assert list(map(len, anchors)) == [6] * 4
+    assert all(80 < side < 200 for level in anchors for side in level)  # 28 to 55 px, at 640 / 200
+    assert (tmp_path / "runs/anchors/exp/anchors.png").exists()

@@ -1,0 +1,65 @@
+import shutil
+from collections import Counter
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kcfs.datasets.opening import open_dataset
+from kcfs.datasets.sample import SPLITS
+from kcfs.datasets.splits import draw_splits
+from tests.helpers import make_sample, scenes, shared, write, write_dataset
+
+
+def samples_of(classes, signatures):
+    return [
+        make_sample([[0, 0, 9, 9]], [category], name=f"{number}.png", signature=signature)
+        for number, (category, signature) in enumerate(zip(classes, signatures, strict=True))
+    ]
+
+
+def test_each_class_is_split_seven_two_one():
+    samples = samples_of([0] * 10 + [1] * 30 + [2] * 160, range(200))
+    splits = draw_splits(samples, SPLITS, {})
+    for name, share in zip(SPLITS, (7, 2, 1), strict=True):
+        assert Counter(int(one.classes[0]) for one in splits[name]) == {
+            0: share,
+            1: 3 * share,
+            2: 16 * share,
+        }
+    again = draw_splits(samples[::-1], SPLITS, {})
+    assert all(set(again[name]) == set(splits[name]) for name in SPLITS)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 15)), min_size=1, max_size=40))
+def test_identical_images_stay_together_and_none_is_lost(rows):
+    splits = draw_splits(samples_of(*zip(*rows, strict=True)), SPLITS, {})
+    signatures = [{sample.signature for sample in split} for split in splits.values()]
+    assert sum(map(len, splits.values())) == len(rows)
+    assert sum(map(len, signatures)) == len(distinct := {signature for _, signature in rows})
+    assert splits["train"]
+    assert bool(splits["val"]) == (len(distinct) > 1)
+
+
+def test_images_keep_their_split_when_the_dataset_grows():
+    before = draw_splits(samples_of([0] * 30, range(30)), SPLITS, {})
+    known = {sample.signature: name for name in SPLITS for sample in before[name]}
+    after = draw_splits(samples_of([0] * 50, range(50)), SPLITS, known)
+    assert all(
+        known.get(sample.signature, name) == name for name in SPLITS for sample in after[name]
+    )
+    assert [len(after[name]) for name in SPLITS] == [35, 10, 5]
+
+
+def test_rsods_twins_share_a_split():
+    splits = open_dataset(shared("data/rsod-sample")).splits
+    where = {sample.path.stem: name for name, samples in splits.items() for sample in samples}
+    assert where["aircraft_1008"] == where["aircraft_218"]
+
+
+def test_a_leak_in_the_users_own_split_names_both_files(tmp_path):
+    write_dataset(tmp_path, scenes(3))
+    shutil.copy(tmp_path / "images/scene0.png", tmp_path / "images/scene2.png")
+    write(tmp_path / "train.txt", "images/scene0.png\nimages/scene1.png")
+    write(tmp_path / "val.txt", "./images/scene2.png")
+    (problem,) = open_dataset(tmp_path).problems
+    assert all(part in str(problem) for part in ("scene0.png", "scene2.png", "too high"))

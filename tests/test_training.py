@@ -1,0 +1,196 @@
+import csv
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+
+import kcfs
+from kcfs.datasets.opening import open_dataset
+from kcfs.datasets.sampler import ViewSampler
+from kcfs.inference.checkpoint import load_checkpoint
+from kcfs.training.learner import Learner
+from kcfs.training.muon import Muon
+from kcfs.training.options import TrainOptions
+from kcfs.training.recipe import load_recipe
+from kcfs.training.schedule import Rates, Schedule
+from tests.helpers import NAMES, scenes, shared, write, write_dataset
+
+RATES = Rates(0.01, 0.01, 0.9, 1)
+
+
+def results_of(run):
+    with (run.folder / "results.csv").open() as file:
+        return [
+            {key: float(value) for key, value in row.items()}
+            for row in csv.DictReader(file, skipinitialspace=True)
+        ]
+
+
+def weights_of(run):
+    return load_checkpoint(run.folder / "weights/last.pt").weights
+
+
+def test_training_fits_a_few_images(fitted):
+    assert fitted.run.metrics["map50"] >= 0.9
+    assert fitted.run.metrics["per_class"]["car"]["instances"] == 8
+
+
+def test_the_run_folder_is_yolov5s(fitted):
+    expected = "weights/last.pt weights/best.pt opt.yaml hyp.yaml results.png labels.jpg train_batch2.jpg confusion_matrix.png PR_curve.png F1_curve.png P_curve.png R_curve.png val_batch0_labels.jpg val_batch0_pred.jpg"
+    assert [name for name in expected.split() if not (fitted.run.folder / name).is_file()] == []
+    rows = results_of(fitted.run)
+    assert [row["epoch"] for row in rows] == list(range(25))
+    assert rows[-1]["train/box_loss"] < rows[0]["train/box_loss"] / 2
+    assert rows[-1]["metrics/mAP_0.5"] == pytest.approx(fitted.run.metrics["map50"], abs=1e-4)
+
+
+def test_a_seed_fixes_the_run_and_no_run_is_overwritten(quick):
+    runs = [
+        kcfs.train(**quick, seed=seed, workers=workers)
+        for seed, workers in ((1, 0), (1, 3), (2, 0))
+    ]
+    first, again, other = (weights_of(run)["model.0.conv.weight"] for run in runs)
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+    assert [run.folder.name for run in runs] == ["exp", "exp2", "exp3"]
+
+
+def test_a_batch_of_one_still_learns(quick, tmp_path):
+    write_dataset(quick["data"], scenes(17))
+    data = write(quick["data"] / "a.yaml", {"train": "images", "val": "images", "names": NAMES})
+    run = kcfs.train(
+        **quick | {"data": data, "batch_size": 1, "epochs": 80}, noval=True, nosave=True
+    )
+    assert run.metrics["map50"] > 0.5
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"hyp": "paper"},
+        {"optimizer": "SGD"},
+        {"optimizer": "Adam"},
+        {"optimizer": "AdamW"},
+        {"cos_lr": True},
+        {"multi_scale": True},
+        {"label_smoothing": 0.2},
+        {"single_cls": True},
+        {"noautoanchor": True},
+    ],
+    ids=str,
+)
+def test_options_change_the_result(quick, options):
+    plain, changed = (kcfs.train(**quick | {"epochs": 1}, **given) for given in ({}, options))
+    assert not torch.equal(*(weights_of(run)["model.0.conv.weight"] for run in (plain, changed)))
+    assert all(map(math.isfinite, results_of(changed)[-1].values()))
+
+
+def test_fine_tuning_keeps_frozen_layers_and_saves_periodically(quick):
+    first = kcfs.train(**quick)
+    second = kcfs.train(
+        **quick | {"cfg": None, "imgsz": None},
+        weights=first.folder / "weights/last.pt",
+        freeze=2,
+        save_period=1,
+    )
+    same = [
+        torch.equal(*(weights_of(run)[f"model.{row}.conv.weight"] for run in (first, second)))
+        for row in range(3)
+    ]
+    assert same == [True, True, False]
+    assert load_checkpoint(second.folder / "weights/epoch1.pt").imgsz == 64
+
+
+def test_fine_tuning_from_an_official_checkpoint(quick, cli):
+    weights = shared("data/yolov5/yolov5n.pt")
+    printed = cli(
+        "train",
+        "--weights",
+        weights,
+        "--data",
+        quick["data"],
+        "--img",
+        64,
+        "--epochs",
+        1,
+        "--batch",
+        2,
+        "--noplots",
+    )
+    assert "Took 343 of 349 tensors" in printed.out  # all but the head's three convolutions
+
+
+def test_patience_stops_a_run(quick, monkeypatch):
+    falling = iter(range(100, 0, -1))
+    monkeypatch.setattr("kcfs.evaluation.scores.Scores.fitness", property(lambda _: next(falling)))
+    assert kcfs.train(**quick | {"epochs": 50}, patience=2).metrics["epochs"] == 3
+
+
+@pytest.fixture
+def learning(quick):
+    recipe = load_recipe(TrainOptions())
+    batch = ViewSampler(open_dataset(quick["data"]).samples, recipe, 64, 0, None).batch(0, 2)
+    return Learner(kcfs.build(quick["cfg"]), recipe, torch.device("cpu"), torch.bfloat16), batch
+
+
+def test_one_overflow_changes_nothing(learning):
+    learner, batch = learning
+    learner.learn(batch, RATES)
+    models = (learner.detector, learner.average)
+    before = [
+        {name: tensor.clone() for name, tensor in model.state_dict().items()} for model in models
+    ]
+    learner.detector.model[0].conv.register_forward_hook(lambda _m, _i, output: output * math.inf)
+    learner.learn(batch, RATES)
+    for model, saved in zip(models, before, strict=True):
+        assert all(
+            torch.equal(tensor, saved[name])
+            for name, tensor in model.state_dict().items()
+            if tensor.is_floating_point()
+        )
+
+
+def test_lasting_overflow_moves_to_full_precision(learning):
+    learner, batch = learning
+    learner.detector.model[0].conv.register_forward_hook(
+        lambda _m, _i, output: output * math.inf if output.dtype != torch.float32 else output
+    )
+    losses = [learner.learn(batch, RATES) for _ in range(25)]
+    assert (learner.dtype, learner.updates) == (torch.float32, 5)
+    assert math.isfinite(losses[-1]["box"])
+    assert all(tensor.isfinite().all() for tensor in learner.average.state_dict().values())
+
+
+def test_muon_agrees_with_pytorchs_on_matrices():
+    generator = torch.Generator().manual_seed(0)
+    ours, theirs = (torch.nn.Parameter(torch.ones(shape)) for shape in ((24, 4, 2, 2), (24, 16)))
+    optimizers = (
+        Muon([ours], 0.1, 0.9, 0.05),
+        torch.optim.Muon([theirs], 0.1, 0.05, 0.9, adjust_lr_fn="match_rms_adamw"),
+    )
+    for _ in range(3):
+        theirs.grad = torch.randn(24, 16, generator=generator)
+        ours.grad = theirs.grad.view_as(ours).clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    assert torch.allclose(ours.flatten(1), theirs, atol=5e-3)
+
+
+def test_the_papers_schedule_is_yolov5s():
+    schedule = Schedule(load_recipe(TrainOptions(hyp="paper")), 16, 100, cosine=False)
+    half_warm, last = schedule.rates(149, 0), schedule.rates(9999, 1)
+    assert (half_warm.weights, half_warm.biases, half_warm.momentum) == pytest.approx(
+        (0.005, 0.055, 0.8685)
+    )
+    assert (last.weights, last.batches_per_update) == pytest.approx((0.0001, 4))
+    assert replace(schedule, cosine=True).rates(2500, 0.25).weights == pytest.approx(
+        0.00855, abs=1e-5
+    )
+
+
+def test_a_yolov5_hyp_file_builds_on_the_papers_recipe(tmp_path):
+    recipe = load_recipe(
+        TrainOptions(hyp=write(tmp_path / "a.yaml", "lr0: 2e-2\niou_t: 0.2\ncopy_paste: 0.0"))
+    )
+    assert recipe == replace(load_recipe(TrainOptions(hyp="paper")), lr0=0.02)
