@@ -83,7 +83,8 @@ def voc_text(objects, size=SIZE):
         f"<ymin>{y1}</ymin><xmax>{x2}</xmax><ymax>{y2}</ymax></bndbox></object>\n"
         for c, x1, y1, x2, y2 in objects
     )
-    return f"<annotation>\n<size><width>{size[0]}</width><height>{size[1]}</height></size>\n{rows}</annotation>\n"
+    stated = f"<size><width>{size[0]}</width><height>{size[1]}</height></size>"
+    return f"<annotation>\n{stated}\n{rows}</annotation>\n"
 
 
 def coco_text(labels, prefix=""):

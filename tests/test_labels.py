@@ -140,7 +140,8 @@ def test_classes_txt_among_the_labels_names_the_classes(tmp_path):
 
 
 def test_dota_headers_flags_and_letter_case(tmp_path):
-    text = "imagesource:GoogleEarth\ngsd:0.12\n1 1 9 1 9 9 1 9 ship 1\n21 1 29 1 29 9 21 9 Ship\n31 1 39 1 39 9 31 9 ship 0\n"
+    text = "imagesource:GoogleEarth\ngsd:0.12\n"
+    text += "1 1 9 1 9 9 1 9 ship 1\n21 1 29 1 29 9 21 9 Ship\n31 1 39 1 39 9 31 9 ship 0\n"
     dataset = read_one(tmp_path, text, "labelTxt/a.txt")
     assert dataset.names == ["ship"]
     assert dataset.samples[0].difficult.tolist() == [True, False, False]

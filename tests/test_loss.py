@@ -110,7 +110,7 @@ def test_the_loss_takes_no_labels_or_thousands(objects):
 
 def test_anchors_find_known_clusters_and_repeat_with_their_seed():
     truth = np.array([[8.0, 8], [10, 40], [90, 30], [200, 220]])
-    sizes = truth.repeat([2000, 300, 100, 30], axis=0)
+    sizes = truth.repeat([600, 300, 300, 200], axis=0)
     anchors = kmeans_plus_plus(sizes, 4, seed=1)
     assert anchors == pytest.approx(truth, rel=0.05)
     assert np.array_equal(anchors, kmeans_plus_plus(sizes, 4, seed=1))
@@ -125,3 +125,8 @@ def test_few_or_equal_boxes_give_usable_anchors(sizes):
     assert anchors.shape == (12, 2)
     assert best_possible_recall(sizes, anchors, 4) == 1
     assert mean_iou(sizes, anchors) > 0.85
+
+
+def test_a_rare_size_gets_an_anchor():
+    sizes = np.array([[8.0, 8], [10, 40], [400, 300], [300, 6]]).repeat([3000, 300, 6, 6], axis=0)
+    assert best_possible_recall(sizes, kmeans_plus_plus(sizes, 6, seed=1), 4) == 1

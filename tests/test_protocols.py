@@ -1,5 +1,7 @@
 """Each protocol against a calculation that shares no code with it."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from pycocotools.coco import COCO
@@ -124,10 +126,7 @@ def ap_by_hand(pairs, category, protocol):
         )
     if protocol == "voc12":
         levels = sorted({0, *recall})
-        return sum(
-            (high - low) * precision[recall >= high].max()
-            for low, high in zip(levels, levels[1:], strict=False)
-        )
+        return sum((high - low) * precision[recall >= high].max() for low, high in pairwise(levels))
     xs, ys = [0, *recall, 1], [1, *(precision[row:].max() for row in range(len(precision))), 0]
     points = np.interp(np.linspace(0, 1, 101), xs, ys)
     return (points.sum() - (points[0] + points[-1]) / 2) / 100

@@ -37,7 +37,11 @@ def test_training_fits_a_few_images(fitted):
 
 
 def test_the_run_folder_is_yolov5s(fitted):
-    expected = "weights/last.pt weights/best.pt opt.yaml hyp.yaml results.png labels.jpg train_batch2.jpg confusion_matrix.png PR_curve.png F1_curve.png P_curve.png R_curve.png val_batch0_labels.jpg val_batch0_pred.jpg"
+    expected = """
+        weights/last.pt weights/best.pt opt.yaml hyp.yaml results.png labels.jpg train_batch2.jpg
+        confusion_matrix.png PR_curve.png F1_curve.png P_curve.png R_curve.png
+        val_batch0_labels.jpg val_batch0_pred.jpg
+    """
     assert [name for name in expected.split() if not (fitted.run.folder / name).is_file()] == []
     rows = results_of(fitted.run)
     assert [row["epoch"] for row in rows] == list(range(25))

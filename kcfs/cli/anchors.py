@@ -53,7 +53,7 @@ def run(options: AnchorOptions, _started: float) -> int:
     levels, per_level, _ = detector.head.anchors.shape
     sizes = box_sizes(open_for_use(options).labelled("train"), options.imgsz)
     methods = {
-        "K-means++": kmeans_plus_plus(sizes, levels * per_level, options.seed),
+        "K-means++": kmeans_plus_plus(sizes, levels * per_level, options.seed, options.anchor_t),
         "K-means": kmeans(sizes, levels * per_level, options.seed),
         "COCO": COCO_ANCHORS,
     }

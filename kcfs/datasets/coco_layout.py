@@ -31,7 +31,7 @@ def read_coco_files(
     """Each split's annotations by image, and the class names."""
     splits: dict[str, dict[Path, Annotation]] = {split: {} for split in files}
     names: list[str] = []
-    for split, file in ((split, file) for split in files for file in files[split]):
+    for split, file in ((name, path) for name, listed in files.items() for path in listed):
         try:
             content = read_coco(file, problems)
         except InputError as error:

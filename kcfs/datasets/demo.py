@@ -16,10 +16,16 @@ NAMES = ("airplane", "ship", "storage tank")
 _SCENES = {"train": 64, "val": 16, "test": 8}
 _WIDTH, _HEIGHT, _CELL = 640, 480, 80
 _HALF_OUTLINES = {
-    "airplane": [(1, 0), (0.8, 0.11), (0.25, 0.12), (-0.25, 0.95), (-0.42, 0.95), (-0.18, 0.12), (-0.68, 0.1), (-0.95, 0.4), (-1, 0)],
+    "airplane": [
+        *((1, 0), (0.8, 0.11), (0.25, 0.12)),  # nose
+        *((-0.25, 0.95), (-0.42, 0.95), (-0.18, 0.12)),  # wing
+        *((-0.68, 0.1), (-0.95, 0.4), (-1, 0)),  # tail
+    ],
     "ship": [(1, 0), (0.6, 0.27), (-0.9, 0.27), (-1, 0.15)],
-    "storage tank": [(0.7 * np.cos(turn), 0.7 * np.sin(turn)) for turn in np.linspace(0, np.pi, 16)],
-}  # fmt: skip
+    "storage tank": [
+        (0.7 * np.cos(turn), 0.7 * np.sin(turn)) for turn in np.linspace(0, np.pi, 16)
+    ],
+}
 
 
 def demo_dataset() -> Path:
@@ -71,7 +77,7 @@ def _draw_scene(rng: Generator) -> tuple[Pixels, list[str]]:
 def _outline(name: str, rng: Generator) -> Floats:
     half = np.array(_HALF_OUTLINES[name]) @ [1, 1j]
     turned = np.concatenate([half, half[::-1].conj()]) * np.exp(1j * rng.uniform(0, 2 * np.pi))
-    return np.stack([turned.real, turned.imag], axis=1) * rng.uniform(16, 30)
+    return np.column_stack([turned.real, turned.imag]) * float(rng.uniform(16, 30))
 
 
 def _smooth_noise(rng: Generator, cells: int) -> Floats:

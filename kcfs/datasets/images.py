@@ -1,6 +1,7 @@
 """Reading any image as upright 8-bit RGB, by one rule for training, scoring and detection."""
 
 import hashlib
+import io
 import os
 import struct
 from collections.abc import Callable, Iterator
@@ -33,7 +34,8 @@ _HEADERS: dict[bytes, Callable[[BinaryIO], ImageFile.ImageFile]] = {
     b"RI": WebPImagePlugin.WebPImageFile,
 }
 _TIFF = (b"II", b"MM")
-_ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+_TAIL = 8
+_ENDINGS: dict[str, bytes] = {"WEBP": b"", "JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 _SAMPLED_BLOCKS, _BLOCK = 8, 8192
 
 
@@ -47,8 +49,9 @@ def image_size(path: Path) -> tuple[int, int]:
         if file.read(2) in _TIFF:
             from kcfs.datasets.rasters import raster_size
 
-            return raster_size(path)
-        (width, height), orientation = _read_header(file, path)
+            (width, height), orientation = raster_size(path), _orientation(file)
+        else:
+            (width, height), orientation = _read_header(file, path)
     return (height, width) if orientation > 4 else (width, height)
 
 
@@ -57,7 +60,7 @@ def read_image(path: Path) -> Pixels:
         if file.read(2) in _TIFF:
             from kcfs.datasets.rasters import read_raster
 
-            return read_raster(path)
+            return _upright(read_raster(path), _orientation(file))
         _, orientation = _read_header(file, path)
         file.seek(0)
         stored = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
@@ -110,19 +113,21 @@ def _read_header(file: BinaryIO, path: Path) -> tuple[tuple[int, int], int]:
     file.seek(0)
     header = _HEADERS[kind](file)
     require_pixel_count(path, *header.size)
-    size, orientation = header.size, _orientation(header.info.get("exif", b""))
-    ending = _ENDINGS.get(header.format or "", b"")
-    file.seek(-len(ending), os.SEEK_END)
-    if file.read() != ending:
+    exif = header.info.get("exif", b"").removeprefix(b"Exif\0\0")
+    size, orientation = header.size, _orientation(io.BytesIO(exif))
+    file.seek(-_TAIL, os.SEEK_END)
+    if not file.read().endswith(_ENDINGS.get(header.format or "", ())):
         header.load()  # raises if the file is cut short, but not for trailing bytes
     return size, orientation
 
 
-def _orientation(exif_block: bytes) -> int:
+def _orientation(tiff: BinaryIO) -> int:
+    """From a TIFF file, or from an EXIF block, which has the same structure."""
     exif = Image.Exif()
     try:
-        exif.load(exif_block)
-        orientation = exif.get(ExifTags.Base.Orientation)
+        tiff.seek(0)
+        exif.load_from_fp(tiff)
+        orientation = exif.get(ExifTags.Base.Orientation, 1)
     except (SyntaxError, struct.error):
         return 1  # viewers, too, show an image with broken EXIF as it is stored
     return int(orientation) if orientation in range(1, 9) else 1

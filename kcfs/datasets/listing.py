@@ -121,7 +121,7 @@ def _expand(entry: Path, tree: Tree, problems: Problems) -> list[Path]:
 def _read_list(
     file: Path, tree: Tree, problems: Problems, among: set[Path] | None = None
 ) -> list[Path]:
-    images = {}
+    images: dict[Path, None] = {}
     for line, raw in enumerate(read_text(file, MAX_LIST_BYTES).split("\n"), start=1):
         text = raw.strip().strip('"').replace("\\", "/")
         if not text or text.startswith("#"):

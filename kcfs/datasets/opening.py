@@ -151,8 +151,9 @@ def _only_format(fitting: dict[str, Path], files: LabelFiles, description: Descr
         raise UsageError(f"{description.origin}: it has labels as {found}. Choose with {choices}.")
     if not fitting and not files.any_text():
         raise UsageError(
-            f"{description.origin}: no labels were found in {description.root}. They belong beside "
-            "the images, in a folder such as labels/ or Annotations/ beside images/, or in a COCO file."
+            f"{description.origin}: no labels were found in {description.root}. They belong "
+            "beside the images, in a folder such as labels/ or Annotations/ beside images/, "
+            "or in a COCO file."
         )
     return next(iter(fitting), "yolo")  # whose reader then says what is wrong with the text
 

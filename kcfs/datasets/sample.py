@@ -91,8 +91,8 @@ class Dataset:
             raise UsageError(f"{self.origin}: {cause} {split} split. There is only: {present}.")
         if all((sample.difficult | sample.crowd).all() for sample in self.splits[split]):
             raise UsageError(
-                f"{self.origin}: no {split} image has a label that counts. Check that each label file is "
-                f"named after its image, such as {self.splits[split][0].path}."
+                f"{self.origin}: no {split} image has a label that counts. Check that each "
+                f"label file is named after its image, such as {self.splits[split][0].path}."
             )
         return self.splits[split]
 

@@ -37,7 +37,7 @@ def _average_101_points(recall: Floats, precision: Floats) -> float:
 
 def _average_11_points(recall: Floats, precision: Floats) -> float:
     # The levels as the devkits compute them: their 0.3 is a hair above 3/10.
-    return float(precision_at(np.arange(11) * 0.1, recall, precision).mean())
+    return float(precision_at(np.arange(11, dtype=np.float64) * 0.1, recall, precision).mean())
 
 
 def _area_of_steps(recall: Floats, precision: Floats) -> float:

@@ -129,4 +129,5 @@ def _row(tag: str, cells: Iterable[object]) -> str:
 
 
 def _image(content: bytes, kind: str, text: str) -> str:
-    return f'<img alt="{escape(text)}" src="data:image/{kind};base64,{base64.b64encode(content).decode()}">'
+    encoded = base64.b64encode(content).decode()
+    return f'<img alt="{escape(text)}" src="data:image/{kind};base64,{encoded}">'

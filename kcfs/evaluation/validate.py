@@ -133,7 +133,7 @@ def _choose_samples(dataset: Dataset, task: str, known: dict[int, str]) -> tuple
             dataset = replace(dataset, splits={split: sorted(chosen, key=lambda sample: sample.id)})
         else:
             raise UsageError(
-                f"{dataset.origin}: training kept none of its images for {task}. Choose another --task."
+                f"{dataset.origin}: training kept no image for {task}. Choose another --task."
             )
     samples = dataset.labelled(split)
     if split != "train" and (

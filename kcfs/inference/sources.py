@@ -13,10 +13,8 @@ from kcfs.support.files import distinct_stems, walk
 def find_images(source: str | os.PathLike[str]) -> list[Path]:
     """The images of a file, a folder tree or a glob."""
     path = Path(source).expanduser()
-    if path.exists():
-        matches = [path]
-    else:
-        matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    pattern = glob.escape(str(path)) if path.exists() else str(path)
+    matches = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
     if not matches:
         raise UsageError(f"--source {source}: no such file or folder, and no file matches it.")
     files = (file for match in matches for file in (walk(match) if match.is_dir() else [match]))

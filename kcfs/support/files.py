@@ -69,7 +69,7 @@ def walk(folder: Path) -> Iterator[Path]:
 
 
 def list_folder(folder: Path) -> list[Path]:
-    return [folder / name for name in sorted(os.listdir(folder)) if not _is_hidden(name)]
+    return sorted((path for path in folder.iterdir() if not _is_hidden(path.name)), key=str)
 
 
 def fold(name: str) -> str:

@@ -30,3 +30,8 @@ def progress(items: Iterable[T] | None, title: str, **style: Any) -> tqdm[T]:
         **style,
     )
     return bar
+
+
+def progress_bar(title: str) -> tqdm[None]:
+    """A bar from 0 to 1, whose owner updates it and says how long is left."""
+    return progress(None, title, total=1, bar_format="{l_bar}{bar}|{postfix}")

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 _VALIDATION_SHARE = 0.05
-_REPORT_SECONDS = 5.0
+_REPORT_SECONDS = 8.0
 
 
 @dataclass

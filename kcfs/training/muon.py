@@ -52,7 +52,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
     dtype = torch.bfloat16 if fast_dtype(matrices.device) == torch.bfloat16 else torch.float32
-    current = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(dtype)
+    current: Tensor = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(dtype)
     a, b, c = _NEWTON_SCHULZ
     for _ in range(_ROUNDS):
         gram = current @ current.mT

@@ -22,7 +22,10 @@ _OPTIMIZER_DEFAULTS = {
     "SGD": {"lr0": 0.01, "weight_decay": 0.0005, "momentum": 0.937},
 }
 _CHOICES = {"optimizer": OPTIMIZERS, "box_loss": tuple(BOX_MEASURES)}
-_SHARES = "lrf warmup_share ema_share label_smoothing on_object balance mosaic mixup translate fliplr flipud transpose hsv_h hsv_s hsv_v"
+_SHARES = (
+    "lrf warmup_share ema_share label_smoothing on_object balance mosaic mixup translate "
+    "fliplr flipud transpose hsv_h hsv_s hsv_v"
+)
 _LIMITS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(_SHARES.split(), (0, 1)),
     **dict.fromkeys(("momentum", "warmup_momentum"), (0.01, 0.999)),
@@ -77,7 +80,8 @@ def load_recipe(options: TrainOptions) -> Recipe:
         values |= suited
     if options.label_smoothing is not None:
         values["label_smoothing"] = options.label_smoothing
-    return Recipe(**values | {"optimizer": optimizer})
+    values["optimizer"] = optimizer
+    return Recipe(**values)
 
 
 def _checked(key: str, value: Any, path: Path) -> Any:

@@ -4,13 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
 
 from matplotlib.ticker import MaxNLocator
 
 from kcfs.datasets.images import write_image
 from kcfs.datasets.sampler import Batch
+from kcfs.evaluation.scores import Scores
 from kcfs.support.files import write_text
 from kcfs.support.yamls import write_yaml
+from kcfs.training.schedule import Rates
 from kcfs.training.start import Start
 from kcfs.visuals.drawing import contact_sheet, thumbnail
 from kcfs.visuals.figures import figure
@@ -53,8 +56,36 @@ def plot_inputs(start: Start, batches: Sequence[Batch]) -> None:
         write_image(start.folder / f"train_batch{number}.jpg", contact_sheet(pictures))
 
 
+def epoch_row(epoch: int, losses: Sequence[Row], rates: Rates) -> Row:
+    """A row of `results.csv` from the epoch's batches, with nan where validation's figures go."""
+    usable = [terms for terms in losses if math.isfinite(sum(terms.values()))] or losses
+    return {
+        "epoch": epoch,
+        **{f"train/{name}_loss": fmean(terms[name] for terms in usable) for name in losses[0]},
+        **dict.fromkeys([*METRICS, *(f"val/{name}_loss" for name in losses[0])], math.nan),
+        "x/lr0": rates.biases,
+        "x/lr1": rates.weights,
+        "x/lr2": rates.weights,
+    }
+
+
+def validation_cells(scores: Scores, losses: Row) -> Row:
+    cells = {column: getattr(scores, name) for column, name in METRICS.items()}
+    return cells | {f"val/{name}_loss": value for name, value in losses.items()}
+
+
+def describe_row(row: Row) -> str:
+    parts = [f"Epoch {row['epoch']:>3}"]
+    for column, value in row.items():
+        if column.startswith("train/"):
+            parts.append(f"{column.removeprefix('train/').removesuffix('_loss')} {value:.4f}")
+    if not math.isnan(map50 := row["metrics/mAP_0.5"]):
+        parts.append(f"val mAP50 {map50:.3f}  mAP50-95 {row['metrics/mAP_0.5:0.95']:.3f} (coco)")
+    return "  ".join(parts)
+
+
 def write_results(folder: Path, history: Sequence[Row]) -> None:
-    """`results.csv` in YOLOv5's layout. An epoch that was not validated has nan for its scores."""
+    """`results.csv` in YOLOv5's layout."""
     lines = [",".join(f"{name:>20}" for name in history[0])]
     lines += [",".join(f"{value:>20.5g}" for value in row.values()) for row in history]
     write_text(folder / "results.csv", "\n".join(lines) + "\n")

@@ -59,7 +59,7 @@ def start_new(options: TrainOptions) -> Start:
         detector = build_detector(graph, origin)
     _freeze(detector, options)
     _log_layers(detector, origin)
-    has_anchors = bool(source) and _take_weights(detector, source, options)
+    has_anchors = source is not None and _take_weights(detector, source, options)
     assert options.imgsz
     imgsz = -(-options.imgsz // detector.stride) * detector.stride
     if not options.noautoanchor:
@@ -170,9 +170,8 @@ def _signatures(dataset: Dataset, earlier: Checkpoint | None) -> dict[str, torch
     }
 
 
-def _take_weights(detector: Detector, source: Checkpoint | None, options: TrainOptions) -> bool:
-    """Copies the tensors whose name and shape match, and says whether the anchors were among them."""
-    assert source
+def _take_weights(detector: Detector, source: Checkpoint, options: TrainOptions) -> bool:
+    """Copies the tensors whose name and shape match. Says whether anchors were among them."""
     own = detector.state_dict()
     taken = {
         name: tensor

@@ -36,6 +36,6 @@ def train(options: TrainOptions, started: float | None = None) -> tuple[Path, di
     else:
         raise InputError(
             path,
-            "only the last.pt of an unfinished run resumes. To start from this file, use --weights.",
+            "only an unfinished run's last.pt resumes. To start from this file, use --weights.",
         )
     return start.folder, Trainer(start, select_device(start.options.device), started).run()

@@ -3,8 +3,10 @@
 import math
 import os
 import time
+from collections.abc import Generator
 from contextlib import closing
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -12,36 +14,23 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from kcfs.datasets.sampler import ViewSampler
-from kcfs.detectors.base import Detector
-from kcfs.evaluation.options import ValOptions
+from kcfs.datasets.sampler import Batch, ViewSampler
 from kcfs.evaluation.report import report
-from kcfs.evaluation.scores import Evaluation
-from kcfs.evaluation.validate import predict_samples
-from kcfs.inference.checkpoint import Checkpoint, load_checkpoint
-from kcfs.inference.predictor import Predictor, Selection
 from kcfs.support.devices import fast_dtype
 from kcfs.support.errors import Interrupted
 from kcfs.support.files import MIB
 from kcfs.support.prefetch import prefetch
-from kcfs.support.progress import log, progress
+from kcfs.support.progress import log, progress_bar
+from kcfs.training import records
 from kcfs.training.budget import Budget, Spending
 from kcfs.training.interrupts import deferred_interrupts
+from kcfs.training.keeper import Keeper
 from kcfs.training.learner import Learner
-from kcfs.training.records import (
-    METRICS,
-    Row,
-    plot_inputs,
-    plot_results,
-    write_results,
-    write_settings,
-)
 from kcfs.training.schedule import Rates, Schedule
 from kcfs.training.start import Start
 
 _MIN_BATCHES_PER_EPOCH = 8  # so that a handful of images gets enough updates
 _CACHE_BYTES = 1024 * MIB
-_VAL_LOSS_VIEWS = 16
 _SECONDS_BETWEEN_SAVES = 600  # within a long epoch
 
 
@@ -49,220 +38,155 @@ _SECONDS_BETWEEN_SAVES = 600  # within a long epoch
 class Position:
     """Where a run stands."""
 
+    batches_per_epoch: int
     batch: int = 0
     losses: list[dict[str, float]] = field(default_factory=list)  # of this epoch's batches
-    history: list[Row] = field(default_factory=list)
-    best_fitness: float = -1.0
-    best_epoch: int = 0
-    confidence: float | None = None
+    history: list[records.Row] = field(default_factory=list)
     ended: bool = False
 
 
 class Trainer:
     def __init__(self, start: Start, device: torch.device, started: float) -> None:
-        self.start, self.device = start, device
+        self.start, self.options, self.device = start, start.options, device
         options, recipe, saved = start.options, start.recipe, start.checkpoint.training
-        self.options, self.weights = options, start.folder / "weights"
+        imgsz, splits, size = start.checkpoint.imgsz, start.dataset.splits, options.batch_size
         cache = None if options.cache else _CACHE_BYTES
-        imgsz, splits = start.checkpoint.imgsz, start.dataset.splits
         self.sampler = ViewSampler(splits["train"], recipe, imgsz, options.seed, cache)
-        self.val_views = ViewSampler(splits["val"], recipe, imgsz, 0, 0).batch(
-            0, min(_VAL_LOSS_VIEWS, options.batch_size)
-        )
-        per_epoch = max(
-            math.ceil(self.sampler.views_per_epoch / options.batch_size), _MIN_BATCHES_PER_EPOCH
-        )
-        self.schedule = Schedule(
-            recipe,
-            options.batch_size,
-            saved["batches_per_epoch"] if saved else per_epoch,
-            options.cos_lr,
-        )
-        self.learner = Learner(
-            start.detector, recipe, device, torch.float32 if options.noamp else fast_dtype(device)
-        )
-        self.position = Position(**saved["position"]) if saved else Position()
-        batches = options.epochs and options.epochs * self.schedule.batches_per_epoch
-        self.budget = Budget(
-            batches, options.time, Spending(**saved["spent"]) if saved else Spending(), started
-        )
+        self.val_batch = ViewSampler(splits["val"], recipe, imgsz, 0, 0).batch(0, size)
+
+        dtype = torch.float32 if options.noamp else fast_dtype(device)
+        self.learner = Learner(start.detector, recipe, device, dtype)
+        self.keeper = Keeper(start, self.learner.average, device)
         if saved:
             self.learner.load_state_dict(saved["learner"])
-        self._best: tuple[Checkpoint, Evaluation] | None = None
+            self.position, spent = Position(**saved["position"]), Spending(**saved["spent"])
+        else:
+            batches = math.ceil(self.sampler.views_per_epoch / size)
+            self.position, spent = Position(max(batches, _MIN_BATCHES_PER_EPOCH)), Spending()
+        per_epoch = self.position.batches_per_epoch
+        self.schedule = Schedule(recipe, size, per_epoch, options.cos_lr)
+        self.budget = Budget(
+            options.epochs and options.epochs * per_epoch, options.time, spent, started
+        )
         self._saved_at = self.budget.elapsed()
 
     def run(self) -> dict[str, Any]:
         """Trains to the end of the budget, and returns the best model's `metrics.json`."""
         with deferred_interrupts() as signals:
             self._begin()
-            self._train(signals)
-            if signals:
-                self._save_last()
-                raise Interrupted(
-                    signals[0], f"Stopped. To go on: kcfs train --resume {self.weights / 'last.pt'}"
-                )
+            with closing(self._batches()) as batches, progress_bar("Training") as bar:
+                while not (self.position.ended or signals):
+                    self._step(batches)
+                    left = tqdm.format_interval(self.budget.seconds_left())
+                    bar.set_postfix_str(f"{left} left", refresh=False)
+                    bar.update(self.budget.spent.progress - bar.n)
+            if signals or self.options.nosave:
+                self._save()
+        if signals:
+            advice = f'Stopped. To go on, train with --resume "{self.keeper.last_path}"'
+            raise Interrupted(signals[0], advice)
         return self._finish()
 
     def _begin(self) -> None:
         options, size = self.options, self.options.batch_size
         if self.position.batch == 0:
             if not options.nosave:
-                self._save_last()
-            write_settings(self.start)
+                self._save()
+            records.write_settings(self.start)
             if not options.noplots:
-                plot_inputs(self.start, [self.sampler.batch(number, size) for number in range(3)])
-        limits = [f"{options.epochs} epochs"] * bool(options.epochs) + [
-            f"{options.time} hours"
-        ] * bool(options.time)
+                records.plot_inputs(self.start, [self.sampler.batch(n, size) for n in range(3)])
+        limits = {"epochs": options.epochs, "hours": options.time}
+        length = " or ".join(f"{limit:g} {unit}" for unit, limit in limits.items() if limit)
+        precision = str(self.learner.dtype).removeprefix("torch.")
         log.info(
-            "Training for %s on %s in %s, %d batches of %d %d px views to an epoch, into %s",
-            " or ".join(limits), self.device, str(self.learner.dtype).removeprefix("torch."),
-            self.schedule.batches_per_epoch, size, self.sampler.side, self.start.folder,
-        )  # fmt: skip
-
-    def _train(self, signals: list[int]) -> None:
-        position, options, budget = self.position, self.options, self.budget
-        workers = 1 if self.device.type == "cpu" else min(os.cpu_count() or 1, 8)
-        workers = workers if options.workers is None else options.workers
-        batches = prefetch(
-            lambda number: self.sampler.batch(number, options.batch_size),
-            count(position.batch),
-            workers,
+            "Training for %s on %s in %s, into %s",
+            length,
+            self.device,
+            precision,
+            self.start.folder,
         )
-        with (
-            closing(batches),
-            progress(None, "Training", total=1, bar_format="{l_bar}{bar}|{postfix}") as bar,
-        ):
-            while not (position.ended or signals):
-                began = time.monotonic()
-                rates = self.schedule.rates(position.batch, budget.progress(position.batch))
-                position.losses.append(self.learner.learn(next(batches), rates, self._batch_side()))
-                position.batch += 1
-                if not budget.spent.validating:
-                    budget.spent.one_validation = self._guess_validation(time.monotonic() - began)
-                position.ended = budget.progress(position.batch) >= 1
-                bar.set_postfix_str(
-                    f"epoch {len(position.history)}, {tqdm.format_interval(budget.seconds_left())} left",
-                    False,
-                )
-                bar.update(budget.spent.progress - bar.n)
-                epoch_over = position.ended or position.batch % self.schedule.batches_per_epoch == 0
-                if epoch_over:
-                    self._end_epoch(rates)
-                if not options.nosave and (
-                    epoch_over or budget.elapsed() - self._saved_at > _SECONDS_BETWEEN_SAVES
-                ):
-                    self._save_last()
+        log.info(
+            "An epoch is %d batches of %d views of %d px",
+            self.position.batches_per_epoch,
+            size,
+            self.sampler.side,
+        )
+
+    def _batches(self) -> Generator[Batch, None, None]:
+        workers = self.options.workers
+        if workers is None:
+            workers = 1 if self.device.type == "cpu" else min(os.cpu_count() or 1, 8)
+        draw = partial(self.sampler.batch, size=self.options.batch_size)
+        return prefetch(draw, count(self.position.batch), workers)
+
+    def _step(self, batches: Generator[Batch, None, None]) -> None:
+        position, budget, began = self.position, self.budget, time.monotonic()
+        rates = self.schedule.rates(position.batch, budget.progress(position.batch))
+        position.losses.append(self.learner.learn(next(batches), rates, self._batch_side()))
+        position.batch += 1
+        if not budget.spent.validating:
+            budget.spent.one_validation = (time.monotonic() - began) * self._batches_in_validation()
+        position.ended = budget.progress(position.batch) >= 1
+        if epoch_over := position.ended or position.batch % position.batches_per_epoch == 0:
+            self._end_epoch(rates)
+        overdue = budget.elapsed() - self._saved_at > _SECONDS_BETWEEN_SAVES
+        if (epoch_over or overdue) and not self.options.nosave:
+            self._save()
 
     def _batch_side(self) -> int | None:
         if not self.options.multi_scale:
             return None
-        factor = np.random.default_rng([self.options.seed, self.position.batch, 2]).uniform(
-            0.5, 1.5
-        )
+        rng = np.random.default_rng([self.options.seed, self.position.batch, 2])
         stride = self.start.detector.stride
-        return max(round(self.sampler.side * factor / stride), 2) * stride
+        return max(round(self.sampler.side * rng.uniform(0.5, 1.5) / stride), 2) * stride
 
-    def _guess_validation(self, seconds_per_batch: float) -> float:
-        views = (
-            len(self.start.dataset.splits["val"]) * (self.sampler.imgsz / self.sampler.side) ** 2
-        )
-        return seconds_per_batch * views / self.options.batch_size / 3
+    def _batches_in_validation(self) -> float:
+        """A first guess at its cost: a forward pass is about a third of a training step."""
+        views_per_image = (self.sampler.imgsz / self.sampler.side) ** 2
+        return len(self.start.dataset.splits["val"]) * views_per_image / self.options.batch_size / 3
 
     def _end_epoch(self, rates: Rates) -> None:
         position, options, epoch = self.position, self.options, len(self.position.history)
-        terms = list(position.losses[0])
-        finite = [
-            losses for losses in position.losses if math.isfinite(sum(losses.values()))
-        ] or position.losses
-        means = {name: sum(losses[name] for losses in finite) / len(finite) for name in terms}
-        row: Row = {"epoch": epoch, **{f"train/{name}_loss": means[name] for name in terms}}
-        row |= dict.fromkeys([*METRICS, *(f"val/{name}_loss" for name in terms)], math.nan)
-        row |= {"x/lr0": rates.biases, "x/lr1": rates.weights, "x/lr2": rates.weights}
-        line = f"Epoch {epoch:>3}  " + "  ".join(f"{name} {means[name]:.4f}" for name in terms)
+        row = records.epoch_row(epoch, position.losses, rates)
         if position.ended or (not options.noval and self.budget.allows_validation()):
-            row |= self._validate(epoch)
-            line += f"  val mAP50 {row['metrics/mAP_0.5']:.3f}  mAP50-95 {row['metrics/mAP_0.5:0.95']:.3f} (coco)"
+            began = time.monotonic()
+            row |= records.validation_cells(
+                self.keeper.validate(epoch), self.learner.measure(self.val_batch)
+            )
+            self.budget.note_validation(time.monotonic() - began)
+            if options.patience and epoch - self.keeper.standing.best_epoch >= options.patience:
+                log.info("No gain within --patience %d, so training stops.", options.patience)
+                position.ended = True
         position.history.append(row | {"time": self.budget.elapsed()})
         position.losses = []
-        write_results(self.start.folder, position.history)
-        log.info(line)
+        records.write_results(self.start.folder, position.history)
+        log.info(records.describe_row(row))
         if options.save_period > 0 and epoch % options.save_period == 0:
-            self._checkpoint().save(self.weights / f"epoch{epoch}.pt")
+            self.keeper.save_epoch(epoch)
 
-    def _validate(self, epoch: int) -> Row:
-        position, began = self.position, time.monotonic()
-        evaluation = self._evaluate(self.learner.average)
-        scores, losses = evaluation.scores, self.learner.measure(self.val_views)
-        position.confidence = scores.confidence
-        if scores.fitness >= position.best_fitness:
-            position.best_fitness, position.best_epoch = scores.fitness, epoch
-            self._best = self._checkpoint(), evaluation
-            if not self.options.nosave:  # before last.pt, which says that it exists
-                self._best[0].save(self.weights / "best.pt")
-        elif self.options.patience and epoch - position.best_epoch >= self.options.patience:
-            log.info(
-                "No gain for %d epochs, so training stops. --patience changes this.",
-                epoch - position.best_epoch,
-            )
-            position.ended = True
-        self.budget.note_validation(time.monotonic() - began)
-        row = {column: getattr(scores, name) for column, name in METRICS.items()}
-        return row | {f"val/{name}_loss": value for name, value in losses.items()}
-
-    def _evaluate(self, detector: Detector) -> Evaluation:
-        samples, names = self.start.dataset.splits["val"], self.start.dataset.names
-        predictor = Predictor(detector, names, self.start.checkpoint.imgsz, self.device)
-        found = predict_samples(
-            predictor,
-            samples,
-            Selection(confidence=ValOptions.conf_thres, iou=ValOptions.iou_thres),
-        )
-        return Evaluation(zip(samples, found, strict=True), names)
-
-    def _checkpoint(self) -> Checkpoint:
-        weights = {
-            name: tensor.to("cpu", copy=True).contiguous()
-            for name, tensor in self.learner.average.state_dict().items()
-        }
-        return replace(
-            self.start.checkpoint,
-            weights=weights,
-            confidence=self.position.confidence,
-            training=None,
-        )
-
-    def _save_last(self) -> None:
-        if self.options.nosave and self._best:
-            self._best[0].save(self.weights / "best.pt")
+    def _save(self) -> None:
         self._saved_at = self.budget.elapsed()
-        state = {
-            "learner": self.learner.state_dict(),
-            "position": asdict(self.position),
-            "spent": asdict(self.budget.spent),
-            "batches_per_epoch": self.schedule.batches_per_epoch,
-        }
-        replace(self._checkpoint(), training=state).save(self.weights / "last.pt")
+        self.keeper.save(
+            {
+                "learner": self.learner.state_dict(),
+                "position": asdict(self.position),
+                "spent": asdict(self.budget.spent),
+            }
+        )
 
     def _finish(self) -> dict[str, Any]:
-        folder, best = self.start.folder, self.weights / "best.pt"
-        if self._best:
-            self._best[0].save(best)
-        evaluation = (
-            self._best[1] if self._best else self._evaluate(load_checkpoint(best).build(best))
-        )
-        write_results(folder, self.position.history)
+        folder, history = self.start.folder, self.position.history
         about = {
-            "model": str(best),
+            "model": str(self.keeper.best_path),
             "data": str(self.start.dataset.origin),
             "split": "val",
-            "epochs": len(self.position.history),
-            "best_epoch": self.position.best_epoch,
+            "epochs": len(history),
+            "best_epoch": self.keeper.standing.best_epoch,
             "hours": self.budget.elapsed() / 3600,
         }
-        metrics = report(folder, evaluation, about, plots=not self.options.noplots)
+        metrics = report(folder, self.keeper.best_evaluation(), about, not self.options.noplots)
         if not self.options.noplots:
-            plot_results(folder, self.position.history)
-        self._checkpoint().save(self.weights / "last.pt")  # only now is there nothing to resume
+            records.plot_results(folder, history)
+        self.keeper.save(None)
         log.info("Results are in %s", folder)
         return metrics

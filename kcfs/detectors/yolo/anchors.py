@@ -1,6 +1,7 @@
 """Anchor sizes by K-means++ with the distance 1 − IoU (KCFS §3.1, Eq. 1-3)."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kcfs.geometry.boxes import Floats
 
@@ -19,17 +20,19 @@ COCO_ANCHORS = np.array(
     dtype=np.float64,
 )
 MIN_SIDE = 2.0
+_OUTLIER_SHARE = 0.001
 _POINTS = 6000
 _RESTARTS = 5
 _MAX_ROUNDS = 50
 
 
-def kmeans_plus_plus(sizes: Floats, count: int, seed: int) -> Floats:
+def kmeans_plus_plus(sizes: Floats, count: int, seed: int, max_ratio: float = 4.0) -> Floats:
     """Clusters (N, 2) widths and heights into `count` anchors, sorted by area."""
     rng = np.random.default_rng(seed)
     points = _jittered(sizes, rng)
     fits = [_refine(points, _spread_seeds(points, count, rng)) for _ in range(_RESTARTS)]
-    return _by_area(max(fits, key=lambda anchors: mean_iou(points, anchors)))
+    best = max(fits, key=lambda anchors: mean_iou(points, anchors))
+    return _by_area(_reach_rare_sizes(np.maximum(sizes, MIN_SIDE), best, max_ratio))
 
 
 def kmeans(sizes: Floats, count: int, seed: int) -> Floats:
@@ -51,8 +54,32 @@ def mean_iou(sizes: Floats, anchors: Floats) -> float:
 
 def best_possible_recall(sizes: Floats, anchors: Floats, max_ratio: float) -> float:
     """The share of boxes that assignment can match to some anchor."""
-    ratio = sizes[:, None] / anchors
-    return float((np.maximum(ratio, 1 / ratio).max(axis=2).min(axis=1) < max_ratio).mean())
+    return float(_matches(sizes, anchors, max_ratio).any(axis=1).mean())
+
+
+def _matches(sizes: Floats, anchors: Floats, max_ratio: float) -> NDArray[np.bool_]:
+    within = (sizes[:, None] < anchors * max_ratio) & (sizes[:, None] * max_ratio > anchors)
+    return np.asarray(within.all(axis=2))
+
+
+def _reach_rare_sizes(sizes: Floats, anchors: Floats, max_ratio: float) -> Floats:
+    """Moves the anchors that can best be spared to boxes that none matches.
+
+    Clustering serves the many, so a rare class of an odd size could never be learned.
+    """
+    for _ in anchors:
+        matches = _matches(sizes, anchors, max_ratio)
+        unmatched = sizes[~matches.any(axis=1)]
+        if len(unmatched) <= _OUTLIER_SHARE * len(sizes):
+            break
+        needed = matches[matches.sum(axis=1) == 1].sum(axis=0)
+        likeness = np.triu(_iou(anchors, anchors), 1).max(axis=1)
+        moved = anchors.copy()
+        moved[np.lexsort((-likeness, needed))[0]] = _by_area(unmatched)[len(unmatched) // 2]
+        if best_possible_recall(sizes, moved, max_ratio) <= matches.any(axis=1).mean():
+            break
+        anchors = moved
+    return anchors
 
 
 def _jittered(sizes: Floats, rng: np.random.Generator) -> Floats:

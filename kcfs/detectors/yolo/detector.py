@@ -49,7 +49,7 @@ class YoloDetector(Detector):
         anchors = self.head.anchor_sizes().view(-1, 2).double().cpu().numpy()
         keep = pretrained and best_possible_recall(sizes, anchors, settings.anchor_t) > _GOOD_RECALL
         if not keep:
-            anchors = kmeans_plus_plus(sizes, len(anchors), seed)
+            anchors = kmeans_plus_plus(sizes, len(anchors), seed, settings.anchor_t)
             self.head.set_anchors(torch.from_numpy(anchors))
         log.info(
             "Anchors %s: %s (mean IoU %.3f, best possible recall %.3f)",

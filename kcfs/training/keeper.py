@@ -1,0 +1,72 @@
+"""Validating a run's model, and keeping its best and latest states."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import torch
+
+from kcfs.detectors.base import Detector
+from kcfs.evaluation.options import ValOptions
+from kcfs.evaluation.scores import Evaluation, Scores
+from kcfs.evaluation.validate import predict_samples
+from kcfs.inference.checkpoint import Checkpoint, load_checkpoint
+from kcfs.inference.predictor import Predictor, Selection
+from kcfs.training.start import Start
+
+_AS_IN_VAL = Selection(confidence=ValOptions.conf_thres, iou=ValOptions.iou_thres)
+
+
+@dataclass
+class Standing:
+    best_fitness: float = -1.0
+    best_epoch: int = 0
+    confidence: float | None = None  # of the latest validation
+
+
+class Keeper:
+    def __init__(self, start: Start, model: Detector, device: torch.device) -> None:
+        self.start, self.model, self.device = start, model, device
+        self.best_path = start.folder / "weights" / "best.pt"
+        self.last_path = start.folder / "weights" / "last.pt"
+        saved = start.checkpoint.training
+        self.standing = Standing(**saved["standing"]) if saved else Standing()
+        self._unsaved_best: Checkpoint | None = None
+        self._best_evaluation: Evaluation | None = None
+
+    def validate(self, epoch: int) -> Scores:
+        evaluation, standing = self._evaluate(self.model), self.standing
+        standing.confidence = evaluation.confidence
+        if (fitness := evaluation.scores.fitness) >= standing.best_fitness:
+            standing.best_fitness, standing.best_epoch = fitness, epoch
+            self._unsaved_best, self._best_evaluation = self._checkpoint(), evaluation
+        return evaluation.scores
+
+    def best_evaluation(self) -> Evaluation:
+        if self._best_evaluation:
+            return self._best_evaluation
+        return self._evaluate(load_checkpoint(self.best_path).build(self.best_path))
+
+    def save(self, training: dict[str, Any] | None) -> None:
+        """Writes `last.pt`. `training` is what resuming needs, or None at the end."""
+        if self._unsaved_best:  # first, as last.pt will say that it exists
+            self._unsaved_best.save(self.best_path)
+            self._unsaved_best = None
+        state = training and training | {"standing": asdict(self.standing)}
+        replace(self._checkpoint(), training=state).save(self.last_path)
+
+    def save_epoch(self, epoch: int) -> None:
+        self._checkpoint().save(self.last_path.with_name(f"epoch{epoch}.pt"))
+
+    def _evaluate(self, detector: Detector) -> Evaluation:
+        samples, names = self.start.dataset.splits["val"], self.start.dataset.names
+        predictor = Predictor(detector, names, self.start.checkpoint.imgsz, self.device)
+        found = predict_samples(predictor, samples, _AS_IN_VAL)
+        return Evaluation(zip(samples, found, strict=True), names)
+
+    def _checkpoint(self) -> Checkpoint:
+        weights = {
+            name: tensor.to("cpu", copy=True).contiguous()
+            for name, tensor in self.model.state_dict().items()
+        }
+        confidence = self.standing.confidence
+        return replace(self.start.checkpoint, weights=weights, confidence=confidence, training=None)
