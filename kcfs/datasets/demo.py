@@ -77,7 +77,7 @@ def _draw_scene(rng: Generator) -> tuple[Pixels, list[str]]:
 def _outline(name: str, rng: Generator) -> Floats:
     half = np.array(_HALF_OUTLINES[name]) @ [1, 1j]
     turned = np.concatenate([half, half[::-1].conj()]) * np.exp(1j * rng.uniform(0, 2 * np.pi))
-    return np.column_stack([turned.real, turned.imag]) * float(rng.uniform(16, 30))
+    return np.asarray(np.c_[turned.real, turned.imag] * rng.uniform(16, 30))
 
 
 def _smooth_noise(rng: Generator, cells: int) -> Floats:

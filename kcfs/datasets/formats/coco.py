@@ -109,9 +109,7 @@ def _load(path: Path) -> Any:
 
 
 def _entries(content: object, section: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    absent: list[Any] | None = (
-        [] if section == "annotations" else None
-    )  # test sets come without them
+    absent: object = [] if section == "annotations" else None  # as in test sets
     entries = content.get(section, absent) if isinstance(content, dict) else None
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError(path, f"a COCO file needs '{section}': a list of objects.")
