@@ -88,7 +88,7 @@ def test_nothing_caps_detections(fitted):
         kcfs.load(fitted.weights, imgsz=256),
         np.array(Image.open(fitted.images / "scene0.png")),
     )
-    assert len(model(pixels, conf=0)[0]) > 1500
+    assert len(model(pixels, conf=0, iou=1)[0]) > 10_000
     assert len(model(pixels, conf=0, max_det=7)[0]) == 7
 
 
