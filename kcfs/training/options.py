@@ -59,7 +59,7 @@ class TrainOptions(RunOptions, DataOptions):
     )
     cache: str | None = option(
         None,
-        "keep all decoded images in memory, not only 1 GiB of them",
+        "keep all decoded images in memory, not only 768 MiB of them",
         choices=("ram",),
         bare="ram",
     )

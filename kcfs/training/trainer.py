@@ -30,7 +30,7 @@ from kcfs.training.schedule import Rates, Schedule
 from kcfs.training.start import Start
 
 _MIN_BATCHES_PER_EPOCH = 8  # so that a handful of images gets enough updates
-_CACHE_BYTES = 1024 * MIB
+_CACHE_BYTES = 768 * MIB
 _SECONDS_BETWEEN_SAVES = 600  # within a long epoch
 
 

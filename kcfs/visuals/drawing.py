@@ -1,6 +1,5 @@
 """Drawing boxes so that the objects in them can still be seen."""
 
-import colorsys
 import math
 from collections.abc import Sequence
 from functools import cache
@@ -13,16 +12,18 @@ from kcfs.datasets.pixels import Pixels, resize_long_side
 from kcfs.geometry.boxes import Floats, Ints
 
 Colour = tuple[int, int, int]
-Rectangle = tuple[float, float, float, float]
 
-_GOLDEN_TURN = 0.381966  # keeps the hues of neighbouring classes far apart
+# Light enough to show on land and water, and to carry black text.
+_PALETTE = (
+    *("ffdd22", "22e0ff", "ff5fb0", "66ff33", "ff9a2e", "b794ff", "ff5c4d", "7dffcf"),
+    *("6aa8ff", "ffffff", "c8e65a", "ffb8d9", "19c9a0", "e866ff", "e0b98a", "b5d9e8"),
+)
 _SHEET_GAP = 6
 _SHEET_CELLS = 16
 
 
 def class_colour(index: int) -> Colour:
-    hue, saturation = (0.14 + index * _GOLDEN_TURN) % 1, (0.85, 0.5)[index // 5 % 2]
-    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, saturation, 1))
+    red, green, blue = bytes.fromhex(_PALETTE[index % len(_PALETTE)])
     return red, green, blue
 
 
