@@ -134,7 +134,7 @@ def test_patience_stops_a_run(quick, monkeypatch):
 @pytest.fixture
 def learning(quick):
     recipe = load_recipe(TrainOptions())
-    batch = ViewSampler(open_dataset(quick["data"]).samples, recipe, 64, 0, None).batch(0, 2)
+    batch = ViewSampler(open_dataset(quick["data"]).samples, recipe, 64, 0).batch(0, 2)
     return Learner(kcfs.build(quick["cfg"]), recipe, torch.device("cpu"), torch.bfloat16), batch
 
 

@@ -1,5 +1,6 @@
 """Drawing augmented training views from a split."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -22,6 +23,10 @@ from kcfs.datasets.images import read_image
 from kcfs.datasets.pixels import resize_long_side
 from kcfs.datasets.sample import Sample
 from kcfs.geometry.boxes import Floats, Ints, centres, sides
+from kcfs.support.files import MIB
+
+_WHOLE_BYTES, _PART_BYTES = 1024 * MIB, 192 * MIB
+_FEWEST_IN_PART = 16
 
 
 @dataclass(frozen=True)
@@ -32,11 +37,32 @@ class Batch:
     classes: Ints
 
 
+@dataclass(frozen=True)
+class _Pool:
+    """The images that a stretch of views is drawn from."""
+
+    images: Ints
+    first_objects: Ints  # where each image's objects start in `chances`
+    chances: Floats  # cumulative
+
+    def any_image(self, rng: Generator) -> int:
+        return int(self.images[rng.integers(len(self.images))])
+
+    def any_object(self, rng: Generator) -> tuple[int, int]:
+        """An image, and a row of its boxes."""
+        chosen = np.searchsorted(self.chances, rng.random() * self.chances[-1])
+        position = np.searchsorted(self.first_objects, chosen, side="right") - 1
+        return int(self.images[position]), int(chosen - self.first_objects[position])
+
+
 class ViewSampler:
     """A batch depends only on the seed and its number, so a resumed run sees the same ones.
 
     Views are square crops around objects or, where the recipe has no `crop`, whole images.
     Either way they show each image at the scale that puts its long side at `imgsz`.
+
+    A split that is too large to keep decoded is cropped from one shuffled part after another,
+    so that each image is decoded once per epoch and not once per crop.
     """
 
     def __init__(
@@ -45,21 +71,21 @@ class ViewSampler:
         settings: Augmentation,
         imgsz: int,
         seed: int,
-        cache_bytes: int | None,
+        keep_all: bool = False,
     ) -> None:
         self.samples, self.settings, self.imgsz, self.seed = samples, settings, imgsz, seed
         self.side = min(settings.crop, imgsz) or imgsz
-        capacity = None if cache_bytes is None else cache_bytes // (3 * imgsz**2)
-        self._image = lru_cache(capacity)(self._load)
-        self._order = lru_cache(2)(self._shuffle)
-        classes = np.concatenate([sample.classes[~sample.crowd] for sample in samples])
-        self._first_object = np.cumsum([0] + [int((~sample.crowd).sum()) for sample in samples])
-        self._chances = np.cumsum(np.bincount(classes)[classes] ** -float(settings.balance))
-
-    @property
-    def views_per_epoch(self) -> int:
-        """As many as have the pixels of one pass over the images."""
-        return round(len(self.samples) * (self.imgsz / self.side) ** 2)
+        aspects = (min(one.width, one.height) / max(one.width, one.height) for one in samples)
+        decoded_bytes = 3 * imgsz**2 * sum(aspects)
+        parts = 1 if decoded_bytes <= _WHOLE_BYTES else math.ceil(decoded_bytes / _PART_BYTES)
+        parts = min(parts, math.ceil(len(samples) / _FEWEST_IN_PART))
+        self._parts = parts if settings.crop else 1
+        self._image = lru_cache(None if keep_all else math.ceil(len(samples) / parts))(self._load)
+        self._order, self._pool = lru_cache(2)(self._shuffle), lru_cache(2)(self._gather)
+        counts = np.bincount(np.concatenate([one.classes[~one.crowd] for one in samples]))
+        self._class_weights = np.maximum(counts, 1) ** -float(settings.balance)
+        # As many as have the pixels of one pass over the images.
+        self.views_per_epoch = round(len(samples) * (imgsz / self.side) ** 2)
 
     def batch(self, number: int, size: int) -> Batch:
         views = [self._view(number * size + offset) for offset in range(size)]
@@ -72,19 +98,20 @@ class ViewSampler:
 
     def _view(self, number: int) -> View:
         rng = np.random.default_rng([self.seed, number])
-        epoch, position = divmod(number, len(self.samples))
-        view = self._compose(int(self._order(epoch)[position]), rng)
+        epoch, position = divmod(number, self.views_per_epoch)
+        pool = self._pool(epoch, position * self._parts // self.views_per_epoch)
+        view = self._compose(int(pool.images[position % len(pool.images)]), pool, rng)
         if rng.random() < self.settings.mixup:
-            view = blend(view, self._compose(self._any_image(rng), rng), rng.beta(32, 32))
+            view = blend(view, self._compose(pool.any_image(rng), pool, rng), rng.beta(32, 32))
         return recolour(view, self.settings, rng)
 
-    def _compose(self, index: int, rng: Generator) -> View:
+    def _compose(self, index: int, pool: _Pool, rng: Generator) -> View:
         mosaic = rng.random() < self.settings.mosaic
+        if self.settings.crop and mosaic:
+            return self._crop_mosaic(pool, rng)
         if self.settings.crop:
-            return (
-                self._crop_mosaic(rng) if mosaic else self._crop(index, self.side, self.side, rng)
-            )
-        source = self._image_mosaic(index, rng) if mosaic else self._image(index)
+            return self._crop(index, self.side, self.side, pool, rng)
+        source = self._image_mosaic(index, pool, rng) if mosaic else self._image(index)
         centre = (0.5 + rng.uniform(-1, 1, 2) * self.settings.translate) * self.side
         matrix = (
             translation(centre)
@@ -93,15 +120,14 @@ class ViewSampler:
         )
         return warp(source, matrix, self.side, self.side, self.settings.min_visible)
 
-    def _crop(self, index: int, width: int, height: int, rng: Generator) -> View:
+    def _crop(self, index: int, width: int, height: int, pool: _Pool, rng: Generator) -> View:
         """A window that holds an object anywhere in it, or else any window of image `index`."""
         distortion = random_distortion(self.settings, rng)
         reach = np.abs(np.linalg.inv(distortion[:2, :2])) @ [width / 2, height / 2]
-        if len(self._chances) and rng.random() < self.settings.on_object:
-            chosen = np.searchsorted(self._chances, rng.random() * self._chances[-1])
-            index = int(np.searchsorted(self._first_object, chosen, side="right")) - 1
+        if len(pool.chances) and rng.random() < self.settings.on_object:
+            index, row = pool.any_object(rng)
             source = self._image(index)
-            box = source.boxes[[chosen - self._first_object[index]]]
+            box = source.boxes[[row]]
             centre = centres(box)[0] + rng.uniform(-1, 1, 2) * np.abs(reach - sides(box)[0] / 2)
         else:
             source = self._image(index)
@@ -113,27 +139,33 @@ class ViewSampler:
         matrix = translation(np.array([width, height]) / 2) @ distortion @ translation(-centre)
         return warp(source, matrix, width, height, self.settings.min_visible)
 
-    def _crop_mosaic(self, rng: Generator) -> View:
+    def _crop_mosaic(self, pool: _Pool, rng: Generator) -> View:
         x, y = (rng.uniform(0.3, 0.7, 2) * self.side).astype(int).tolist()
         pieces = [
-            (self._crop(self._any_image(rng), width, height, rng), left, top)
+            (self._crop(pool.any_image(rng), width, height, pool, rng), left, top)
             for left, width in ((0, x), (x, self.side - x))
             for top, height in ((0, y), (y, self.side - y))
         ]
         return paste(pieces, self.side)
 
-    def _image_mosaic(self, index: int, rng: Generator) -> View:
+    def _image_mosaic(self, index: int, pool: _Pool, rng: Generator) -> View:
         """Four whole images that meet at a random point of a double-sized canvas."""
         junction = (rng.uniform(0.5, 1.5, 2) * self.side).round()
-        indexes = rng.permutation([index, *(self._any_image(rng) for _ in range(3))]).tolist()
+        indexes = rng.permutation([index, *(pool.any_image(rng) for _ in range(3))]).tolist()
         pieces = []
         for corner, view in zip(np.ndindex(2, 2), map(self._image, indexes), strict=True):
             x, y = junction - view.size * corner
             pieces.append((view, int(x), int(y)))
         return paste(pieces, 2 * self.side)
 
-    def _any_image(self, rng: Generator) -> int:
-        return int(rng.integers(len(self.samples)))
+    def _gather(self, epoch: int, part: int) -> _Pool:
+        images = np.array_split(self._order(epoch), self._parts)[part]
+        classes = [self.samples[index].classes[~self.samples[index].crowd] for index in images]
+        return _Pool(
+            images=images,
+            first_objects=np.cumsum([0, *map(len, classes)]),
+            chances=np.cumsum(self._class_weights[np.concatenate(classes)]),
+        )
 
     def _shuffle(self, epoch: int) -> Ints:
         return np.random.default_rng([self.seed, epoch, 1]).permutation(len(self.samples))

@@ -59,7 +59,7 @@ class TrainOptions(RunOptions, DataOptions):
     )
     cache: str | None = option(
         None,
-        "keep all decoded images in memory, not only 768 MiB of them",
+        "keep all decoded images in memory, even past 1 GiB",
         choices=("ram",),
         bare="ram",
     )

@@ -18,7 +18,6 @@ from kcfs.datasets.sampler import Batch, ViewSampler
 from kcfs.evaluation.report import report
 from kcfs.support.devices import fast_dtype
 from kcfs.support.errors import Interrupted
-from kcfs.support.files import MIB
 from kcfs.support.prefetch import prefetch
 from kcfs.support.progress import log, progress_bar
 from kcfs.training import records
@@ -30,7 +29,6 @@ from kcfs.training.schedule import Rates, Schedule
 from kcfs.training.start import Start
 
 _MIN_BATCHES_PER_EPOCH = 8  # so that a handful of images gets enough updates
-_CACHE_BYTES = 768 * MIB
 _SECONDS_BETWEEN_SAVES = 600  # within a long epoch
 
 
@@ -50,9 +48,10 @@ class Trainer:
         self.start, self.options, self.device = start, start.options, device
         options, recipe, saved = start.options, start.recipe, start.checkpoint.training
         imgsz, splits, size = start.checkpoint.imgsz, start.dataset.splits, options.batch_size
-        cache = None if options.cache else _CACHE_BYTES
-        self.sampler = ViewSampler(splits["train"], recipe, imgsz, options.seed, cache)
-        self.val_batch = ViewSampler(splits["val"], recipe, imgsz, 0, 0).batch(0, size)
+        self.sampler = ViewSampler(
+            splits["train"], recipe, imgsz, options.seed, bool(options.cache)
+        )
+        self.val_batch = ViewSampler(splits["val"], recipe, imgsz, seed=0).batch(0, size)
 
         dtype = torch.float32 if options.noamp else fast_dtype(device)
         self.learner = Learner(start.detector, recipe, device, dtype)
