@@ -77,7 +77,10 @@ def test_ordinary_variants_read_like_the_clean_file(tmp_path, kind, change):
         if file.suffix != ".png" and (change in RESAVED or file.name != "classes.txt"):
             write(file, (RESAVED | RETYPED)[change](file.read_text()))
     dataset = open_dataset(tmp_path)
-    assert dataset.problems == []
+    assert [
+        problem for problem in dataset.problems if "taken for a title" not in str(problem)
+    ] == []
+    assert bool(dataset.problems) == (change == "title")
     assert objects_of(dataset) == labels
 
 
@@ -205,3 +208,17 @@ def test_a_change_of_the_same_length_is_seen(tmp_path):
     assert read_one(tmp_path, "2 0.5 0.5 0.2 0.2").samples[0].classes.tolist() == [2]
     write(tmp_path / "classes.txt", "a\nb\nc")
     assert open_dataset(tmp_path).names == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("ending", ["ship 0 checked", "ship 0 1", "ship 0.93"])
+def test_an_extra_dota_column_does_not_become_a_class(tmp_path, ending):
+    dataset = read_one(tmp_path, f"1 1 9 1 9 9 1 9 {ending}", "labelTxt/a.txt")
+    assert "only a difficult flag" in errors_of(dataset)[0]
+
+
+def test_class_names_have_one_spelling(tmp_path):
+    text = coco_text({"a": CLEAN})
+    assert read_one(tmp_path, text.replace("car", "cafe\u0301 "), "a.json").names[0] == "caf\u00e9"
+    assert (
+        "readable name" in errors_of(read_one(tmp_path, text.replace('"car"', "null"), "a.json"))[0]
+    )

@@ -8,6 +8,7 @@ from typing import Any
 
 from kcfs.datasets.download import Mirror, fetch
 from kcfs.datasets.formats import FORMAT_NAMES
+from kcfs.datasets.formats.base import class_name
 from kcfs.support.errors import InputError, UsageError, suggest
 from kcfs.support.files import BUNDLED, MIB, find_yaml, fold, list_folder, read_text
 from kcfs.support.yamls import read_yaml
@@ -150,10 +151,14 @@ def _class_names(content: dict[str, Any], path: Path) -> list[str] | None:
         raise InputError(path, f"'nc' is {count}, but 'names' lists {len(names)} classes.")
     if odd := [name for name in names if isinstance(name, bool | list | dict | None)]:
         raise InputError(path, f"YAML reads one of the 'names' as {odd[0]}. Put it in quotes.")
-    return unique_names([str(name).strip() for name in names], path)
+    return unique_names(names, path)
 
 
-def unique_names(names: list[str], path: Path) -> list[str]:
+def unique_names(written: list[str], path: Path) -> list[str]:
+    try:
+        names = list(map(class_name, written))
+    except ValueError as error:
+        raise InputError(path, f"{error}.") from error
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise InputError(path, f"two classes are named '{repeated[0]}'. Give each its own name.")
     return names

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kcfs.datasets.formats.base import Annotation, Label, enclosing_box
+from kcfs.datasets.formats.base import Annotation, Label, class_name, enclosing_box
 from kcfs.datasets.formats.rows import class_id, number
 from kcfs.datasets.sample import CocoIds, Problems
 from kcfs.support.errors import InputError
@@ -53,7 +53,7 @@ def read_coco(path: Path, problems: Problems) -> CocoFile:
     ids: dict[str, int] = {}
 
     def add_category(entry: dict[str, Any]) -> None:
-        key, name = class_id(str(entry["id"])), str(entry["name"]).strip()
+        key, name = class_id(str(entry["id"])), class_name(entry["name"])
         if categories.setdefault(key, name) != name:
             raise ValueError(f"id {key} is also that of '{categories[key]}'")
         ids[name] = key

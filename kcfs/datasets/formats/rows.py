@@ -29,7 +29,7 @@ def parse_rows(
 ) -> list[Parsed]:
     """Gives each row's fields and line to `parse`, whose ValueError becomes that line's problem."""
     parsed = []
-    for line, text in _data_lines(path):
+    for line, text in _data_lines(path, problems):
         try:
             parsed.append(parse(_split(text), line))
         except ValueError as error:
@@ -40,7 +40,7 @@ def parse_rows(
 def first_row(path: Path) -> tuple[str, list[str]]:
     """The text and fields of the first object, or blanks: enough to tell formats apart."""
     try:
-        _, text = next(_data_lines(path), (0, ""))
+        _, text = next(_data_lines(path, Problems()), (0, ""))
         return text, _split(text)
     except (InputError, ValueError):
         return "", []  # reading the file will report it
@@ -62,7 +62,7 @@ def class_id(text: str) -> int:
     return int(number(text))
 
 
-def _data_lines(path: Path) -> Iterator[tuple[int, str]]:
+def _data_lines(path: Path, problems: Problems) -> Iterator[tuple[int, str]]:
     """Leaves out empty rows, metadata, and titles above the first object."""
     titles: list[tuple[int, str]] | None = []
     for line, raw in enumerate(read_text(path, MAX_LABEL_BYTES).split("\n"), start=1):
@@ -72,6 +72,10 @@ def _data_lines(path: Path) -> Iterator[tuple[int, str]]:
         if titles is not None and not is_number(text[0]) and len(_NUMBER.findall(text)) < 4:
             titles.append((line, text))
         else:
+            for title_line, title in titles or []:
+                problems.warn(
+                    path, f"{title[:40]!r} is taken for a title, and skipped.", title_line
+                )
             titles = None
             yield line, text
     yield from (titles or [])[:1]  # text with no object below it is no title

@@ -6,7 +6,14 @@ from typing import NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from kcfs.datasets.formats.base import MAX_LABEL_BYTES, Annotation, FileFormat, Label, enclosing_box
+from kcfs.datasets.formats.base import (
+    MAX_LABEL_BYTES,
+    Annotation,
+    FileFormat,
+    Label,
+    class_name,
+    enclosing_box,
+)
 from kcfs.datasets.formats.rows import number
 from kcfs.datasets.sample import Problems
 from kcfs.support.errors import InputError
@@ -38,7 +45,7 @@ def _parse_object(element: Element, line: int) -> Label:
     if flag.lower() not in _FLAGS:
         raise ValueError(f"<difficult> must be 0 or 1, not {flag!r}")
     corners = [_number(element, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax")]
-    return Label(line, name, enclosing_box(corners), difficult=_FLAGS[flag.lower()])
+    return Label(line, class_name(name), enclosing_box(corners), difficult=_FLAGS[flag.lower()])
 
 
 def _number(element: Element, tag: str) -> float:
