@@ -40,10 +40,10 @@ def load(
     weights: str | Path,
     device: str | int = "",
     imgsz: int | Sequence[int] | None = None,
-    half: bool = False,
+    noamp: bool = False,
 ) -> Model:
     """A trained model. Call it on paths or RGB arrays to get one `Detections` for each image."""
-    return Model(weights, device, imgsz, half)
+    return Model(weights, device, imgsz, noamp)
 
 
 def train(**options: Any) -> Run:

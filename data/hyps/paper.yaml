@@ -3,6 +3,7 @@
 optimizer: SGD
 lr0: 0.01
 lrf: 0.01
+backbone_lr: 1.0
 momentum: 0.937
 weight_decay: 0.0005
 nominal_batch: 64

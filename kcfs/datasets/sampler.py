@@ -82,16 +82,22 @@ class ViewSampler:
         self._parts = parts if settings.crop else 1
         self._image = lru_cache(None if keep_all else math.ceil(len(samples) / parts))(self._load)
         self._order, self._pool = lru_cache(2)(self._shuffle), lru_cache(2)(self._gather)
+        self._keep_all = keep_all
         counts = np.bincount(np.concatenate([one.classes[~one.crowd] for one in samples]))
         self._class_weights = np.maximum(counts, 1) ** -float(settings.balance)
         # As many as have the pixels of one pass over the images.
         self.views_per_epoch = round(len(samples) * (imgsz / self.side) ** 2)
 
-    def batch(self, number: int, size: int) -> Batch:
-        views = [self._view(number * size + offset) for offset in range(size)]
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A copy for another process starts with empty caches."""
+        return type(self), (self.samples, self.settings, self.imgsz, self.seed, self._keep_all)
+
+    def batch(self, number: int, size: int, share: slice = slice(None)) -> Batch:
+        """`share` takes some of its views, for one of several ranks."""
+        views = [self._view(number * size + offset) for offset in range(size)[share]]
         return Batch(
             pixels=np.stack([view.pixels for view in views]),
-            images=np.repeat(np.arange(size), [len(view.boxes) for view in views]),
+            images=np.repeat(np.arange(len(views)), [len(view.boxes) for view in views]),
             boxes=np.vstack([view.boxes for view in views]),
             classes=np.concatenate([view.classes for view in views]),
         )

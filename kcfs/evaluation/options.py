@@ -38,7 +38,7 @@ class ValOptions(RunOptions, DataOptions):
         0.6, "overlap at which the weaker of two boxes is dropped", "--iou", low=0, high=1
     )
     max_det: int | None = option(None, "most objects per image (default: no limit)", low=1)
-    half: bool = option(False, "compute in 16 bits where the device has them")
+    half: bool = option(False, "compute in 16 bits where the device has them, as is the default")
     single_cls: bool = option(False, "treat all classes as one")
     verbose: bool = option(False, "print every class's row, as is always done")
     save_txt: bool = option(False, "write labels/<stem>.txt: class cx cy w h, from 0 to 1")

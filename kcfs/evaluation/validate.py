@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -24,19 +24,23 @@ from kcfs.inference.model import Model, require_weights
 from kcfs.inference.options import SelectionOptions
 from kcfs.inference.predictor import Predictor, Selection
 from kcfs.inference.writers import write_labels
+from kcfs.support import ranks
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.files import distinct_stems, make_run_folder, write_text
 from kcfs.support.progress import log, progress
 from kcfs.support.yamls import write_yaml
 
 
+@ranks.joined()
 def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
     """Returns the run folder, and the content of its `metrics.json`."""
     if options.predictions and (options.weights or not options.data):
         raise UsageError("--predictions needs --data, and takes the place of --weights.")
     model = None
     if not options.predictions:
-        model = Model(require_weights(options.weights), options.device, options.imgsz, options.half)
+        model = Model(
+            require_weights(options.weights), options.device, options.imgsz, options.noamp
+        )
         options = _with_trained_dataset(options, model.checkpoint)
     known = model.checkpoint.known_splits() if model else {}
     dataset = open_for_use(options, known)
@@ -57,9 +61,7 @@ def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
             [0] * len(labelled_names) if options.single_cls else list(range(len(labelled_names))),
         )
         saved = read_predictions(Path(options.predictions), samples, dataset, labelled_names)
-        found = (one.above(options.conf_thres).first(options.max_det) for one in saved)
-    folder = make_run_folder(options.project, options.name, options.exist_ok)
-    write_yaml(folder / "opt.yaml", asdict(options))
+        found = [one.above(options.conf_thres).first(options.max_det) for one in saved]
     renumbered = (replace(one, classes=np.take(numbers, one.classes), names=names) for one in found)
     # A threshold is a setting, so the test split must not choose its own.
     confidence = model.checkpoint.confidence if model and split == "test" else None
@@ -72,12 +74,20 @@ def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
         "data": str(dataset.origin),
         "split": split,
     }
+    return ranks.by_leader(lambda: _write_run(evaluation, about, model, options))
+
+
+def _write_run(
+    evaluation: Evaluation, about: dict[str, Any], model: Model | None, options: ValOptions
+) -> tuple[Path, dict[str, Any]]:
+    folder = make_run_folder(options.project, options.name, options.exist_ok)
+    write_yaml(folder / "opt.yaml", asdict(options))
     metrics = report(
         folder, evaluation, about, plots=not options.noplots and options.task != "speed"
     )
     if model:
         stages = (
-            f"{1000 * spent / len(samples):.1f} ms {stage}"
+            f"{1000 * spent / len(ranks.own_share(evaluation.images)):.1f} ms {stage}"
             for stage, spent in model.predictor.seconds.items()
         )
         log.info("Per image: %s.", ", ".join(stages))
@@ -91,15 +101,18 @@ def predict_samples(
     samples: Sequence[Sample],
     selection: Selection,
     batch_size: int | None = None,
-) -> Iterator[Detections]:
-    stream = predictor.stream((sample.path for sample in samples), selection, batch_size)
-    for found in progress(stream, "Validating", total=len(samples), unit=" images"):
+) -> list[Detections]:
+    """Each rank detects in its share of the images, and all get every result."""
+    own, results = ranks.own_share(samples), []
+    stream = predictor.stream((sample.path for sample in own), selection, batch_size)
+    for found in progress(stream, "Validating", total=len(own), unit=" images"):
         if isinstance(found, InputError):
             raise found
-        yield found
+        results.append(found)
+    return ranks.join_shares(results)
 
 
-def _predict(model: Model, samples: Sequence[Sample], options: ValOptions) -> Iterator[Detections]:
+def _predict(model: Model, samples: Sequence[Sample], options: ValOptions) -> list[Detections]:
     chosen = SelectionOptions(max_det=options.max_det, agnostic_nms=options.single_cls)
     if options.task != "speed":
         chosen = replace(chosen, conf_thres=options.conf_thres, iou_thres=options.iou_thres)

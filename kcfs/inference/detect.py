@@ -32,7 +32,7 @@ def detect(options: DetectOptions) -> DetectResult:
         raise UsageError("--imgsz takes one value, or a height and a width.")
     images = find_images(options.source)
     names = output_names(images, options.source)
-    model = Model(require_weights(options.weights), options.device, options.imgsz, options.half)
+    model = Model(require_weights(options.weights), options.device, options.imgsz, options.noamp)
     if options.data:
         model.rename(class_names_in(options.data), options.data)
     selection = model.selection(options)

@@ -29,14 +29,14 @@ class Model:
         weights: str | Path,
         device: str | int = "",
         imgsz: int | Sequence[int] | None = None,
-        half: bool = False,
+        noamp: bool = False,
     ) -> None:
         chosen, self.checkpoint = select_device(device), load_checkpoint(weights)
         self.names = self.checkpoint.names
         self.confidence = self.checkpoint.confidence or DEFAULT_CONFIDENCE
         detector = self.checkpoint.build(Path(weights))
         self.predictor = Predictor(
-            detector, self.names, imgsz or self.checkpoint.imgsz, chosen, half
+            detector, self.names, imgsz or self.checkpoint.imgsz, chosen, noamp
         )
 
     def __call__(self, source: Source | Sequence[Source], **options: Any) -> list[Detections]:

@@ -33,7 +33,7 @@ class DetectOptions(RunOptions, SelectionOptions):
     batch_size: int | None = option(
         None, "images per batch (default: 1 on a CPU, else 16)", "--batch", low=1
     )
-    half: bool = option(False, "compute in 16 bits where the device has them")
+    half: bool = option(False, "compute in 16 bits where the device has them, as is the default")
     save_txt: bool = option(False, "write labels/<stem>.txt: class cx cy w h, from 0 to 1")
     save_conf: bool = option(False, "add the score to each line of --save-txt")
     save_csv: bool = option(False, "write all objects to predictions.csv")

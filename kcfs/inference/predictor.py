@@ -18,7 +18,7 @@ from kcfs.detectors.base import Candidates, Detector, to_input
 from kcfs.geometry.boxes import Floats, clip, sides
 from kcfs.inference.detections import Detections
 from kcfs.nn.blocks import Conv
-from kcfs.support.devices import autocast, fast_dtype
+from kcfs.support.devices import autocast, precision
 from kcfs.support.errors import InputError
 from kcfs.support.prefetch import prefetch
 
@@ -30,6 +30,7 @@ class Selection:
     confidence: float
     iou: float
     limit: int | None = None
+    candidates: int | None = None  # the most to take into suppression
     classes: Sequence[int] | None = None
     across_classes: bool = False  # whether a box suppresses those of other classes too
 
@@ -51,12 +52,12 @@ class Predictor:
         names: Sequence[str],
         imgsz: int | Sequence[int],
         device: torch.device,
-        half: bool = False,
+        noamp: bool = False,
     ) -> None:
         """`imgsz` is the long side to scale images to, or a height and width to fit them into."""
         self.names, self.device = list(names), device
         self.frame = np.broadcast_to(imgsz, 2)
-        self.dtype = fast_dtype(device) if half else torch.float32
+        self.dtype = precision(device, noamp)
         self.seconds: dict[str, float] = defaultdict(float)  # spent so far, by stage
         self.detector = copy.deepcopy(detector).eval().requires_grad_(False)
         for module in list(self.detector.modules()):
@@ -125,6 +126,9 @@ class Predictor:
         if selection.classes is not None:
             wanted = torch.isin(classes, classes.new_tensor(selection.classes))
             boxes, scores, classes = boxes[wanted], scores[wanted], classes[wanted]
+        if selection.candidates and len(scores) > selection.candidates:
+            scores, best = scores.topk(selection.candidates)
+            boxes, classes = boxes[best], classes[best]
         if selection.across_classes:
             order = nms(boxes, scores, selection.iou)
         else:

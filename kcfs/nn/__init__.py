@@ -1,5 +1,5 @@
 """Network blocks, and the parser that joins them as a model YAML says."""
 
-from kcfs.nn import attention, blocks, fusion
+from kcfs.nn import attention, backbones, blocks, fusion
 
-__all__ = ["attention", "blocks", "fusion"]  # importing them registers their modules
+__all__ = ["attention", "backbones", "blocks", "fusion"]  # importing them registers their modules

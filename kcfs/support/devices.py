@@ -1,6 +1,7 @@
 """Choosing a device and the precision that is fast on it."""
 
 import ctypes
+import os
 import platform
 
 import torch
@@ -9,25 +10,37 @@ from kcfs.support.errors import UsageError
 
 
 def select_device(name: str | int = "") -> torch.device:
-    """Resolves `--device`: empty (CUDA if there is one, else the CPU), cpu, mps or a GPU index."""
-    wanted = str(name).strip().lower()
-    if not wanted:
-        wanted = "0" if torch.cuda.is_available() else "cpu"
+    """Resolves `--device`: empty (CUDA if there is one, else the CPU), cpu, mps or GPU indexes."""
+    wanted = str(name).strip().lower() or ("cuda" if torch.cuda.is_available() else "cpu")
+    if wanted not in ("cpu", "mps"):
+        wanted = _own_gpu(wanted)
     if wanted == "cpu" or (wanted == "mps" and torch.backends.mps.is_available()):
         return torch.device(wanted)
-    index = "0" if wanted == "cuda" else wanted.removeprefix("cuda:")
+    index = wanted.removeprefix("cuda:")
     gpus = torch.cuda.device_count()
     if index.isdecimal() and int(index) < gpus:
         return torch.device("cuda", int(index))
     if wanted == "mps":
         cause = "PyTorch finds no Apple GPU"
-    elif "," in wanted:
-        cause = "a run uses one device"
     elif index.isdecimal():
         cause = f"PyTorch finds {gpus or 'no'} CUDA GPU{'s' * (gpus > 1)}"
     else:
         cause = "expected cpu, mps or a GPU's number"
     raise UsageError(f"--device {name}: {cause}. Use --device cpu, or leave the option out.")
+
+
+def _own_gpu(wanted: str) -> str:
+    """Under `torchrun`, each of a machine's processes takes one of the GPUs."""
+    local_rank = int(os.environ.get("LOCAL_RANK", 0))
+    if wanted == "cuda":
+        return str(local_rank)
+    listed = [index.strip() for index in wanted.split(",")]
+    if len(listed) != int(os.environ.get("LOCAL_WORLD_SIZE", 1)):
+        raise UsageError(
+            f"--device {wanted}: each GPU needs one process. Start the script with "
+            f"`torchrun --nproc-per-node {len(listed)}` in place of `python`."
+        )
+    return listed[local_rank]
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
@@ -37,6 +50,10 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
         return torch.bfloat16
     return torch.float32
+
+
+def precision(device: torch.device, noamp: bool) -> torch.dtype:
+    return torch.float32 if noamp else fast_dtype(device)
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:

@@ -69,6 +69,7 @@ class FolderOptions(Options):
 @dataclass(frozen=True, kw_only=True)
 class RunOptions(FolderOptions):
     device: str = option("", "cpu, mps or a GPU's number (default: CUDA if there is one)")
+    noamp: bool = option(False, "compute in 32 bits throughout")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,7 +38,7 @@ class Budget:
         if batch == 0:
             spent.before_training = self.elapsed()
         elif self.seconds:
-            closing = min(spent.one_validation + _REPORT_SECONDS, self.seconds / 2)
+            closing = min(2 * spent.one_validation + _REPORT_SECONDS, self.seconds / 2)
             usable = self.seconds - closing - spent.before_training
             share = max(
                 share, (self.elapsed() - spent.before_training) / usable if usable > 0 else 1

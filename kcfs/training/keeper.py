@@ -11,9 +11,11 @@ from kcfs.evaluation.scores import Evaluation, Scores
 from kcfs.evaluation.validate import predict_samples
 from kcfs.inference.checkpoint import Checkpoint, load_checkpoint
 from kcfs.inference.predictor import Predictor, Selection
+from kcfs.support import ranks
 from kcfs.training.start import Start
 
 _AS_IN_VAL = Selection(confidence=ValOptions.conf_thres, iou=ValOptions.iou_thres)
+_CANDIDATES_PER_OBJECT, _FEWEST_CANDIDATES = 40, 3000
 
 
 @dataclass
@@ -33,18 +35,23 @@ class Keeper:
         self._unsaved_best: Checkpoint | None = None
         self._best_evaluation: Evaluation | None = None
 
-    def validate(self, epoch: int) -> Scores:
-        evaluation, standing = self._evaluate(self.model), self.standing
+    def validate(self, epoch: int, final: bool) -> Scores:
+        """A young model gives most anchors a faint score, so only the final pass takes them all."""
+        objects = max(len(sample.boxes) for sample in self.start.dataset.splits["val"])
+        most = None if final else max(_CANDIDATES_PER_OBJECT * objects, _FEWEST_CANDIDATES)
+        evaluation, standing = self._evaluate(self.model, most), self.standing
         standing.confidence = evaluation.confidence
         if (fitness := evaluation.scores.fitness) >= standing.best_fitness:
             standing.best_fitness, standing.best_epoch = fitness, epoch
-            self._unsaved_best, self._best_evaluation = self._checkpoint(), evaluation
+            self._unsaved_best = self._checkpoint()
+            self._best_evaluation = evaluation if final else None
         return evaluation.scores
 
     def best_evaluation(self) -> Evaluation:
         if self._best_evaluation:
             return self._best_evaluation
-        return self._evaluate(load_checkpoint(self.best_path).build(self.best_path))
+        best = ranks.by_leader(lambda: load_checkpoint(self.best_path))
+        return self._evaluate(best.build(self.best_path))
 
     def save(self, training: dict[str, Any] | None) -> None:
         """Writes `last.pt`. `training` is what resuming needs, or None at the end."""
@@ -57,10 +64,12 @@ class Keeper:
     def save_epoch(self, epoch: int) -> None:
         self._checkpoint().save(self.last_path.with_name(f"epoch{epoch}.pt"))
 
-    def _evaluate(self, detector: Detector) -> Evaluation:
+    def _evaluate(self, detector: Detector, candidates: int | None = None) -> Evaluation:
         samples, names = self.start.dataset.splits["val"], self.start.dataset.names
-        predictor = Predictor(detector, names, self.start.checkpoint.imgsz, self.device)
-        found = predict_samples(predictor, samples, _AS_IN_VAL)
+        predictor = Predictor(
+            detector, names, self.start.checkpoint.imgsz, self.device, self.start.options.noamp
+        )
+        found = predict_samples(predictor, samples, replace(_AS_IN_VAL, candidates=candidates))
         return Evaluation(zip(samples, found, strict=True), names)
 
     def _checkpoint(self) -> Checkpoint:

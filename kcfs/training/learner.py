@@ -6,10 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
+from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils import clip_grad_norm_, get_total_norm
 
 from kcfs.datasets.sampler import Batch
 from kcfs.detectors.base import Detector, Targets, to_input
+from kcfs.nn.backbones import Timm
+from kcfs.support import ranks
 from kcfs.support.devices import autocast
 from kcfs.support.errors import UsageError
 from kcfs.support.progress import log
@@ -21,12 +24,30 @@ _MAX_GRADIENT_NORM = 10.0
 _MAX_FAILURES = 20  # in a row; fp16 needs up to 16 to find its loss scale
 
 
+class _Objective(nn.Module):
+    """The loss as a module's output, which is what DistributedDataParallel wraps."""
+
+    def __init__(self, detector: Detector, recipe: Recipe) -> None:
+        super().__init__()
+        self.detector, self.recipe = detector, recipe
+
+    def forward(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:
+        return self.detector.loss(images, targets, self.recipe)
+
+
 class Learner:
     """Holds the detector, its optimisers, and the moving average that is validated and saved."""
 
     def __init__(
-        self, detector: Detector, recipe: Recipe, device: torch.device, dtype: torch.dtype
+        self,
+        detector: Detector,
+        recipe: Recipe,
+        device: torch.device,
+        dtype: torch.dtype,
+        compiled: bool = False,
     ) -> None:
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
         detector.place(device)
         self.detector, self.recipe, self.device, self.dtype = (
             detector.train(),
@@ -35,17 +56,31 @@ class Learner:
             dtype,
         )
         self.average = copy.deepcopy(detector).eval().requires_grad_(False)
+        if compiled:  # the network alone, as the number of labels changes with every batch
+            detector.run = torch.compile(detector.run)  # type: ignore[method-assign]
+        self._objective: nn.Module = _Objective(detector, recipe)
+        self._group = ranks.tensor_group(device)
+        if self._group:
+            self._objective = DistributedDataParallel(
+                self._objective,
+                broadcast_buffers=False,
+                process_group=self._group,
+                find_unused_parameters=any(isinstance(layer, Timm) for layer in detector.model),
+            )
         self.optimizers = build_optimizers(detector, recipe)
         self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
         self.updates = self.failures = self.summed_batches = 0
         self._momenta = {
             module: module.momentum
             for module in detector.modules()
-            if isinstance(module, nn.BatchNorm2d) and module.momentum
+            # A change of momentum would have the network compiled again.
+            if isinstance(module, nn.BatchNorm2d) and module.momentum and not compiled
         }
         self._parameters = list(detector.parameters())
         self._live, self._averaged = _floats(detector), _floats(self.average)
-        self._statistics = [buffer for buffer in detector.buffers() if buffer.is_floating_point()]
+        self._statistics = [
+            buffer for name, buffer in detector.named_buffers() if ".running_" in name
+        ]
         self._good_statistics = [buffer.clone() for buffer in self._statistics]
 
     def learn(self, batch: Batch, rates: Rates, side: int | None = None) -> dict[str, float]:
@@ -53,17 +88,21 @@ class Learner:
         if self.recipe.ema_share:  # or BatchNorm's statistics lag far behind a young model
             for norm, momentum in self._momenta.items():
                 norm.momentum = max(momentum, averaging_rate(self.updates, self.recipe.ema_share))
-        terms = self._loss(self.detector, batch, side)
-        self.scaler.scale(torch.stack(list(terms.values())).sum() * len(batch.pixels)).backward()  # type: ignore[no-untyped-call]
+        terms = self._loss(self._objective, batch, side)
+        values, views = torch.stack(list(terms.values())), len(batch.pixels) * ranks.world_size()
+        self.scaler.scale(values.sum() * views).backward()  # type: ignore[no-untyped-call]
+        values = values.detach().clone()
+        ranks.average([values, *self._statistics], self._group)
         self.summed_batches += 1
         if self.summed_batches >= rates.batches_per_update:
             self._update(rates)
-        return {name: term.item() for name, term in terms.items()}
+        return dict(zip(terms, values.tolist(), strict=True))
 
     @torch.no_grad()
     def measure(self, batch: Batch) -> dict[str, float]:
         """The averaged model's loss."""
-        return {name: term.item() for name, term in self._loss(self.average, batch).items()}
+        terms = self._loss(_Objective(self.average, self.recipe), batch)
+        return {name: term.item() for name, term in terms.items()}
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -87,7 +126,9 @@ class Learner:
         self._good_statistics = [tensor.to(self.device, copy=True) for tensor in saved]
         self.updates, self.failures, self.summed_batches = state["counts"]
 
-    def _loss(self, detector: Detector, batch: Batch, side: int | None = None) -> dict[str, Tensor]:
+    def _loss(
+        self, objective: nn.Module, batch: Batch, side: int | None = None
+    ) -> dict[str, Tensor]:
         images, boxes = to_input(batch.pixels, self.device), torch.from_numpy(batch.boxes).float()
         if side:
             boxes = boxes * side / images.shape[2]
@@ -98,7 +139,7 @@ class Learner:
             classes=torch.from_numpy(batch.classes).to(self.device),
         )
         with autocast(self.device, self.dtype):
-            return detector.loss(images, targets, self.recipe)
+            return dict(objective(images, targets))
 
     @torch.no_grad()
     def _update(self, rates: Rates) -> None:
@@ -124,7 +165,8 @@ class Learner:
     def _step(self, rates: Rates) -> None:
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
-                group["lr"] = rates.biases if group.get("biases") else rates.weights
+                rate = rates.biases if group.get("biases") else rates.weights
+                group["lr"] = rate * group.get("pace", 1)
                 if "momentum" in group:
                     group["momentum"] = rates.momentum
             optimizer.step()

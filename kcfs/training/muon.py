@@ -1,10 +1,10 @@
 """Muon (Jordan et al., 2024) for convolutions, which `torch.optim.Muon` does not take."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import ParamsT
 
 from kcfs.support.devices import fast_dtype
 
@@ -17,7 +17,7 @@ class Muon(torch.optim.Optimizer):
     """Nesterov momentum, with each layer's update made orthogonal."""
 
     def __init__(
-        self, parameters: Iterable[Tensor], lr: float, momentum: float, weight_decay: float
+        self, parameters: ParamsT, lr: float, momentum: float, weight_decay: float
     ) -> None:
         super().__init__(parameters, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
 

@@ -6,33 +6,50 @@ from typing import Any
 from torch import Tensor, optim
 
 from kcfs.detectors.base import Detector
+from kcfs.nn.backbones import Timm
 from kcfs.training.muon import Muon
 from kcfs.training.recipe import Recipe
 
 
 def build_optimizers(detector: Detector, recipe: Recipe) -> list[optim.Optimizer]:
     """Only convolutions decay: biases, BatchNorm's scales and fusion weights do not."""
-    kinds: dict[str, list[Tensor]] = defaultdict(list)
-    outer = {*detector.model[0].parameters(), *detector.model[-1].parameters()}
+    paces = _backbone_paces(detector, recipe)
+    stem = next(parameter for parameter in detector.parameters() if parameter.ndim > 1)
+    outer = {stem, *detector.model[-1].parameters()}
+    sorted_parameters: dict[tuple[str, float], list[Tensor]] = defaultdict(list)
     for name, parameter in detector.named_parameters():
-        if not parameter.requires_grad:
-            continue
         if parameter.ndim <= 1:
-            kinds["biases" if name.endswith("bias") else "scales"].append(parameter)
+            kind = "biases" if name.endswith("bias") else "scales"
         else:
-            hidden = recipe.optimizer == "Muon" and parameter not in outer
-            kinds["hidden" if hidden else "weights"].append(parameter)
-    groups: list[dict[str, Any]] = [
-        {"params": kinds["biases"], "weight_decay": 0.0, "biases": True},
-        {"params": kinds["weights"], "weight_decay": recipe.weight_decay},
-        {"params": kinds["scales"], "weight_decay": 0.0},
-    ]
+            kind = "hidden" if recipe.optimizer == "Muon" and parameter not in outer else "weights"
+        if parameter.requires_grad:
+            sorted_parameters[kind, paces.get(parameter, 1)].append(parameter)
+    groups: list[dict[str, Any]] = []
+    hidden: list[dict[str, Any]] = []
+    for (kind, pace), parameters in sorted_parameters.items():
+        decay = 0.0 if kind in ("biases", "scales") else recipe.weight_decay
+        group = {
+            "params": parameters,
+            "weight_decay": decay,
+            "pace": pace,
+            "biases": kind == "biases",
+        }
+        (hidden if kind == "hidden" else groups).append(group)
     if recipe.optimizer == "SGD":
         return [optim.SGD(groups, recipe.lr0, recipe.momentum, nesterov=True, foreach=True)]
     adam = optim.Adam if recipe.optimizer == "Adam" else optim.AdamW
     optimizers: list[optim.Optimizer] = [
         adam(groups, recipe.lr0, (recipe.momentum, 0.99), foreach=True)
     ]
-    if kinds["hidden"]:
-        optimizers.append(Muon(kinds["hidden"], recipe.lr0, recipe.momentum, recipe.weight_decay))
+    if hidden:
+        optimizers.append(Muon(hidden, recipe.lr0, recipe.momentum, recipe.weight_decay))
     return optimizers
+
+
+def _backbone_paces(detector: Detector, recipe: Recipe) -> dict[Tensor, float]:
+    return {
+        parameter: recipe.backbone_lr
+        for layer in detector.model
+        if isinstance(layer, Timm)
+        for parameter in layer.parameters()
+    }

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from kcfs.support.errors import UsageError
 from kcfs.support.options import (
     IMGSZ_ALIASES,
     MAX_IMGSZ,
@@ -20,6 +21,7 @@ class TrainOptions(RunOptions, DataOptions):
     weights: str | None = option(
         None, "a checkpoint of kcfs or YOLOv5 to fine-tune (default: random weights)"
     )
+    no_pretrained: bool = option(False, "start a timm backbone from random weights too")
     hyp: str = option("default", "the recipe: default, paper, or a YAML of your own")
     epochs: int | None = option(
         None, "passes over the data (default: 100, unless --time is given)", low=1
@@ -27,7 +29,9 @@ class TrainOptions(RunOptions, DataOptions):
     time: float | None = option(
         None, "hours of wall-clock time to fit the whole run into", low=0.0001
     )
-    batch_size: int = option(16, "views per batch", "--batch", low=1)
+    batch_size: int = option(
+        -1, "views per batch, of all ranks together; -1 fits it to the device", "--batch", low=-1
+    )
     imgsz: int | None = option(
         None,
         "long side to scale images to (default: that of --weights, or else 640)",
@@ -53,7 +57,7 @@ class TrainOptions(RunOptions, DataOptions):
     multi_scale: bool = option(False, "vary each batch's size by ±50%")
     single_cls: bool = option(False, "treat all classes as one")
     noautoanchor: bool = option(False, "keep the anchors of the model YAML")
-    noamp: bool = option(False, "compute in 32 bits throughout")
+    compile: bool = option(False, "use torch.compile, which pays on long runs")
     workers: int | None = option(
         None, "threads that prepare batches (default: 1 on a CPU, else up to 8)", low=0, high=256
     )
@@ -68,3 +72,8 @@ class TrainOptions(RunOptions, DataOptions):
     nosave: bool = option(False, "write checkpoints only at the end")
     noplots: bool = option(False, "write no plots and no review page")
     project: str = option("runs/train", "where run folders go")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.batch_size == 0:
+            raise UsageError("--batch-size 0: it must be at least 1, or -1 to fit the device.")

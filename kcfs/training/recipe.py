@@ -48,6 +48,7 @@ class Recipe(LossSettings, Augmentation):
     optimizer: str
     lr0: float
     lrf: float
+    backbone_lr: float
     momentum: float
     weight_decay: float
     nominal_batch: int

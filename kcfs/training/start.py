@@ -8,19 +8,24 @@ import torch
 
 from kcfs.datasets.opening import open_for_use
 from kcfs.datasets.sample import Dataset, box_sizes
+from kcfs.datasets.sampler import ViewSampler
 from kcfs.detectors import build_detector, read_graph
 from kcfs.detectors.base import Detector
 from kcfs.inference.checkpoint import Checkpoint, load_checkpoint
+from kcfs.nn.backbones import Timm
+from kcfs.support import ranks
+from kcfs.support.devices import precision
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.files import BUNDLED, make_run_folder
 from kcfs.support.options import flag
 from kcfs.support.progress import log
 from kcfs.support.tables import format_table
+from kcfs.training.feed import automatic_batch_size
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import Recipe, load_recipe
 
 _DEFAULT_EPOCHS = _DEFAULT_PATIENCE = 100
-_FREE_ON_RESUME = ("device", "workers", "cache", "data", "data_root")
+_FREE_ON_RESUME = ("device", "workers", "compile", "cache", "data", "data_root")
 _FINDING_THE_RUN = ("resume", "project", "name", "exist_ok")
 
 
@@ -34,7 +39,7 @@ class Start:
     folder: Path
 
 
-def start_new(options: TrainOptions) -> Start:
+def start_new(options: TrainOptions, device: torch.device) -> Start:
     recipe = load_recipe(options)
     source = load_checkpoint(options.weights) if options.weights else None
     if source and not options.cfg:
@@ -60,11 +65,23 @@ def start_new(options: TrainOptions) -> Start:
     _freeze(detector, options)
     _log_layers(detector, origin)
     has_anchors = source is not None and _take_weights(detector, source, options)
+    _start_backbones(detector, source, options)
     assert options.imgsz
     imgsz = -(-options.imgsz // detector.stride) * detector.stride
     if not options.noautoanchor:
         detector.adapt(box_sizes(dataset.splits["train"], imgsz), recipe, options.seed, has_anchors)
     options = replace(options, imgsz=imgsz)
+    if options.batch_size == -1:
+        sampler = ViewSampler(dataset.splits["train"], recipe, imgsz, options.seed)
+        side = round(sampler.side * (1.5 if options.multi_scale else 1) / detector.stride)
+        size = automatic_batch_size(
+            detector,
+            max(side, 2) * detector.stride,
+            sampler.views_per_epoch,
+            device,
+            precision(device, options.noamp),
+        )
+        options = replace(options, batch_size=size)
     checkpoint = Checkpoint(
         graph=graph,
         names=dataset.names,
@@ -74,7 +91,9 @@ def start_new(options: TrainOptions) -> Start:
         recipe=asdict(recipe),
         splits=_signatures(dataset, source),
     )
-    folder = make_run_folder(options.project, options.name, options.exist_ok)
+    folder = ranks.by_leader(
+        lambda: make_run_folder(options.project, options.name, options.exist_ok)
+    )
     return Start(options, recipe, dataset, detector, checkpoint, folder)
 
 
@@ -187,6 +206,19 @@ def _take_weights(detector: Detector, source: Checkpoint, options: TrainOptions)
     detector.load_state_dict(taken, strict=False)
     log.info("Took %d of %d tensors from %s", len(taken), len(own), options.weights)
     return any(name.endswith("anchors") for name in taken)
+
+
+def _start_backbones(detector: Detector, source: Checkpoint | None, options: TrainOptions) -> None:
+    """Loads timm's weights into each backbone that `--weights` did not fill."""
+    for place, module in detector.named_modules():
+        if not isinstance(module, Timm):
+            continue
+        if source and module.state_dict(prefix=f"{place}.").keys() <= source.weights.keys():
+            continue
+        if not options.no_pretrained:
+            module.load_pretrained()
+        origin = "random" if options.no_pretrained else "its pretrained"
+        log.info("The backbone %s starts from %s weights", module.name, origin)
 
 
 def _freeze(detector: Detector, options: TrainOptions) -> None:

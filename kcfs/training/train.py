@@ -6,25 +6,31 @@ from pathlib import Path
 from typing import Any
 
 from kcfs.inference.checkpoint import load_checkpoint
+from kcfs.support import ranks
 from kcfs.support.devices import select_device
 from kcfs.support.errors import InputError
 from kcfs.support.progress import log
+from kcfs.training.feed import require_even_shares
 from kcfs.training.options import TrainOptions
 from kcfs.training.start import find_last, run_folder_of, start_again, start_new
 from kcfs.training.trainer import Trainer
 
 
+@ranks.joined()
 def train(options: TrainOptions, started: float | None = None) -> tuple[Path, dict[str, Any]]:
     """Returns the run folder, and the content of its `metrics.json`.
 
     `--time` counts from `started`, a reading of `time.monotonic`, or else from now.
     """
     started = started or time.monotonic()
-    select_device(options.device)
+    device = select_device(options.device)
+    if options.batch_size > 0:
+        require_even_shares(options.batch_size)
     if not options.resume:
-        start = start_new(options)
+        start = start_new(options, device)
     elif (checkpoint := load_checkpoint(path := find_last(options))).training:
         start = start_again(options, path, checkpoint)
+        require_even_shares(start.options.batch_size)
         log.info("Resuming %s", path)
     elif path.name == "last.pt" and (metrics := run_folder_of(path) / "metrics.json").is_file():
         log.info(

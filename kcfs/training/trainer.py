@@ -1,13 +1,10 @@
 """The training loop."""
 
 import math
-import os
 import time
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
-from functools import partial
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -16,12 +13,14 @@ from tqdm import tqdm
 
 from kcfs.datasets.sampler import Batch, ViewSampler
 from kcfs.evaluation.report import report
-from kcfs.support.devices import fast_dtype
+from kcfs.evaluation.scores import Evaluation
+from kcfs.support import ranks
+from kcfs.support.devices import precision
 from kcfs.support.errors import Interrupted
-from kcfs.support.prefetch import prefetch
 from kcfs.support.progress import log, progress_bar
 from kcfs.training import records
 from kcfs.training.budget import Budget, Spending
+from kcfs.training.feed import feed
 from kcfs.training.interrupts import deferred_interrupts
 from kcfs.training.keeper import Keeper
 from kcfs.training.learner import Learner
@@ -53,8 +52,9 @@ class Trainer:
         )
         self.val_batch = ViewSampler(splits["val"], recipe, imgsz, seed=0).batch(0, size)
 
-        dtype = torch.float32 if options.noamp else fast_dtype(device)
-        self.learner = Learner(start.detector, recipe, device, dtype)
+        self.learner = Learner(
+            start.detector, recipe, device, precision(device, options.noamp), options.compile
+        )
         self.keeper = Keeper(start, self.learner.average, device)
         if saved:
             self.learner.load_state_dict(saved["learner"])
@@ -71,20 +71,26 @@ class Trainer:
 
     def run(self) -> dict[str, Any]:
         """Trains to the end of the budget, and returns the best model's `metrics.json`."""
+        options, stop = self.options, None
         with deferred_interrupts() as signals:
-            self._begin()
-            with closing(self._batches()) as batches, progress_bar("Training") as bar:
-                while not (self.position.ended or signals):
+            ranks.by_leader(self._begin)
+            batches = feed(
+                self.sampler, self.position.batch, options.batch_size, options.workers, self.device
+            )
+            with closing(batches), progress_bar("Training") as bar:
+                while not (self.position.ended or (stop := _first_signal(signals))):
                     self._step(batches)
                     left = tqdm.format_interval(self.budget.seconds_left())
                     bar.set_postfix_str(f"{left} left", refresh=False)
                     bar.update(self.budget.spent.progress - bar.n)
-            if signals or self.options.nosave:
-                self._save()
-        if signals:
-            advice = f'Stopped. To go on, train with --resume "{self.keeper.last_path}"'
-            raise Interrupted(signals[0], advice)
-        return self._finish()
+            if (stop := stop or _first_signal(signals)) or options.nosave:
+                ranks.by_leader(self._save)
+        if stop:
+            raise Interrupted(
+                stop, f'Stopped. To go on, train with --resume "{self.keeper.last_path}"'
+            )
+        evaluation = self.keeper.best_evaluation()
+        return ranks.by_leader(lambda: self._finish(evaluation))
 
     def _begin(self) -> None:
         options, size = self.options, self.options.batch_size
@@ -96,12 +102,12 @@ class Trainer:
                 records.plot_inputs(self.start, [self.sampler.batch(n, size) for n in range(3)])
         limits = {"epochs": options.epochs, "hours": options.time}
         length = " or ".join(f"{limit:g} {unit}" for unit, limit in limits.items() if limit)
-        precision = str(self.learner.dtype).removeprefix("torch.")
+        dtype = str(self.learner.dtype).removeprefix("torch.")
         log.info(
             "Training for %s on %s in %s, into %s",
             length,
             self.device,
-            precision,
+            dtype,
             self.start.folder,
         )
         log.info(
@@ -111,26 +117,23 @@ class Trainer:
             self.sampler.side,
         )
 
-    def _batches(self) -> Generator[Batch, None, None]:
-        workers = self.options.workers
-        if workers is None:
-            workers = 1 if self.device.type == "cpu" else min(os.cpu_count() or 1, 8)
-        draw = partial(self.sampler.batch, size=self.options.batch_size)
-        return prefetch(draw, count(self.position.batch), workers)
-
     def _step(self, batches: Generator[Batch, None, None]) -> None:
         position, budget, began = self.position, self.budget, time.monotonic()
-        rates = self.schedule.rates(position.batch, budget.progress(position.batch))
+        rates = self.schedule.rates(position.batch, self._progress())
         position.losses.append(self.learner.learn(next(batches), rates, self._batch_side()))
         position.batch += 1
         if not budget.spent.validating:
             budget.spent.one_validation = (time.monotonic() - began) * self._batches_in_validation()
-        position.ended = budget.progress(position.batch) >= 1
+        position.ended = self._progress() >= 1
         if epoch_over := position.ended or position.batch % position.batches_per_epoch == 0:
             self._end_epoch(rates)
         overdue = budget.elapsed() - self._saved_at > _SECONDS_BETWEEN_SAVES
-        if (epoch_over or overdue) and not self.options.nosave:
+        if (epoch_over or overdue) and not self.options.nosave and ranks.is_leader():
             self._save()
+
+    def _progress(self) -> float:
+        """Clocks differ, so all ranks follow the leader's."""
+        return ranks.by_leader(lambda: self.budget.progress(self.position.batch))
 
     def _batch_side(self) -> int | None:
         if not self.options.multi_scale:
@@ -147,10 +150,10 @@ class Trainer:
     def _end_epoch(self, rates: Rates) -> None:
         position, options, epoch = self.position, self.options, len(self.position.history)
         row = records.epoch_row(epoch, position.losses, rates)
-        if position.ended or (not options.noval and self.budget.allows_validation()):
+        if position.ended or (not options.noval and ranks.by_leader(self.budget.allows_validation)):
             began = time.monotonic()
             row |= records.validation_cells(
-                self.keeper.validate(epoch), self.learner.measure(self.val_batch)
+                self.keeper.validate(epoch, position.ended), self.learner.measure(self.val_batch)
             )
             self.budget.note_validation(time.monotonic() - began)
             if options.patience and epoch - self.keeper.standing.best_epoch >= options.patience:
@@ -158,6 +161,8 @@ class Trainer:
                 position.ended = True
         position.history.append(row | {"time": self.budget.elapsed()})
         position.losses = []
+        if not ranks.is_leader():
+            return
         records.write_results(self.start.folder, position.history)
         log.info(records.describe_row(row))
         if options.save_period > 0 and epoch % options.save_period == 0:
@@ -173,7 +178,7 @@ class Trainer:
             }
         )
 
-    def _finish(self) -> dict[str, Any]:
+    def _finish(self, evaluation: Evaluation) -> dict[str, Any]:
         folder, history = self.start.folder, self.position.history
         about = {
             "model": str(self.keeper.best_path),
@@ -183,9 +188,14 @@ class Trainer:
             "best_epoch": self.keeper.standing.best_epoch,
             "hours": self.budget.elapsed() / 3600,
         }
-        metrics = report(folder, self.keeper.best_evaluation(), about, not self.options.noplots)
+        metrics = report(folder, evaluation, about, not self.options.noplots)
         if not self.options.noplots:
             records.plot_results(folder, history)
         self.keeper.save(None)
         log.info("Results are in %s", folder)
         return metrics
+
+
+def _first_signal(received: list[int]) -> int | None:
+    """A signal to any rank stops them all."""
+    return next((numbers[0] for numbers in ranks.gather(received) if numbers), None)

@@ -1,0 +1,69 @@
+"""Backbones from timm, which can start from weights learned on other images."""
+
+import torch
+from torch import Tensor, nn
+
+from kcfs.nn.registry import register
+from kcfs.support.errors import UsageError
+
+
+@register
+class Timm(nn.Module):
+    """Gives a list of the maps of timm's model `name`, one for each of `map_strides`.
+
+    The weights are random until `load_pretrained`.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, map_strides: list[int]) -> None:
+        import timm  # slow to import, and most graphs do not need it
+
+        super().__init__()
+        # This also keeps a checkpoint's graph from naming a repository or a folder to read.
+        if ":" in name or not timm.is_model(name):
+            raise ValueError(f"timm has no model '{name}'")
+        with torch.device("meta"):
+            offered = timm.create_model(name, features_only=True).feature_info.reduction()  # type: ignore[union-attr, operator]
+        if not map_strides or not set(map_strides) <= set(offered):
+            raise ValueError(f"{name} has maps at the strides {offered}, not {map_strides}")
+        last_at = {stride: stage for stage, stride in enumerate(offered)}
+        self.name, self.stages = name, [last_at[stride] for stride in map_strides]
+        self.body = self._create(pretrained=False)
+        settings = timm.data.resolve_model_data_config(self.body)  # type: ignore[attr-defined, no-untyped-call]
+        for key in ("mean", "std"):
+            self.register_buffer(key, torch.tensor(settings[key]).view(1, -1, 1, 1))
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return list(self.body((images - self.mean) / self.std))
+
+    def load_pretrained(self) -> None:
+        """Downloads the weights from Hugging Face, unless its cache has them."""
+        try:
+            self.body.load_state_dict(self._create(pretrained=True).state_dict())
+        except (OSError, RuntimeError) as error:
+            cause = str(error).partition("\n")[0].rstrip(".")
+            raise UsageError(
+                f"The pretrained weights of {self.name} could not be loaded: {cause}. "
+                "Go online once, or add --no-pretrained to start from random weights."
+            ) from error
+
+    def _create(self, pretrained: bool) -> nn.Module:
+        import timm
+
+        return timm.create_model(self.name, pretrained, features_only=True, out_indices=self.stages)
+
+
+@register
+class Pick(nn.Module):
+    """Takes one map from a backbone's list."""
+
+    def __init__(self, index: int) -> None:
+        super().__init__()
+        self.index = index
+
+    def forward(self, maps: list[Tensor]) -> Tensor:
+        if not isinstance(maps, list):
+            raise TypeError("it needs a backbone's list of maps")
+        return maps[self.index]

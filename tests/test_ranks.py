@@ -1,0 +1,140 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import kcfs
+from kcfs.support.devices import select_device
+from tests.helpers import ROOT, scenes, write, write_dataset
+
+# Trains as `kcfs train` does, and notes what this rank ended with and which images it read.
+WATCHED = """
+import json, os, signal, sys, time
+import torch
+from kcfs.cli import main
+from kcfs.inference.predictor import Predictor
+from kcfs.training.learner import Learner
+
+rank, trouble = os.environ.get("RANK", "alone"), os.environ.get("TROUBLE")
+learn, stream, seen = Learner.learn, Predictor.stream, {"views": [], "validated": []}
+
+def watched_learn(self, batch, *rest):
+    if rank == "1" and self.updates == 3 and trouble:
+        os.kill(os.getpid(), getattr(signal, trouble))
+    time.sleep(0.01 * (rank == "1"))
+    losses = learn(self, batch, *rest)
+    seen["views"] += [int(view.sum()) for view in batch.pixels]
+    seen["weights"] = [self.detector.state_dict(), self.average.state_dict()]
+    return losses
+
+def watched_stream(self, paths, *rest):
+    paths = list(paths)
+    seen["validated"] += [path.name for path in paths]
+    return stream(self, paths, *rest)
+
+Learner.learn, Predictor.stream = watched_learn, watched_stream
+status = main(sys.argv[1:])
+torch.save(seen, f"rank{rank}.pt")
+sys.exit(status)
+"""
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
+
+
+@pytest.fixture
+def command(quick, tmp_path):
+    write_dataset(quick["data"], scenes(15))  # three of them are val, which two cannot halve
+    script = write(tmp_path / "watched.py", WATCHED)
+    return [
+        script,
+        "train",
+        "--cfg",
+        quick["cfg"],
+        "--data",
+        quick["data"],
+        "--img=64",
+        "--batch=4",
+        "--device=cpu",
+        "--noplots",
+    ]
+
+
+def as_two_machines(command, **variables):
+    """Without torchrun, which would end the survivor itself."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = str(server.getsockname()[1])
+    shared = (
+        ENVIRONMENT
+        | variables
+        | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": "2"}
+    )
+    processes = [
+        subprocess.Popen(
+            [sys.executable, *command],
+            env=shared | {"RANK": rank},
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        for rank in "01"
+    ]
+    try:
+        return [(process.communicate(timeout=120)[1], process.returncode) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def assert_ranks_agree():
+    first, second = (torch.load(f"rank{rank}.pt") for rank in "01")
+    for ours, theirs in zip(first["weights"], second["weights"], strict=True):
+        assert all(torch.equal(ours[name], theirs[name]) for name in ours)
+    return first, second
+
+
+def test_two_ranks_share_the_views_and_the_validation(command, tmp_path):
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    ]
+    subprocess.run([*torchrun, *command, "--epochs=3", "--noval"], env=ENVIRONMENT, check=True)
+    first, second = assert_ranks_agree()
+    assert not set(first["views"]) & set(second["views"])
+    [run] = (tmp_path / "runs/train").iterdir()
+    val = [line.rpartition("/")[2] for line in (run / "splits/val.txt").read_text().split()]
+    assert sorted(first["validated"] + second["validated"]) == sorted(val)
+    assert (len(first["validated"]), len(second["validated"])) == (2, 1)
+    together = json.loads((run / "metrics.json").read_text())
+    alone = kcfs.validate(weights=run / "weights/best.pt", noplots=True).metrics
+    assert together["map50"] == pytest.approx(alone["map50"], abs=1e-3)
+    assert (together["images"], together["instances"]) == (3, 6)
+
+
+def test_one_ranks_failure_ends_them_all(command):
+    (message, status), _ = as_two_machines([*command, "--epochs=1000"], TROUBLE="SIGKILL")
+    assert status == 2
+    assert "another rank has failed" in message
+
+
+def test_a_signal_to_one_rank_leaves_a_timed_run_that_both_resume(command):
+    ends = as_two_machines([*command, "--time=0.005"], TROUBLE="SIGTERM")
+    assert [status for _, status in ends] == [143, 143]
+    assert [status for _, status in as_two_machines([*command[:2], "--resume"])] == [0, 0]
+    assert_ranks_agree()
+
+
+def test_each_process_takes_its_own_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    with pytest.raises(kcfs.UsageError, match="torchrun --nproc-per-node 2"):
+        select_device("2,3")
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    assert [select_device(name).index for name in ("2,3", "cuda")] == [3, 1]
+    with pytest.raises(kcfs.UsageError, match="each GPU needs one process"):
+        select_device("0")
