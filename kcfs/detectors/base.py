@@ -72,4 +72,4 @@ class Detector(Graph, ABC):
 
 def to_input(pixels: NDArray[np.uint8], device: torch.device) -> Tensor:
     """Turns (B, H, W, 3) bytes into a detector's input, which is then channels-last."""
-    return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 255
+    return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).float().div_(255)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 from torch.nn.utils import fuse_conv_bn_eval
 
+from kcfs.nn.joining import join
 from kcfs.nn.registry import register
 
 
@@ -36,7 +37,7 @@ class Conv(nn.Module):
             in_channels, out_channels, kernel, stride, padding, dilation, groups, bias=False
         )
         self.bn: nn.Module = batch_norm(out_channels)
-        self.act: nn.Module = nn.SiLU(inplace=True) if activate else nn.Identity()
+        self.act: nn.Module = nn.SiLU() if activate else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
         output: Tensor = self.act(self.bn(self.conv(features)))
@@ -109,7 +110,7 @@ class C3(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        output: Tensor = self.cv3(torch.cat([self.m(self.cv1(features)), self.cv2(features)], 1))
+        output: Tensor = self.cv3(join([self.m(self.cv1(features)), self.cv2(features)]))
         return output
 
 
@@ -134,7 +135,7 @@ class SPP(nn.Module):
             )
             pyramid.append(max_pool2d(source, size, stride=1, padding=size // 2))
             reach = kernel
-        output: Tensor = self.cv2(torch.cat(pyramid, dim=1))
+        output: Tensor = self.cv2(join(pyramid))
         return output
 
 
