@@ -86,11 +86,7 @@ def _write_run(
         folder, evaluation, about, plots=not options.noplots and options.task != "speed"
     )
     if model:
-        stages = (
-            f"{1000 * spent / len(ranks.own_share(evaluation.images)):.1f} ms {stage}"
-            for stage, spent in model.predictor.seconds.items()
-        )
-        log.info("Per image: %s.", ", ".join(stages))
+        log.info(model.predictor.describe_speed())
     _save_detections(folder, evaluation, options)
     log.info("Results are in %s", folder)
     return folder, metrics

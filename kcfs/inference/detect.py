@@ -69,6 +69,7 @@ def detect(options: DetectOptions) -> DetectResult:
                 "%d/%d %s: %s", number, len(images), found.path, describe_counts(found.counts())
             )
     log.info("Found %s.", describe_counts(dict(result.counts.most_common())))
+    log.info(model.predictor.describe_speed())
     log.info("Results are in %s", result.folder)
     return result
 

@@ -16,10 +16,11 @@ from kcfs.inference.predictor import Predictor, Selection
 from kcfs.inference.sources import find_images
 from kcfs.support.devices import select_device
 from kcfs.support.errors import InputError, UsageError, suggest
-from kcfs.support.files import fold
+from kcfs.support.files import BUNDLED, fold
 
 Source = str | os.PathLike[str] | NDArray[Any]
 
+SHIPPED_WEIGHTS = BUNDLED / "weights" / "kcfs-nwpu.pt"
 DEFAULT_CONFIDENCE = 0.25  # for a checkpoint that has none of its own
 
 

@@ -1,6 +1,5 @@
 """The one way from an image to detections: for training's validation, val, detect and Python."""
 
-import copy
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +16,7 @@ from kcfs.datasets.pixels import GREY, Pixels, rescale
 from kcfs.detectors.base import Candidates, Detector, to_input
 from kcfs.geometry.boxes import Floats, clip, sides
 from kcfs.inference.detections import Detections
-from kcfs.nn.blocks import Conv
+from kcfs.inference.folding import folded
 from kcfs.support.devices import autocast, precision
 from kcfs.support.errors import InputError
 from kcfs.support.prefetch import prefetch
@@ -58,11 +57,9 @@ class Predictor:
         self.names, self.device = list(names), device
         self.frame = np.broadcast_to(imgsz, 2)
         self.dtype = precision(device, noamp)
-        self.seconds: dict[str, float] = defaultdict(float)  # spent so far, by stage
-        self.detector = copy.deepcopy(detector).eval().requires_grad_(False)
-        for module in list(self.detector.modules()):
-            if isinstance(module, Conv):
-                module.fold_batch_norm()
+        self._seconds: dict[str, float] = defaultdict(float)  # spent so far, by stage
+        self._images = 0
+        self.detector = folded(detector)
         self.detector.place(device)
 
     def stream(
@@ -93,6 +90,13 @@ class Predictor:
         if waiting:
             yield from self._detect(waiting, selection)
 
+    def describe_speed(self) -> str:
+        stages = (
+            f"{1000 * spent / max(self._images, 1):.1f} ms {stage}"
+            for stage, spent in self._seconds.items()
+        )
+        return f"Per image: {', '.join(stages)}."
+
     def _prepare(self, source: Path | Pixels, keep_pixels: bool) -> _Input | InputError:
         with self._timing("pre-process"):
             try:
@@ -115,6 +119,7 @@ class Predictor:
 
     @torch.inference_mode()
     def _detect(self, inputs: list[_Input], selection: Selection) -> list[Detections]:
+        self._images += len(inputs)
         with self._timing("inference"), autocast(self.device, self.dtype):
             images = to_input(np.stack([item.padded for item in inputs]), self.device)
             found = self.detector.predict(images, selection.confidence)
@@ -149,4 +154,4 @@ class Predictor:
     def _timing(self, stage: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        self.seconds[stage] += time.perf_counter() - start
+        self._seconds[stage] += time.perf_counter() - start

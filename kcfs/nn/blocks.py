@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
-from torch.nn.utils import fuse_conv_bn_eval
 
 from kcfs.nn.joining import join
 from kcfs.nn.registry import register
@@ -42,11 +41,6 @@ class Conv(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         output: Tensor = self.act(self.bn(self.conv(features)))
         return output
-
-    def fold_batch_norm(self) -> None:
-        """Merges BatchNorm into the convolution, for inference."""
-        if isinstance(self.bn, nn.BatchNorm2d):
-            self.conv, self.bn = fuse_conv_bn_eval(self.conv, self.bn), nn.Identity()
 
 
 @register

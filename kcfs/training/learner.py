@@ -1,6 +1,7 @@
 """A detector as it learns: one batch in, one safe update out."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -129,15 +130,10 @@ class Learner:
     def _loss(
         self, objective: nn.Module, batch: Batch, side: int | None = None
     ) -> dict[str, Tensor]:
-        images, boxes = to_input(batch.pixels, self.device), torch.from_numpy(batch.boxes).float()
+        images, targets = to_input(batch.pixels, self.device), targets_of(batch, self.device)
         if side:
-            boxes = boxes * side / images.shape[2]
+            targets = replace(targets, boxes=targets.boxes * side / images.shape[2])
             images = interpolate(images, (side, side), mode="bilinear")
-        targets = Targets(
-            images=torch.from_numpy(batch.images).to(self.device),
-            boxes=boxes.to(self.device),
-            classes=torch.from_numpy(batch.classes).to(self.device),
-        )
         with autocast(self.device, self.dtype):
             return dict(objective(images, targets))
 
@@ -179,6 +175,14 @@ class Learner:
         log.warning("Mixed precision keeps overflowing, so training goes on in 32 bits.")
         self.dtype, self.failures = torch.float32, 0
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=False)
+
+
+def targets_of(batch: Batch, device: torch.device) -> Targets:
+    return Targets(
+        images=torch.from_numpy(batch.images).to(device),
+        boxes=torch.from_numpy(batch.boxes).float().to(device),
+        classes=torch.from_numpy(batch.classes).to(device),
+    )
 
 
 def _floats(module: nn.Module) -> list[Tensor]:

@@ -1,0 +1,227 @@
+"""Speed and memory from JPEG files to label files on the CPU, ours beside the peer's.
+
+Run it alone: python utils/bench_detect.py
+"""
+
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from rivals import Outcome, Peer, common_options, gflops, machine, run_ours, yolo_copy
+
+import kcfs
+from kcfs.inference.model import SHIPPED_WEIGHTS
+from kcfs.support.tables import format_table
+
+IMGSZ = 640
+CANDIDATES_PER_IMAGE = 50
+PEER_BATCHES = (1, 8)  # each is tried, and its quicker one counts
+_RUN_NUMBERS = count()
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Path
+    out: Path
+    conf: float
+    iou: float
+
+    def label_files(self) -> list[Path]:
+        return list((self.out / "labels").glob("*.txt"))
+
+
+Detect = Callable[[Job], Outcome]
+
+
+def detect_ours(weights: Path, job: Job, flags: tuple[str, ...] = ()) -> Outcome:
+    return run_ours(
+        "detect",
+        "--weights",
+        weights,
+        "--source",
+        job.source,
+        "--imgsz",
+        IMGSZ,
+        "--conf",
+        job.conf,
+        "--iou",
+        job.iou,
+        "--save-txt",
+        "--save-conf",
+        "--nosave",
+        "--project",
+        job.out.parent,
+        "--name",
+        job.out.name,
+        *flags,
+    )
+
+
+def detect_peer(peer: Peer, weights: Path, batch: int, job: Job) -> Outcome:
+    return peer.run(
+        "predict",
+        model=weights,
+        source=job.source,
+        imgsz=IMGSZ,
+        conf=job.conf,
+        iou=job.iou,
+        max_det=3000,
+        save_txt=True,
+        save_conf=True,
+        save=False,
+        batch=batch,
+        device="cpu",
+        channels_last=True,
+        project=job.out.parent,
+        name=job.out.name,
+    )
+
+
+class Bench:
+    def __init__(self, images: list[Path], scratch: Path, copies: int, repeats: int) -> None:
+        self.scratch, self.repeats = scratch, repeats
+        self.few = self._folder("few", images[::8])
+        self.many = self._folder("many", images * copies)
+
+    def threshold(self, detect: Detect) -> float:
+        """The score above which a model has the set number of boxes before suppression."""
+        detect(job := self._job(self.few, conf=1e-5, iou=1))
+        scores = [
+            float(row.split()[-1])
+            for path in job.label_files()
+            for row in path.read_text().splitlines()
+        ]
+        return sorted(scores)[-CANDIDATES_PER_IMAGE * len(list(self.few.iterdir()))]
+
+    def measure(self, detect: Detect, conf: float) -> dict[str, Any]:
+        """The best of the repeats. The rate runs from the first label file to the last."""
+        results: list[dict[str, Any]] = []
+        for _ in range(self.repeats):
+            outcome = detect(job := self._job(self.many, conf, iou=0.45))
+            written = sorted((int(path.stem), path.stat().st_mtime) for path in job.label_files())
+            (first, began), (last, ended) = written[0], written[-1]
+            results.append(
+                {
+                    "rate": (last - first) / (ended - began),
+                    "seconds": outcome.seconds,
+                    "mib": outcome.peak_mib,
+                    "printed": outcome.printed,
+                }
+            )
+        return max(results, key=lambda result: result["rate"])
+
+    def _job(self, source: Path, conf: float, iou: float) -> Job:
+        return Job(source, self.scratch / f"run{next(_RUN_NUMBERS)}", conf, iou)
+
+    def _folder(self, name: str, images: list[Path]) -> Path:
+        (folder := self.scratch / name).mkdir()
+        for number, path in enumerate(images):
+            shutil.copy(path, folder / f"{number:05}{path.suffix}")
+        return folder
+
+
+def figures_of_ours(bench: Bench, weights: Path) -> dict[str, Any]:
+    conf = bench.threshold(detect := partial(detect_ours, weights))
+    result = bench.measure(detect, conf)
+    network = float(re.findall(r"([\d.]+) ms inference", result["printed"])[-1]) / 1000
+    return {
+        "ours": result["rate"],
+        "ours_fp32": bench.measure(partial(detect, flags=("--noamp",)), conf)["rate"],
+        "ours_seconds": result["seconds"],
+        "ours_mib": result["mib"],
+        "ours_gflops": gflops(kcfs.load(weights).checkpoint.build(weights), IMGSZ),
+        "outside_network": 1 - network * result["rate"],
+    }
+
+
+def figures_of_peer(bench: Bench, peer: Peer, weights: Path) -> dict[str, Any]:
+    ways = [partial(detect_peer, peer, weights, batch) for batch in PEER_BATCHES]
+    conf = bench.threshold(ways[0])
+    result = max((bench.measure(way, conf) for way in ways), key=lambda one: one["rate"])
+    return {
+        "peer": result["rate"],
+        "peer_seconds": result["seconds"],
+        "peer_mib": result["mib"],
+        "peer_gflops": float(re.findall(r"([\d.]+) GFLOPs", result["printed"])[0]),
+    }
+
+
+def compare(bench: Bench, peer: Peer, graph: str, data: Path) -> dict[str, Any]:
+    """Both sides train for a moment, as untrained weights give every box the same score."""
+    folder = bench.scratch / graph
+    run_ours(
+        "train",
+        "--cfg",
+        f"{graph}.yaml",
+        "--data",
+        data,
+        "--epochs",
+        1,
+        "--imgsz",
+        160,
+        "--noplots",
+        "--project",
+        folder,
+        "--name",
+        "ours",
+    )
+    peer.run(
+        "train",
+        model=f"{graph}.yaml",
+        data=data,
+        epochs=1,
+        imgsz=160,
+        batch=4,
+        nbs=4,
+        pretrained=False,
+        plots=False,
+        device="cpu",
+        project=folder,
+        name="peer",
+    )
+    row = figures_of_ours(bench, folder / "ours/weights/last.pt") | figures_of_peer(
+        bench, peer, folder / "peer/weights/last.pt"
+    )
+    return row | {
+        "ratio_per_flop": row["ours"] * row["ours_gflops"] / (row["peer"] * row["peer_gflops"])
+    }
+
+
+def main() -> None:
+    parser = common_options(__doc__)
+    parser.add_argument("--graphs", nargs="*", default=["yolov5s", "yolov5n"])
+    parser.add_argument("--weights", type=Path, default=SHIPPED_WEIGHTS, help="timed on its own")
+    parser.add_argument("--copies", type=int, default=1, help="of the val images")
+    parser.add_argument("--repeats", type=int, default=2)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        peer, data = Peer(arguments.peer_env, scratch), yolo_copy(arguments, scratch / "data")
+        bench = Bench(
+            sorted((data.parent / "images/val").iterdir()),
+            scratch,
+            arguments.copies,
+            arguments.repeats,
+        )
+        figures = {graph: compare(bench, peer, graph, data) for graph in arguments.graphs}
+        figures[arguments.weights.stem] = figures_of_ours(bench, arguments.weights)
+    keys = dict.fromkeys(key for row in figures.values() for key in row)
+    rows = [
+        (key, *(f"{row[key]:.2f}" if key in row else "" for row in figures.values()))
+        for key in keys
+    ]
+    print(f"{machine()}, ultralytics {peer.version}. `ours` and `peer` are images per second.")
+    print(format_table([("", *figures), *rows]))
+    if arguments.json:
+        arguments.json.write_text(json.dumps(figures, indent=2))
+
+
+if __name__ == "__main__":
+    main()

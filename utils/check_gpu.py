@@ -1,0 +1,144 @@
+"""Checks a GPU in under 10 minutes: agreement with the CPU, throughput, then real training.
+
+python utils/check_gpu.py [--data nwpu.yaml]. With --device cpu it only exercises itself.
+"""
+
+import argparse
+import copy
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from itertools import chain, islice
+from pathlib import Path
+
+import torch
+
+import kcfs
+from kcfs.datasets.opening import open_for_use
+from kcfs.datasets.sampler import Batch, ViewSampler
+from kcfs.detectors.base import Detector, to_input
+from kcfs.support.devices import autocast, fast_dtype, select_device
+from kcfs.support.options import DataOptions
+from kcfs.training.feed import automatic_batch_size, feed
+from kcfs.training.learner import Learner, targets_of
+from kcfs.training.options import TrainOptions
+from kcfs.training.recipe import load_recipe
+from kcfs.training.schedule import Rates
+
+CPU, RECIPE = torch.device("cpu"), load_recipe(TrainOptions())
+Check = tuple[str, float, bool]  # what, its figure, and whether that passes
+
+
+def loss_and_gradient(
+    detector: Detector, batch: Batch, device: torch.device, dtype: torch.dtype
+) -> tuple[torch.Tensor, torch.Tensor]:
+    (detector := copy.deepcopy(detector)).place(device)
+    images, targets = to_input(batch.pixels, device), targets_of(batch, device)
+    if device.type == "cuda":
+        torch.cuda.set_sync_debug_mode("error")  # the loss must not wait for the host
+    with autocast(device, dtype):
+        terms = torch.stack(list(detector.loss(images, targets, RECIPE).values()))
+    if device.type == "cuda":
+        torch.cuda.set_sync_debug_mode("default")
+    gradients = torch.autograd.grad(terms.sum(), list(detector.parameters()))
+    return terms.detach().cpu(), torch.cat([one.flatten() for one in gradients]).cpu()
+
+
+def agreement(detector: Detector, batch: Batch, device: torch.device) -> Iterator[Check]:
+    wanted, wanted_gradient = loss_and_gradient(detector, batch, CPU, torch.float32)
+    for dtype, tolerance in ((torch.float32, 0.005), (fast_dtype(device), 0.05)):
+        terms, gradient = loss_and_gradient(detector, batch, device, dtype)
+        error = float(((terms - wanted).abs() / wanted.clamp(min=1e-9)).max())
+        yield f"relative error of the loss in {dtype}", error, error < tolerance
+        if dtype == torch.float32:
+            likeness = float(torch.cosine_similarity(gradient, wanted_gradient, dim=0))
+            yield "cosine of its gradient with the CPU's", likeness, likeness > 0.98
+
+
+def per_second(step: Callable[[], object], views: int, steps: int) -> float:
+    for _ in range(3):
+        step()
+    start = time.perf_counter()
+    for _ in range(steps):
+        step()  # which ends by reading its result, so nothing is left in the GPU's queue
+    return views * steps / (time.perf_counter() - start)
+
+
+def throughput(
+    detector: Detector, sampler: ViewSampler, device: torch.device, steps: int
+) -> Iterator[Check]:
+    dtype, rates = fast_dtype(device), Rates(1e-4, 1e-4, 0.9, 1)
+    size = automatic_batch_size(detector, sampler.side, sampler.views_per_epoch, device, dtype)
+    learner, ready = Learner(copy.deepcopy(detector), RECIPE, device, dtype), sampler.batch(0, size)
+    alone = per_second(lambda: learner.learn(ready, rates), size, steps)
+    print(f"      {alone:,.0f} views per second at a batch of {size}, without loading")
+    with closing(feed(sampler, 0, size, None, device)) as batches:
+        for _ in islice(batches, steps):  # fills the image cache
+            pass
+        fed = per_second(lambda: learner.learn(next(batches), rates), size, steps)
+    yield "share of that speed with loading", fed / alone, fed > alone / 2
+
+
+def training(arguments: argparse.Namespace, folder: Path) -> Iterator[Check]:
+    run = kcfs.train(
+        cfg=arguments.cfg,
+        data=arguments.data,
+        data_root=arguments.data_root,
+        time=arguments.minutes / 60,
+        device=arguments.device,
+        project=folder,
+    )
+    map50 = run.metrics["map50"]
+    yield f"val mAP50 after {run.metrics['epochs']} epochs", map50, map50 > 0.5
+    on_cpu, on_device = (
+        kcfs.validate(
+            weights=run.weights, device=device, noamp=True, noplots=True, project=folder
+        ).metrics["map50"]
+        for device in ("cpu", arguments.device)
+    )
+    for precision, score, tolerance in (
+        ("32 bits", on_device, 0.002),
+        ("mixed precision", map50, 0.01),
+    ):
+        yield (
+            f"its difference from the CPU's, in {precision}",
+            score - on_cpu,
+            abs(score - on_cpu) < tolerance,
+        )
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="0")
+    parser.add_argument("--cfg", default="kcfs.yaml")
+    parser.add_argument("--data", help="(default: the demo scenes)")
+    parser.add_argument("--data-root")
+    parser.add_argument("--minutes", type=float, default=3, help="of training")
+    parser.add_argument("--steps", type=int, default=40, help="to time")
+    arguments = parser.parse_args()
+    device = select_device(arguments.device)
+    print(
+        torch.cuda.get_device_name(device) if device.type == "cuda" else device, torch.__version__
+    )
+    dataset = open_for_use(DataOptions(data=arguments.data, data_root=arguments.data_root), None)
+    sampler = ViewSampler(dataset.splits["train"], RECIPE, imgsz=640, seed=0)
+    torch.manual_seed(0)
+    detector, failed = kcfs.build(arguments.cfg, len(dataset.names)), False
+    with tempfile.TemporaryDirectory() as folder:
+        for what, figure, passed in chain(
+            agreement(detector, sampler.batch(0, 4), device),
+            throughput(detector, sampler, device, arguments.steps),
+            training(arguments, Path(folder)),
+        ):
+            print(f"{'ok' if passed else 'FAIL':<6}{what}: {figure:.4g}", flush=True)
+            failed |= not passed
+    return int(failed)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except kcfs.UsageError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,117 @@
+"""Running kcfs and the peer, `ultralytics`, as black boxes for a benchmark. Linux only.
+
+The peer is AGPL and calls home, so it has an environment of its own and no network.
+"""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from kcfs.datasets.convert import convert
+from kcfs.datasets.opening import open_for_use
+from kcfs.detectors.base import Detector
+from kcfs.support.devices import fast_dtype
+from kcfs.support.files import cache_folder
+from kcfs.support.options import DataOptions
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seconds: float
+    peak_mib: int
+    printed: str
+
+
+def common_options(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", default="nwpu.yaml")
+    parser.add_argument("--data-root")
+    parser.add_argument("--json", type=Path, help="write the figures to this file")
+    parser.add_argument(
+        "--peer-env",
+        type=Path,
+        default=cache_folder() / "peer",
+        help="the peer's virtual environment, which is made if it is missing",
+    )
+    return parser
+
+
+def yolo_copy(arguments: argparse.Namespace, folder: Path) -> Path:
+    """The dataset in the one format that both sides read. Returns its YAML."""
+    dataset = open_for_use(DataOptions(data=arguments.data, data_root=arguments.data_root), None)
+    convert(dataset, "yolo", folder)
+    return folder / "data.yaml"
+
+
+def run_ours(*arguments: object) -> Outcome:
+    return _run([sys.executable, "-m", "kcfs", *arguments, "--device", "cpu"], {})
+
+
+class Peer:
+    def __init__(self, environment: Path, scratch: Path) -> None:
+        self._program = environment.resolve() / "bin" / "yolo"
+        self._scratch = scratch
+        if not self._program.exists():
+            subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+            pip = self._program.with_name("pip")
+            subprocess.run([pip, "install", "-q", "ultralytics"], check=True)
+            # Its own OpenCV needs libGL, which servers lack.
+            subprocess.run([pip, "uninstall", "-qy", "opencv-python"], check=True)
+            subprocess.run([pip, "install", "-q", "opencv-python-headless"], check=True)
+        self.version = self.run("version").printed.split()[-1]
+
+    def run(self, mode: str, **settings: object) -> Outcome:
+        variables = {
+            "YOLO_OFFLINE": "1",
+            "YOLO_AUTOINSTALL": "false",
+            "YOLO_CONFIG_DIR": str(self._scratch),
+            "OMP_NUM_THREADS": str(torch.get_num_threads()),  # or it leaves a core idle
+        }
+        words = [f"{key}={value}" for key, value in settings.items()]
+        return _run(["unshare", "-rn", self._program, mode, *words], variables, self._scratch)
+
+
+def gflops(detector: Detector, side: int) -> float:
+    """Two for each multiply-add on one square image, as the peer counts them."""
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        detector.eval().run(torch.zeros(1, 3, side, side))
+    return float(counter.get_total_flops()) / 1e9
+
+
+def machine() -> str:
+    names = [
+        line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line
+    ]
+    name = names[0].partition(":")[2].strip() if names else platform.machine()
+    bf16 = "with" if fast_dtype(torch.device("cpu")) == torch.bfloat16 else "without"
+    return f"{len(os.sched_getaffinity(0))} cores of {name} {bf16} bf16, torch {torch.__version__}"
+
+
+def _run(command: list[object], variables: dict[str, str], folder: Path | None = None) -> Outcome:
+    start, peak = time.monotonic(), 0
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        process = subprocess.Popen(
+            list(map(str, command)), stdout=log, stderr=log, env=os.environ | variables, cwd=folder
+        )
+        while process.poll() is None:
+            # Not from rusage, where a child inherits its parent's peak.
+            words = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()
+            peak = int(words[0]) // 1024 if words else peak
+            time.sleep(0.05)
+        seconds = time.monotonic() - start
+        log.seek(0)
+        printed = log.read()
+    if process.returncode:
+        raise SystemExit(
+            f"{' '.join(map(str, command))} failed: {printed.strip().splitlines()[-1]}"
+        )
+    return Outcome(seconds, peak, printed)
