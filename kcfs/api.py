@@ -10,7 +10,7 @@ from kcfs.detectors.base import Detector
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.validate import validate as run_validation
 from kcfs.inference.detections import Detections
-from kcfs.inference.model import Model
+from kcfs.inference.model import SHIPPED_WEIGHTS, Model
 from kcfs.training.options import TrainOptions
 from kcfs.training.train import train as run_training
 
@@ -37,13 +37,17 @@ def build(cfg: str | Path, nc: int | None = None) -> Detector:
 
 
 def load(
-    weights: str | Path,
+    weights: str | Path = SHIPPED_WEIGHTS,
     device: str | int = "",
     imgsz: int | Sequence[int] | None = None,
     noamp: bool = False,
+    *,
+    scale: float | None = None,
+    gsd: float | None = None,
+    bands: Sequence[int] | None = None,
 ) -> Model:
     """A trained model. Call it on paths or RGB arrays to get one `Detections` for each image."""
-    return Model(weights, device, imgsz, noamp)
+    return Model(weights, device, imgsz, noamp, scale=scale, gsd=gsd, bands=bands)
 
 
 def train(**options: Any) -> Run:

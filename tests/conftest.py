@@ -5,7 +5,9 @@ from hypothesis import settings
 
 import kcfs
 from kcfs.cli import main
+from kcfs.inference.checkpoint import Checkpoint
 from tests.helpers import NAMES, TINY_GRAPH, scenes, write, write_dataset
+from tests.scenery import Oracle
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -42,6 +44,16 @@ def fitted(tmp_path_factory):
     return SimpleNamespace(
         run=run, weights=run.weights, labels=labels, data=data, images=folder / "set/images"
     )
+
+
+@pytest.fixture
+def oracle(monkeypatch):
+    """Makes any --weights a model that finds painted objects exactly, at a scene's own scale."""
+    network = Oracle()
+    checkpoint = Checkpoint(graph={}, names=NAMES, weights={}, scaling={"scene_below": 0.5})
+    monkeypatch.setattr("kcfs.inference.model.open_network", lambda *_: (network, checkpoint))
+    network.scaling = checkpoint.scaling
+    return network
 
 
 @pytest.fixture

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from kcfs.datasets.augment import View, random_distortion, translation, warp
 from kcfs.datasets.opening import open_dataset
 from kcfs.datasets.sampler import ViewSampler
+from kcfs.datasets.scaling import Scaling
+from kcfs.datasets.scenes import Scene
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from tests.helpers import scenes, write_dataset
@@ -25,7 +27,7 @@ def samples(tmp_path_factory):
 @given(seed=st.integers(0, 10_000))
 def test_boxes_stay_tight_on_their_objects(samples, name, seed):
     recipe = replace(RECIPES[name], **NO_COLOUR, min_visible=0, crop=128 * (name == "default"))
-    batch = ViewSampler(samples, recipe, 200, seed).batch(0, 2)
+    batch = ViewSampler(samples, recipe, Scaling(imgsz=200), seed).batch(0, 2)
     for position, pixels in enumerate(batch.pixels):
         painted = np.stack([pixels[..., 0] > 200, pixels[..., 2] > 200])
         covered = np.zeros_like(painted)
@@ -66,7 +68,7 @@ def test_flips_and_quarter_turns_are_exact_and_all_occur():
 
 def test_a_batch_depends_only_on_its_seed_and_number(samples):
     first, second, other = (
-        ViewSampler(samples, RECIPES["default"], 128, seed, keep_all)
+        ViewSampler(samples, RECIPES["default"], Scaling(imgsz=128), seed, keep_all)
         for seed, keep_all in ((1, True), (1, False), (2, True))
     )
     first.batch(0, 4)
@@ -81,18 +83,20 @@ def test_no_label_of_a_crowded_view_is_dropped(samples):
         samples[0], boxes=np.hstack([corners, corners + 1.5]), classes=none.astype(int), crowd=none
     )
     recipe = replace(RECIPES["default"], mosaic=0, scale=0, crop=200)
-    assert len(ViewSampler([crowded], recipe, 200, 0).batch(0, 1).boxes) == 2000
+    assert len(ViewSampler([crowded], recipe, Scaling(imgsz=200), 0).batch(0, 1).boxes) == 2000
 
 
 def test_a_large_split_is_decoded_once_per_epoch(samples, monkeypatch):
     reads = []
     monkeypatch.setattr("kcfs.datasets.sampler._WHOLE_BYTES", 0)
     monkeypatch.setattr("kcfs.datasets.sampler._PART_BYTES", 1)
+    decode = Scene.read
     monkeypatch.setattr(
-        "kcfs.datasets.sampler.read_image",
-        lambda path: reads.append(path) or np.zeros((120, 200, 3), np.uint8),
+        Scene,
+        "read",
+        lambda scene, size: reads.append(scene._image.bands) or decode(scene, size=size),
     )
-    many = [replace(samples[0], path=number) for number in range(64)]
-    sampler = ViewSampler(many, replace(RECIPES["default"], crop=64), 128, 0)
+    many = [replace(samples[0], bands=number) for number in range(64)]  # which a PNG ignores
+    sampler = ViewSampler(many, replace(RECIPES["default"], crop=64), Scaling(imgsz=128), 0)
     sampler.batch(0, sampler.views_per_epoch)
     assert sorted(reads) == list(range(64))

@@ -10,6 +10,7 @@ import torch
 import kcfs
 from kcfs.datasets.opening import open_dataset
 from kcfs.datasets.sampler import ViewSampler
+from kcfs.datasets.scaling import Scaling
 from kcfs.detectors.base import Targets
 from kcfs.training.feed import bytes_per_view, feed, fitting_batch_size
 from kcfs.training.options import TrainOptions
@@ -33,7 +34,9 @@ def test_the_loss_neither_strays_to_the_host_nor_reads_a_value(cfg, hyp):
 
 @pytest.fixture
 def sampler(quick):
-    return ViewSampler(open_dataset(quick["data"]).samples, load_recipe(TrainOptions()), 64, 0)
+    return ViewSampler(
+        open_dataset(quick["data"]).samples, load_recipe(TrainOptions()), Scaling(imgsz=64), 0
+    )
 
 
 def test_the_loading_process_gives_the_same_batches(sampler):

@@ -8,10 +8,20 @@ import rasterio
 from PIL import Image, ImageOps
 
 from kcfs import UsageError
-from kcfs.datasets.images import image_size, read_image, write_image
+from kcfs.datasets.images import write_image
+from kcfs.datasets.scenes import ImageFile, Scene
 from tests.helpers import paint
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (30, 50, 3), np.uint8)
+
+
+def read_image(path):
+    return Scene(ImageFile(path)).read()
+
+
+def image_size(path):
+    (scene := Scene(ImageFile(path))).require_whole()
+    return scene.size
 
 
 def write_tiff(path, bands, **profile):

@@ -33,7 +33,7 @@ def watched_learn(self, batch, *rest):
 
 def watched_stream(self, paths, *rest):
     paths = list(paths)
-    seen["validated"] += [path.name for path in paths]
+    seen["validated"] += [file.path.name for file in paths]
     return stream(self, paths, *rest)
 
 Learner.learn, Predictor.stream = watched_learn, watched_stream

@@ -8,6 +8,7 @@ import torch
 import kcfs
 from kcfs.datasets.opening import open_dataset
 from kcfs.datasets.sampler import ViewSampler
+from kcfs.datasets.scaling import Scaling
 from kcfs.inference.checkpoint import load_checkpoint
 from kcfs.training.learner import Learner
 from kcfs.training.muon import Muon
@@ -134,7 +135,9 @@ def test_patience_stops_a_run(quick, monkeypatch):
 @pytest.fixture
 def learning(quick):
     recipe = load_recipe(TrainOptions())
-    batch = ViewSampler(open_dataset(quick["data"]).samples, recipe, 64, 0).batch(0, 2)
+    batch = ViewSampler(open_dataset(quick["data"]).samples, recipe, Scaling(imgsz=64), 0).batch(
+        0, 2
+    )
     return Learner(kcfs.build(quick["cfg"]), recipe, torch.device("cpu"), torch.bfloat16), batch
 
 

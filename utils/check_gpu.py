@@ -18,6 +18,7 @@ import torch
 import kcfs
 from kcfs.datasets.opening import open_for_use
 from kcfs.datasets.sampler import Batch, ViewSampler
+from kcfs.datasets.scaling import fit_scaling
 from kcfs.detectors.base import Detector, to_input
 from kcfs.support.devices import autocast, fast_dtype, select_device
 from kcfs.support.options import DataOptions
@@ -123,7 +124,9 @@ def main() -> int:
         torch.cuda.get_device_name(device) if device.type == "cuda" else device, torch.__version__
     )
     dataset = open_for_use(DataOptions(data=arguments.data, data_root=arguments.data_root), None)
-    sampler = ViewSampler(dataset.splits["train"], RECIPE, imgsz=640, seed=0)
+    sampler = ViewSampler(
+        dataset.splits["train"], RECIPE, fit_scaling(dataset.splits["train"], 640), seed=0
+    )
     torch.manual_seed(0)
     detector, failed = kcfs.build(arguments.cfg, len(dataset.names)), False
     with tempfile.TemporaryDirectory() as folder:

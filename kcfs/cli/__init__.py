@@ -15,6 +15,7 @@ COMMANDS = {
     "train": "train a detector",
     "val": "score a detector, or saved detections, on labelled images",
     "detect": "find objects in images",
+    "export": "write a model as ONNX or OpenVINO",
     "dataset": "check a dataset, count its objects, or convert it",
     "anchors": "fit anchors by K-means++, beside plain K-means and COCO's",
 }

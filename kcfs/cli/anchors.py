@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kcfs.datasets.opening import open_for_use
-from kcfs.datasets.sample import box_sizes
+from kcfs.datasets.scaling import box_sizes, scaling_for
 from kcfs.detectors import build_detector, read_graph
 from kcfs.detectors.yolo.anchors import (
     COCO_ANCHORS,
@@ -30,9 +30,9 @@ from kcfs.visuals.labels import plot_anchors
 @dataclass(frozen=True, kw_only=True)
 class AnchorOptions(FolderOptions, DataOptions):
     cfg: str = option("kcfs.yaml", "the model YAML, which says how many anchors to fit")
-    imgsz: int = option(
-        640,
-        "long side that images will be scaled to",
+    imgsz: int | None = option(
+        None,
+        "long side that images will be scaled to (default: as training would)",
         *IMGSZ_ALIASES,
         low=MIN_IMGSZ,
         high=MAX_IMGSZ,
@@ -51,7 +51,8 @@ def run(options: AnchorOptions, _started: float) -> int:
     detector = build_detector(*read_graph(options.cfg))
     assert isinstance(detector, YoloDetector)
     levels, per_level, _ = detector.head.anchors.shape
-    sizes = box_sizes(open_for_use(options).labelled("train"), options.imgsz)
+    samples = open_for_use(options).labelled("train")
+    sizes = box_sizes(samples, scaling_for(samples, options.imgsz, options))
     methods = {
         "K-means++": kmeans_plus_plus(sizes, levels * per_level, options.seed, options.anchor_t),
         "K-means": kmeans(sizes, levels * per_level, options.seed),
@@ -66,7 +67,7 @@ def run(options: AnchorOptions, _started: float) -> int:
         )
         for name, anchors in methods.items()
     ]
-    log.info("%d training boxes at --imgsz %d", len(sizes), options.imgsz)
+    log.info("%d training boxes, at the size that the network sees", len(sizes))
     log.info(format_table([("Method", "Anchors", "Mean IoU", "Best possible recall"), *rows]))
     by_level = methods["K-means++"].round().astype(int).reshape(levels, -1).tolist()
     text = "anchors:\n" + "".join(f"  - {level}\n" for level in by_level)
@@ -76,6 +77,6 @@ def run(options: AnchorOptions, _started: float) -> int:
         f"{name}: mean IoU {iou:.3f}, recall {recall:.3f}": methods[name]
         for name, _, iou, recall in rows
     }
-    plot_anchors(folder / "anchors.png", sizes, legends, options.imgsz)
+    plot_anchors(folder / "anchors.png", sizes, legends)
     log.info("\n%s\nResults are in %s", text, folder)
     return 0

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from kcfs.datasets.convert import WRITERS, convert
-from kcfs.datasets.opening import open_dataset
+from kcfs.datasets.opening import open_as_given
 from kcfs.datasets.sample import Dataset, count_objects, raise_errors
+from kcfs.datasets.scaling import scaling_for
 from kcfs.support.errors import UsageError
 from kcfs.support.files import make_run_folder
 from kcfs.support.options import (
@@ -30,8 +31,12 @@ class DatasetOptions(FolderOptions, DataOptions):
     out: str | None = option(
         None, "a new folder for that copy (default: in the run folder)", "--output"
     )
-    imgsz: int = option(
-        640, "long side at which to plot box sizes", *IMGSZ_ALIASES, low=MIN_IMGSZ, high=MAX_IMGSZ
+    imgsz: int | None = option(
+        None,
+        "long side at which to plot box sizes (default: as training would)",
+        *IMGSZ_ALIASES,
+        low=MIN_IMGSZ,
+        high=MAX_IMGSZ,
     )
     project: str = option("runs/dataset", "where run folders go")
 
@@ -41,10 +46,10 @@ OPTIONS = DatasetOptions
 
 def run(options: DatasetOptions, _started: float) -> int:
     if not options.data:
-        raise UsageError("Give --data: a dataset YAML, or a dataset's folder.")
+        raise UsageError("Give --data: a dataset YAML, a dataset's folder, or one scene.")
     if options.out and not options.to:
         raise UsageError("--out is for a converted copy. Add --to yolo or --to coco.")
-    dataset = open_dataset(options.data, options.data_root, options.format)
+    dataset = open_as_given(options)
     if options.json:
         print(json.dumps(_summary(dataset), indent=2))
     else:
@@ -55,7 +60,12 @@ def run(options: DatasetOptions, _started: float) -> int:
         labelled := [sample for sample in dataset.samples if len(sample.boxes)]
     ):
         folder = make_run_folder(options.project, options.name, options.exist_ok)
-        plot_labels(folder / "labels.jpg", dataset.samples, dataset.names, options.imgsz)
+        plot_labels(
+            folder / "labels.jpg",
+            dataset.samples,
+            dataset.names,
+            scaling_for(labelled, options.imgsz, options),
+        )
         save_label_sheet(
             folder / "samples.jpg",
             [labelled[row] for row in spread(len(labelled), 16)],

@@ -32,7 +32,6 @@ _LACKING = {
             "--dnn",
             "--visualize",
             "--update",
-            "--vid-stride",
         ],
         "Leave it out.",
     ),

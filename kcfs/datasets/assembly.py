@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations, cycle
 from operator import mul
-from pathlib import Path
 
 import numpy as np
 
 from kcfs.datasets.description import MAX_CLASSES
 from kcfs.datasets.formats.base import Annotation, Label
-from kcfs.datasets.images import image_size, signature
+from kcfs.datasets.images import signature
 from kcfs.datasets.sample import Problems, Sample
+from kcfs.datasets.scenes import ImageFile, Scene
 from kcfs.geometry.boxes import clip
 from kcfs.support.errors import sentence, suggest
 from kcfs.support.files import fold
@@ -70,10 +70,12 @@ def name_key(name: str) -> str:
 
 
 def assemble(
-    image: Path, name: str, annotation: Annotation, classes: Classes, problems: Problems
+    file: ImageFile, name: str, annotation: Annotation, classes: Classes, problems: Problems
 ) -> Sample:
     """Clips the boxes to the image, and reports each label that cannot stand."""
-    size = image_size(image)
+    image, scene = file.path, Scene(file)
+    scene.require_whole()
+    size = scene.size
     stated = annotation.stated_size
     other_size = stated if stated and min(stated) > 0 and stated != size else None
     # A COCO file has no useful lines, so there the image says where to look.
@@ -117,6 +119,8 @@ def assemble(
         crowd=np.array([label.crowd for label in labels], bool),
         quads=np.array(quads, np.float64).reshape(-1, 4, 2) if quads and all(quads) else None,
         coco=annotation.coco,
+        gsd=scene.gsd,
+        bands=file.bands,
     )
 
 

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from kcfs.datasets.formats.yolo import yolo_rows
+from kcfs.datasets.images import write_image
 from kcfs.datasets.sample import Dataset, Sample
+from kcfs.datasets.scenes import Scene
 from kcfs.geometry.boxes import xyxy_to_xywh
 from kcfs.support.files import building_folder, distinct_stems, write_text
 from kcfs.support.progress import log, progress
@@ -71,7 +73,10 @@ def convert(dataset: Dataset, target: str, folder: Path) -> None:
             names = _file_names(samples)
             (partial / "images" / split).mkdir(parents=True)
             for sample, name in zip(progress(samples, f"Copying {split}"), names, strict=True):
-                shutil.copyfile(sample.path, partial / "images" / split / name)
+                if _is_copied(sample):
+                    shutil.copyfile(sample.path, partial / "images" / split / name)
+                else:
+                    write_image(partial / "images" / split / name, Scene(sample.file).read())
             WRITERS[target](partial, split, samples, names, dataset.names)
         content = {split: f"images/{split}" for split in splits}
         write_yaml(partial / "data.yaml", {**content, "format": target, "names": dataset.names})
@@ -84,11 +89,19 @@ def convert(dataset: Dataset, target: str, folder: Path) -> None:
         )
 
 
+def _is_copied(sample: Sample) -> bool:
+    """Else the file is not the image: it holds more, or only points to others."""
+    return not (sample.region or sample.bands or sample.path.suffix.lower() == ".vrt")
+
+
 def _file_names(samples: Sequence[Sample]) -> list[Path]:
     """Names for one flat folder: the images' own or, where those clash, with their folders'."""
-    names = [Path(sample.path.name) for sample in samples]
+    own = [
+        sample.path if _is_copied(sample) else sample.path.with_suffix(".png") for sample in samples
+    ]
+    names = [Path(path.name) for path in own]
     if distinct_stems(names) != names:
-        names = [Path(f"{sample.path.parent.name}_{sample.path.name}") for sample in samples]
+        names = [Path(f"{path.parent.name}_{path.name}") for path in own]
     return distinct_stems(names)
 
 

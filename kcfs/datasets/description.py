@@ -9,13 +9,15 @@ from typing import Any
 from kcfs.datasets.download import Mirror, fetch
 from kcfs.datasets.formats import FORMAT_NAMES
 from kcfs.datasets.formats.base import class_name
+from kcfs.datasets.images import is_image
 from kcfs.support.errors import InputError, UsageError, suggest
 from kcfs.support.files import BUNDLED, MIB, find_yaml, fold, list_folder, read_text
 from kcfs.support.yamls import read_yaml
 
 MAX_CLASSES = 10_000
+LAYER_SUFFIXES = (".geojson", ".gpkg", ".shp")
 _SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
-_KEYS = (*_SPLIT_KEYS, "path", "names", "nc", "format", "source", "mirror")
+_KEYS = (*_SPLIT_KEYS, "path", "names", "nc", "format", "source", "mirror", "labels", "class_field")
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,18 @@ class Description:
     names: list[str] | None = None
     format: str | None = None
     splits: dict[str, list[Path]] = field(default_factory=dict)  # folders, lists and COCO files
+    layers: list[Path] = field(default_factory=list)
+    class_field: str | None = None
+    scene: Path | None = None  # if the dataset is this one image
 
 
 def describe(data: str | Path, root: str | Path | None = None) -> Description:
     """`root` takes the place of a YAML's `path`."""
     given = Path(data).expanduser().resolve()
+    if is_image(given) and not given.is_dir():
+        if not given.is_file():
+            raise UsageError(f"--data {data}: not found.")
+        return Description(given, given.parent, scene=given)
     if not given.is_dir():
         return _from_yaml(find_yaml(data, "data", "--data"), root)
     yamls = [path for path in list_folder(given) if _is_dataset_yaml(path)]
@@ -41,6 +50,11 @@ def describe(data: str | Path, root: str | Path | None = None) -> Description:
     if root is not None:
         raise UsageError("--data-root says where a YAML's dataset lies, but --data is a folder.")
     return Description(given, given)
+
+
+def is_layer(path: Path) -> bool:
+    """Also for `file.gpkg:layer`. Other tools' YAMLs use `labels` for folders."""
+    return Path(path.name.partition(":")[0]).suffix.lower() in LAYER_SUFFIXES
 
 
 def class_names_in(data: str) -> list[str]:
@@ -84,8 +98,19 @@ def _from_yaml(
         if len(splits[split]) < len(listed) and (split != "test" or splits[split]):
             missing = next(entry for entry in listed if not _locate(entry, root, path))
             raise InputError(path, f"'{split}' is {root / missing}, which does not exist.")
+    layers = (
+        content.get("labels")
+        if isinstance(content.get("labels"), list)
+        else [content.get("labels")]
+    )
     return Description(
-        path, root, names, label_format, {key: found for key, found in splits.items() if found}
+        path,
+        root,
+        names,
+        label_format,
+        {key: found for key, found in splits.items() if found},
+        [root / _as_path(layer) for layer in layers or [] if is_layer(_as_path(layer))],
+        str(content["class_field"]) if content.get("class_field") else None,
     )
 
 

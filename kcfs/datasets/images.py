@@ -1,4 +1,4 @@
-"""Reading any image as upright 8-bit RGB, by one rule for training, scoring and detection."""
+"""Ordinary image files: their headers, their pixels as upright 8-bit RGB, and writing them."""
 
 import hashlib
 import io
@@ -24,7 +24,9 @@ from PIL import (
 from kcfs.datasets.pixels import Pixels, require_pixel_count, to_rgb
 from kcfs.support.errors import InputError
 
-IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".mpo", ".png", ".tif", ".tiff", ".webp"})
+WRITABLE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".mpo", ".png", ".tif", ".tiff", ".webp"})
+_ONLY_FOR_GDAL = (".jp2", ".vrt")
+IMAGE_SUFFIXES = WRITABLE_SUFFIXES.union(_ONLY_FOR_GDAL)
 
 # Pillow's classes read a header without the pixel limit of `Image.open`, which scenes exceed.
 _HEADERS: dict[bytes, Callable[[BinaryIO], ImageFile.ImageFile]] = {
@@ -43,24 +45,26 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
 
 
-def image_size(path: Path) -> tuple[int, int]:
-    """The width and height that `read_image` would give. A file that is cut short is an error."""
+def is_raster(path: Path) -> bool:
+    """Whether GDAL reads it, as `kcfs.datasets.rasters` does."""
     with _opened(path) as file:
-        if file.read(2) in _TIFF:
-            from kcfs.datasets.rasters import raster_size
+        return file.read(2) in _TIFF or path.suffix.lower() in _ONLY_FOR_GDAL
 
-            (width, height), orientation = raster_size(path), _orientation(file)
-        else:
-            (width, height), orientation = _read_header(file, path)
+
+def tiff_orientation(path: Path) -> int:
+    with _opened(path) as file:
+        return _orientation(file) if file.read(2) in _TIFF else 1
+
+
+def header_size(path: Path) -> tuple[int, int]:
+    """The width and height that `decode_image` would give. A file cut short is an error."""
+    with _opened(path) as file:
+        (width, height), orientation = _read_header(file, path)
     return (height, width) if orientation > 4 else (width, height)
 
 
-def read_image(path: Path) -> Pixels:
+def decode_image(path: Path) -> Pixels:
     with _opened(path) as file:
-        if file.read(2) in _TIFF:
-            from kcfs.datasets.rasters import read_raster
-
-            return _upright(read_raster(path), _orientation(file))
         _, orientation = _read_header(file, path)
         file.seek(0)
         stored = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
@@ -69,7 +73,7 @@ def read_image(path: Path) -> Pixels:
     if stored.ndim == 3:
         order = cv2.COLOR_BGR2RGB if stored.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
         cv2.cvtColor(stored, order, dst=stored)
-    return _upright(to_rgb(stored), orientation)
+    return upright(to_rgb(stored), orientation)
 
 
 def write_image(path: Path, pixels: Pixels) -> None:
@@ -133,7 +137,7 @@ def _orientation(tiff: BinaryIO) -> int:
     return int(orientation) if orientation in range(1, 9) else 1
 
 
-def _upright(pixels: Pixels, orientation: int) -> Pixels:
+def upright(pixels: Pixels, orientation: int) -> Pixels:
     if orientation > 4:
         pixels = pixels.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):

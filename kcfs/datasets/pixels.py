@@ -14,7 +14,7 @@ Pixels = NDArray[np.uint8]  # (H, W, 3), RGB
 GREY = 114  # padding, and pixels that hold no data
 MAX_PIXELS = 1_000_000_000
 STRETCH_PERCENTILES = (0.5, 99.5)
-_STRETCH_SAMPLE_SIDE = 1000
+STRETCH_SAMPLE_SIDE = 1000
 
 
 def require_pixel_count(path: Path, width: int, height: int) -> None:
@@ -22,11 +22,15 @@ def require_pixel_count(path: Path, width: int, height: int) -> None:
         raise InputError(path, f"{width:,}×{height:,} is over the limit of {MAX_PIXELS:,} pixels.")
 
 
-def to_rgb(stored: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> Pixels:
+def to_rgb(
+    stored: NDArray[Any],
+    valid: NDArray[np.bool_] | None = None,
+    limits: tuple[float, float] | None = None,
+) -> Pixels:
     """Converts grey or RGB values of any type, each with or without alpha as the last band.
 
     8-bit values are kept. Others are stretched between two percentiles of the whole image,
-    the same for all bands so that colours keep their balance.
+    the same for all bands so that colours keep their balance. A window brings its scene's `limits`.
     """
     bands = np.atleast_3d(stored)
     if bands.shape[2] in (2, 4):
@@ -34,7 +38,7 @@ def to_rgb(stored: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> Pixe
     if bands.dtype.kind == "f":
         valid = np.isfinite(bands).all(axis=2) & (True if valid is None else valid)
     if bands.dtype != np.uint8:
-        bands = _stretch(bands, valid)
+        bands = _stretch(bands, *(limits or stretch_limits(bands, valid)))
     if bands.shape[2] == 1:
         bands = bands.repeat(3, axis=2)
     if valid is not None and not valid.all():
@@ -42,29 +46,30 @@ def to_rgb(stored: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> Pixe
     return np.ascontiguousarray(bands)
 
 
-def resize_long_side(pixels: Pixels, side: int) -> Pixels:
-    return rescale(pixels, side / max(pixels.shape[:2]))
+def fitted_size(size: tuple[int, int], long_side: int) -> tuple[int, int]:
+    width, height = (max(round(side * long_side / max(size)), 1) for side in size)
+    return width, height
 
 
-def scaled_size(width: int, height: int, scale: float) -> tuple[int, int]:
-    return max(round(width * scale), 1), max(round(height * scale), 1)
-
-
-def rescale(pixels: Pixels, scale: float) -> Pixels:
-    size = scaled_size(pixels.shape[1], pixels.shape[0], scale)
+def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
+    if size == pixels.shape[1::-1]:
+        return pixels
     # Bilinear sampling is quicker, but below half size it would skip pixels.
-    method = cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR
+    method = cv2.INTER_AREA if 2 * size[0] < pixels.shape[1] else cv2.INTER_LINEAR
     return np.asarray(cv2.resize(pixels, size, interpolation=method), np.uint8)
 
 
-def _stretch(bands: NDArray[Any], valid: NDArray[np.bool_] | None) -> Pixels:
-    grid = (slice(None, None, max(bands.shape[:2]) // _STRETCH_SAMPLE_SIDE + 1),) * 2
+def stretch_limits(bands: NDArray[Any], valid: NDArray[np.bool_] | None) -> tuple[float, float]:
+    """The values that become 0 and 255."""
+    grid = (slice(None, None, -(-max(bands.shape[:2]) // STRETCH_SAMPLE_SIDE)),) * 2
     values = bands[grid] if valid is None else bands[grid][valid[grid]]
-    if values.size == 0:
-        return np.full(bands.shape, GREY, np.uint8)
-    low, high = np.percentile(values, STRETCH_PERCENTILES)
-    if low == high:
-        low, high = float(values.min()), float(values.max())
+    if not (values := values[np.isfinite(values)]).size:
+        return 0.0, 1.0
+    low, high = np.percentile(values, STRETCH_PERCENTILES).tolist()
+    return (low, high) if low < high else (float(values.min()), float(values.max()))
+
+
+def _stretch(bands: NDArray[Any], low: float, high: float) -> Pixels:
     stretched = np.empty(bands.shape, np.uint8)
     for row, source in zip(stretched, bands, strict=True):  # by rows, to need no float copy
         row[:] = np.nan_to_num(np.interp(source, [low, high], [0, 255])).round()

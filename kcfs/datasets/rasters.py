@@ -1,58 +1,137 @@
-"""TIFF files, through GDAL: any depth, band count and compression."""
+"""TIFF, JPEG 2000 and VRT files, through GDAL: any size, depth, band count and compression."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
 import numpy as np
 import rasterio
-from rasterio.enums import ColorInterp
+from numpy.typing import NDArray
+from rasterio._err import CPLE_BaseError
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
-from kcfs.datasets.pixels import Pixels, require_pixel_count, to_rgb
+from kcfs.datasets.georeference import Georeference
+from kcfs.datasets.pixels import (
+    STRETCH_SAMPLE_SIDE,
+    Pixels,
+    fitted_size,
+    resize,
+    stretch_limits,
+    to_rgb,
+)
+from kcfs.geometry.windows import Size, Window
 from kcfs.support.errors import InputError
+from kcfs.support.files import MIB
 
+MAX_SIDE = 1_000_000
+_DRIVERS = {".vrt": "VRT", ".jp2": "JP2OpenJPEG"}
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+_CACHE_BYTES = (32 * MIB, 768 * MIB)  # GDAL's own default grows to 5% of all memory
 _WARNING_FILTERS = Lock()  # `catch_warnings` is not safe across threads
+_LIMITS: dict[tuple[object, ...], tuple[float, float]] = {}  # training opens a scene many times
 
 
-def raster_size(path: Path) -> tuple[int, int]:
-    with _opened(path) as raster:
-        raster.read(window=((raster.height - 1, raster.height), (raster.width - 1, raster.width)))
-        return raster.width, raster.height
+class Raster:
+    """An open file, for one thread at a time."""
 
-
-def read_raster(path: Path) -> Pixels:
-    """The bands marked red, green and blue, else the first three, else the first as grey."""
-    with _opened(path) as raster:
-        roles = list(raster.colorinterp)
-        if all(colour in roles for colour in _RGB):
-            indexes = [roles.index(colour) + 1 for colour in _RGB]
-        else:
-            indexes = [1, 2, 3] if raster.count >= 3 else [1]
-        bands = raster.read(indexes)
-        if ColorInterp.alpha in roles:
-            valid = raster.read(roles.index(ColorInterp.alpha) + 1) != 0
-        else:  # a real pixel may equal the nodata value in some bands, but not in all
-            valid = raster.read_masks(indexes).any(axis=0)
-        if roles[0] == ColorInterp.palette:
-            palette = np.array([rgba[:3] for rgba in raster.colormap(1).values()], np.uint8)
-            return to_rgb(palette[bands[0]], valid)
-        return to_rgb(np.moveaxis(bands, 0, 2), valid)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    try:
-        with _WARNING_FILTERS, warnings.catch_warnings():
+    def __init__(self, path: Path, bands: Sequence[int] | None = None) -> None:
+        self.path = path
+        with self._reading(), _WARNING_FILTERS, warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
-            raster = rasterio.open(path.absolute(), driver="GTiff")
-        with raster:
-            require_pixel_count(path, raster.width, raster.height)
-            yield raster
-    except RasterioError as error:
-        cause = error.__cause__ or error
-        raise InputError(path, f"the TIFF is damaged or cut short ({cause}).") from error
+            self._file = rasterio.open(
+                path.absolute(), driver=_DRIVERS.get(path.suffix.lower(), "GTiff")
+            )
+            self.georeference = Georeference.of(self._file)
+        self.size: Size = (self._file.width, self._file.height)
+        if max(self.size) > MAX_SIDE:
+            raise InputError(
+                path, f"a side of {max(self.size):,} is over the limit of {MAX_SIDE:,} pixels."
+            )
+        self._roles = list(self._file.colorinterp)
+        self._bands = list(bands or self._colour_bands())
+        if max(self._bands) > self._file.count:
+            raise InputError(
+                path,
+                f"it has no band {max(self._bands)}, only {self._file.count}. Choose with --bands.",
+            )
+        if "complex" in self._file.dtypes[0]:
+            raise InputError(path, "its values are complex numbers. Save their amplitude instead.")
+
+    def require_whole(self) -> None:
+        """A file that is cut short lacks its last pixel."""
+        width, height = self.size
+        self._values((width - 1, height - 1, width, height), (1, 1), Resampling.nearest)
+
+    def read(self, window: Window, size: Size, rough: bool = False) -> Pixels:
+        """The window at `size`. Shrinking it much never holds all its pixels in memory."""
+        palette, full = (
+            self._roles[0] == ColorInterp.palette,
+            (window[2] - window[0], window[3] - window[1]),
+        )
+        shrunk = 2 * size[0] < full[0] or (rough and size[0] < full[0])
+        method = Resampling.nearest if rough or palette else Resampling.average
+        values, valid = self._values(window, size if shrunk else full, method, keep_rows=not rough)
+        if palette:
+            values = np.array([rgba[:3] for rgba in self._file.colormap(1).values()], np.uint8)[
+                values[..., 0]
+            ]
+        return resize(
+            to_rgb(values, valid, None if values.dtype == np.uint8 else self._limits), size
+        )
+
+    def _colour_bands(self) -> list[int]:
+        """Those marked red, green and blue, else the first three, else the first as grey."""
+        if all(colour in self._roles for colour in _RGB):
+            return [self._roles.index(colour) + 1 for colour in _RGB]
+        return [1, 2, 3] if self._file.count >= 3 else [1]
+
+    @cached_property
+    def _limits(self) -> tuple[float, float]:
+        """Of the whole scene, so that no window is stretched differently."""
+        status = self.path.stat()
+        key = (self.path.absolute(), status.st_size, status.st_mtime_ns, *self._bands)
+        if key not in _LIMITS:
+            size = fitted_size(self.size, min(STRETCH_SAMPLE_SIDE, max(self.size)))
+            _LIMITS[key] = stretch_limits(
+                *self._values((0, 0, *self.size), size, Resampling.nearest)
+            )
+        return _LIMITS[key]
+
+    def _values(
+        self, window: Window, size: Size, method: Resampling, keep_rows: bool = False
+    ) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+        """(H, W, bands) as stored, and which pixels hold data."""
+        file, (left, top, right, bottom) = self._file, window
+        part = {"window": ((top, bottom), (left, right)), "out_shape": size[::-1]}
+        # Strips span the scene, so a row of windows must not have to decode them again each time.
+        in_strips = file.block_shapes[0][1] >= file.width or file.driver == "VRT"
+        row_bytes = (file.count + 1) * np.dtype(file.dtypes[0]).itemsize * file.width
+        with self._reading((bottom - top) * row_bytes if in_strips and keep_rows else 0):
+            values = np.dstack(file.read(self._bands, resampling=method, **part))
+            flags = file.mask_flag_enums[self._bands[0] - 1]
+            alpha = (
+                self._roles.index(ColorInterp.alpha) + 1 if ColorInterp.alpha in self._roles else 0
+            )
+            if alpha and alpha not in self._bands:
+                return values, file.read(alpha, **part) != 0
+            if MaskFlags.nodata in flags:  # a real pixel may have this value in some bands
+                return values, (values != values.dtype.type(file.nodata)).any(axis=2)
+            if flags == [MaskFlags.per_dataset]:
+                return values, file.read_masks(self._bands[0], **part) != 0
+            return values, None
+
+    @contextmanager
+    def _reading(self, cache_bytes: int = 0) -> Iterator[None]:
+        cache_bytes = min(max(cache_bytes, _CACHE_BYTES[0]), _CACHE_BYTES[1])
+        try:
+            with rasterio.Env(GDAL_CACHEMAX=cache_bytes, GDAL_VRT_ENABLE_PYTHON="NO"):
+                yield
+        except (RasterioError, CPLE_BaseError) as error:
+            raise InputError(
+                self.path, f"the raster is damaged or cut short ({error.__cause__ or error})."
+            ) from error

@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from kcfs.geometry.boxes import Floats, Ints, sides
+from kcfs.datasets.scenes import ImageFile
+from kcfs.geometry.boxes import Floats, Ints
+from kcfs.geometry.windows import Size, Window
 from kcfs.support.errors import InputError, UsageError
 
 SPLITS = ("train", "val", "test")
@@ -38,6 +40,18 @@ class Sample:
     crowd: NDArray[np.bool_]
     quads: Floats | None = None  # (N, 4, 2), if the format has corners
     coco: CocoIds | None = None
+    gsd: tuple[float, float] | None = None  # metres across and down a pixel
+    bands: tuple[int, ...] | None = None
+    region: Window | None = None  # if it is only this part of its file
+    offcuts: int = 0  # its last rows are slivers of objects that another part counts
+
+    @property
+    def size(self) -> Size:
+        return self.width, self.height
+
+    @property
+    def file(self) -> ImageFile:
+        return ImageFile(self.path, self.bands, self.region)
 
 
 @dataclass(frozen=True)
@@ -75,11 +89,12 @@ class Dataset:
     splits: dict[str, list[Sample]]
     made_splits: tuple[str, ...]  # those drawn here, because the dataset has no val split
     problems: list[Problem]
+    uncut: list[Sample] = field(default_factory=list)  # the scenes, if the splits are their parts
 
     @property
     def samples(self) -> list[Sample]:
         """Every image, once."""
-        return list(
+        return self.uncut or list(
             {sample.id: sample for split in self.splits.values() for sample in split}.values()
         )
 
@@ -97,23 +112,23 @@ class Dataset:
         return self.splits[split]
 
     def with_one_class(self) -> "Dataset":
-        splits = {
-            split: [replace(sample, classes=np.zeros_like(sample.classes)) for sample in samples]
-            for split, samples in self.splits.items()
-        }
-        return replace(self, names=self.names if len(self.names) == 1 else ["item"], splits=splits)
+        def merged(samples: list[Sample]) -> list[Sample]:
+            return [replace(one, classes=np.zeros_like(one.classes)) for one in samples]
+
+        splits = {split: merged(samples) for split, samples in self.splits.items()}
+        return replace(
+            self,
+            names=self.names if len(self.names) == 1 else ["item"],
+            splits=splits,
+            uncut=merged(self.uncut),
+        )
 
 
 def count_objects(samples: Iterable[Sample], names: Sequence[str]) -> dict[str, int]:
-    counts = Counter(index for sample in samples for index in sample.classes.tolist())
-    return {name: counts[index] for index, name in enumerate(names)}
-
-
-def box_sizes(samples: Iterable[Sample], imgsz: int) -> Floats:
-    """Widths and heights as the network sees them: with each image's long side at `imgsz`."""
-    return np.vstack(
-        [sides(one.boxes[~one.crowd]) * imgsz / max(one.width, one.height) for one in samples]
+    counts = Counter(
+        index for sample in samples for index in sample.classes[: -sample.offcuts or None].tolist()
     )
+    return {name: counts[index] for index, name in enumerate(names)}
 
 
 def raise_errors(problems: Iterable[Problem]) -> None:

@@ -19,14 +19,18 @@ from kcfs.datasets.augment import (
     translation,
     warp,
 )
-from kcfs.datasets.images import read_image
-from kcfs.datasets.pixels import resize_long_side
+from kcfs.datasets.images import is_raster
+from kcfs.datasets.regions import tiles_of
 from kcfs.datasets.sample import Sample
+from kcfs.datasets.scaling import Scaling
+from kcfs.datasets.scenes import Scene
 from kcfs.geometry.boxes import Floats, Ints, centres, sides
+from kcfs.geometry.windows import Grid, Size
 from kcfs.support.files import MIB
 
 _WHOLE_BYTES, _PART_BYTES = 1024 * MIB, 192 * MIB
 _FEWEST_IN_PART = 16
+_TILE = 1024
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class ViewSampler:
     """A batch depends only on the seed and its number, so a resumed run sees the same ones.
 
     Views are square crops around objects or, where the recipe has no `crop`, whole images.
-    Either way they show each image at the scale that puts its long side at `imgsz`.
+    Either way they show each image at the size that `scaling` gives it.
 
     A split that is too large to keep decoded is cropped from one shuffled part after another,
     so that each image is decoded once per epoch and not once per crop.
@@ -69,28 +73,30 @@ class ViewSampler:
         self,
         samples: Sequence[Sample],
         settings: Augmentation,
-        imgsz: int,
+        scaling: Scaling,
         seed: int,
         keep_all: bool = False,
     ) -> None:
-        self.samples, self.settings, self.imgsz, self.seed = samples, settings, imgsz, seed
+        self._arguments = (samples, settings, scaling, seed, keep_all)
+        self.settings, self.seed, imgsz = settings, seed, int(np.max(scaling.imgsz))
         self.side = min(settings.crop, imgsz) or imgsz
-        aspects = (min(one.width, one.height) / max(one.width, one.height) for one in samples)
-        decoded_bytes = 3 * imgsz**2 * sum(aspects)
+        sized = [pair for sample in samples for pair in self._tiled(sample, scaling)]
+        self.samples, self._sizes = [sample for sample, _ in sized], [size for _, size in sized]
+        samples, pixels = self.samples, np.prod(self._sizes, axis=1)
+        decoded_bytes = 3 * int(pixels.sum())
         parts = 1 if decoded_bytes <= _WHOLE_BYTES else math.ceil(decoded_bytes / _PART_BYTES)
         parts = min(parts, math.ceil(len(samples) / _FEWEST_IN_PART))
         self._parts = parts if settings.crop else 1
         self._image = lru_cache(None if keep_all else math.ceil(len(samples) / parts))(self._load)
         self._order, self._pool = lru_cache(2)(self._shuffle), lru_cache(2)(self._gather)
-        self._keep_all = keep_all
         counts = np.bincount(np.concatenate([one.classes[~one.crowd] for one in samples]))
         self._class_weights = np.maximum(counts, 1) ** -float(settings.balance)
         # As many as have the pixels of one pass over the images.
-        self.views_per_epoch = round(len(samples) * (imgsz / self.side) ** 2)
+        self.views_per_epoch = round(int(np.maximum(pixels, imgsz**2).sum()) / self.side**2)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A copy for another process starts with empty caches."""
-        return type(self), (self.samples, self.settings, self.imgsz, self.seed, self._keep_all)
+        return type(self), self._arguments
 
     def batch(self, number: int, size: int, share: slice = slice(None)) -> Batch:
         """`share` takes some of its views, for one of several ranks."""
@@ -164,6 +170,16 @@ class ViewSampler:
             pieces.append((view, int(x), int(y)))
         return paste(pieces, 2 * self.side)
 
+    def _tiled(self, sample: Sample, scaling: Scaling) -> list[tuple[Sample, Size]]:
+        """A large scene as windows that are read on their own, each with its scaled size."""
+        scaled, crop = scaling.scaled(sample.size, sample.gsd), self.settings.crop
+        side = max(_TILE, 2 * self.side) if crop else self.side
+        # Any window of a PNG or JPEG costs a whole decoding, so crops come from all of it at once.
+        if max(scaled) <= 1.5 * side or (crop and not is_raster(sample.path)):
+            return [(sample, scaled)]
+        grid = Grid(sample.size, scaled, side, side // 5)
+        return [(tile, grid.view) for tile in tiles_of(sample, grid, self.settings.min_visible)]
+
     def _gather(self, epoch: int, part: int) -> _Pool:
         images = np.array_split(self._order(epoch), self._parts)[part]
         classes = [self.samples[index].classes[~self.samples[index].crowd] for index in images]
@@ -178,6 +194,8 @@ class ViewSampler:
 
     def _load(self, index: int) -> View:
         sample = self.samples[index]
-        pixels = resize_long_side(read_image(sample.path), self.imgsz)
+        pixels = Scene(sample.file).read(size=self._sizes[index])
+        if pixels.base is not None:  # a window must not keep its whole image alive
+            pixels = pixels.copy()
         scale = np.tile(np.divide(pixels.shape[1::-1], (sample.width, sample.height)), 2)
         return View(pixels, sample.boxes[~sample.crowd] * scale, sample.classes[~sample.crowd])

@@ -15,7 +15,11 @@ from kcfs.support.options import (
 
 @dataclass(frozen=True, kw_only=True)
 class ValOptions(RunOptions, DataOptions):
-    weights: str | None = option(None, "the checkpoint; without --data, its own dataset is scored")
+    weights: str | None = option(
+        None,
+        "a checkpoint or an exported model (default: the shipped one); "
+        "without --data, its own dataset is scored",
+    )
     predictions: str | None = option(None, "score this folder of detections instead of a model")
     task: str = option(
         "val",

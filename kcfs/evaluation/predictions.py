@@ -133,5 +133,5 @@ def _as_detections(rows: list[_Row], sample: Sample, names: list[str]) -> Detect
         classes=np.array([row.category for row in rows], np.int64),
         names=names,
         size=(sample.width, sample.height),
-        path=sample.path,
+        file=sample.file,
     )

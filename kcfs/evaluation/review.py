@@ -13,8 +13,7 @@ import numpy as np
 from PIL import Image
 
 from kcfs.datasets.augment import View, translation, warp
-from kcfs.datasets.images import read_image
-from kcfs.datasets.pixels import Pixels
+from kcfs.datasets.scenes import Scene
 from kcfs.evaluation.evaluator import RIGHT
 from kcfs.evaluation.mistakes import Mistake
 from kcfs.evaluation.scores import Evaluation
@@ -79,9 +78,9 @@ def _gallery(ranked: list[Mistake], names: Sequence[str]) -> str:
         turns.append(seen[mistake.sample.id] // _CARDS_PER_IMAGE)
         seen[mistake.sample.id] += 1
     shown = sorted(np.argsort(turns, kind="stable")[:_CARDS].tolist())
-    read, cards = lru_cache(1)(read_image), {}
+    read, cards = lru_cache(1)(Scene), {}
     for rank in sorted(shown, key=lambda rank: ranked[rank].sample.id):
-        cards[rank] = _card(ranked[rank], read(ranked[rank].sample.path), names)
+        cards[rank] = _card(ranked[rank], read(ranked[rank].sample.file), names)
     count = (
         f"The worst {len(shown)} of {len(ranked):,}."
         if len(shown) < len(ranked)
@@ -90,18 +89,24 @@ def _gallery(ranked: list[Mistake], names: Sequence[str]) -> str:
     return f'<p>{count}</p><div class="cards">{"".join(cards[rank] for rank in shown)}</div>'
 
 
-def _card(mistake: Mistake, pixels: Pixels, names: Sequence[str]) -> str:
+def _card(mistake: Mistake, scene: Scene, names: Sequence[str]) -> str:
     box, sample = mistake.box[None], mistake.sample
     zoom = _CARD_SIDE / max(2 * sides(box).max(), 64)
+    around = centres(box)[0] + np.array([[-1], [1]]) * (_CARD_SIDE / zoom / 2 + 2)
+    left, top, right, bottom = around.clip(0, scene.size).astype(int).flatten().tolist()
+    pixels, origin = scene.read((left, top, right, bottom)), np.array([left, top])
     matrix = (
         translation(np.full(2, _CARD_SIDE / 2))
         @ np.diag([zoom, zoom, 1])
-        @ translation(-centres(box)[0])
+        @ translation(origin - centres(box)[0])
     )
     boxes = box if mistake.detected is None else np.vstack([sample.boxes, box])
     colours = np.full(len(boxes), _LABEL)
     colours[-1] = _LABEL if mistake.detected is None else _DETECTION
-    view, file = warp(View(pixels, boxes, colours), matrix, _CARD_SIDE, _CARD_SIDE, 0), io.BytesIO()
+    view, file = (
+        warp(View(pixels, boxes - np.tile(origin, 2), colours), matrix, _CARD_SIDE, _CARD_SIDE, 0),
+        io.BytesIO(),
+    )
     Image.fromarray(draw_boxes(view.pixels, view.boxes, view.classes, thickness=2)).save(
         file, "JPEG", quality=88
     )

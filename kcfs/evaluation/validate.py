@@ -18,14 +18,14 @@ from kcfs.evaluation.predictions import read_predictions
 from kcfs.evaluation.report import report
 from kcfs.evaluation.scores import Evaluation
 from kcfs.geometry.boxes import xyxy_to_xywh
-from kcfs.inference.checkpoint import Checkpoint
 from kcfs.inference.detections import Detections
-from kcfs.inference.model import Model, require_weights
+from kcfs.inference.model import Model, choose_weights
 from kcfs.inference.options import SelectionOptions
-from kcfs.inference.predictor import Predictor, Selection
+from kcfs.inference.predictor import Predictor
+from kcfs.inference.viewer import Selection
 from kcfs.inference.writers import write_labels
 from kcfs.support import ranks
-from kcfs.support.errors import InputError, UsageError
+from kcfs.support.errors import UsageError, raising
 from kcfs.support.files import distinct_stems, make_run_folder, write_text
 from kcfs.support.progress import log, progress
 from kcfs.support.yamls import write_yaml
@@ -38,10 +38,20 @@ def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
         raise UsageError("--predictions needs --data, and takes the place of --weights.")
     model = None
     if not options.predictions:
+        options = replace(options, weights=choose_weights(options.weights))
+        assert options.weights
         model = Model(
-            require_weights(options.weights), options.device, options.imgsz, options.noamp
+            options.weights,
+            options.device,
+            options.imgsz,
+            options.noamp,
+            scale=options.scale,
+            gsd=options.gsd,
+            bands=options.bands,
         )
-        options = _with_trained_dataset(options, model.checkpoint)
+        options = _with_trained_dataset(
+            replace(options, bands=model.bands and list(model.bands)), model
+        )
     known = model.checkpoint.known_splits() if model else {}
     dataset = open_for_use(options, known)
     labelled_names = dataset.names
@@ -99,13 +109,10 @@ def predict_samples(
     batch_size: int | None = None,
 ) -> list[Detections]:
     """Each rank detects in its share of the images, and all get every result."""
-    own, results = ranks.own_share(samples), []
-    stream = predictor.stream((sample.path for sample in own), selection, batch_size)
-    for found in progress(stream, "Validating", total=len(own), unit=" images"):
-        if isinstance(found, InputError):
-            raise found
-        results.append(found)
-    return ranks.join_shares(results)
+    own = ranks.own_share(samples)
+    stream = predictor.stream((sample.file for sample in own), selection, batch_size)
+    shown = progress(raising(stream), "Validating", total=len(own), unit=" images")
+    return ranks.join_shares(list(shown))
 
 
 def _predict(model: Model, samples: Sequence[Sample], options: ValOptions) -> list[Detections]:
@@ -115,19 +122,17 @@ def _predict(model: Model, samples: Sequence[Sample], options: ValOptions) -> li
     return predict_samples(model.predictor, samples, model.selection(chosen), options.batch_size)
 
 
-def _with_trained_dataset(options: ValOptions, checkpoint: Checkpoint) -> ValOptions:
-    trained = checkpoint.options
+def _with_trained_dataset(options: ValOptions, model: Model) -> ValOptions:
+    trained = model.checkpoint.options
     options = replace(options, single_cls=options.single_cls or trained.get("single_cls", False))
     if options.data:
         return options
     if not trained:
         raise UsageError(f"{options.weights} names no dataset. Give one with --data.")
-    return replace(
-        options,
-        data=trained["data"],
-        data_root=options.data_root or trained["data_root"],
-        format=options.format or trained["format"],
-    )
+    if not (options.imgsz or options.scale or options.gsd):
+        model.predictor.scaling = model.checkpoint.scaling_rule  # with the --gsd of its training
+    inherited = ("data", "data_root", "format", "labels", "class_field")
+    return replace(options, **{key: getattr(options, key) or trained[key] for key in inherited})
 
 
 def _choose_samples(dataset: Dataset, task: str, known: dict[int, str]) -> tuple[str, list[Sample]]:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from kcfs.datasets.pixels import STRETCH_PERCENTILES
+from kcfs.datasets.scaling import DEFAULT_IMGSZ, Scaling
 from kcfs.detectors import build_detector
 from kcfs.detectors.base import Detector
 from kcfs.inference.yolov5 import read_yolov5
@@ -18,7 +19,7 @@ from kcfs.support.errors import InputError
 from kcfs.support.files import replacing
 
 FORMAT_VERSION = 1
-PIXEL_RULE = {"bands": "RGB", "divisor": 255, "stretch_percentiles": list(STRETCH_PERCENTILES)}
+PIXEL_RULE = {"bands": None, "divisor": 255, "stretch_percentiles": list(STRETCH_PERCENTILES)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,13 +27,21 @@ class Checkpoint:
     graph: dict[str, Any]  # the model YAML's content
     names: list[str]
     weights: dict[str, Tensor]  # the moving average, anchors included
-    imgsz: int = 640  # the long side of an image as the network saw it
+    scaling: dict[str, Any] = field(default_factory=dict)  # the fields of a `Scaling`
     pixel_rule: dict[str, Any] = field(default_factory=lambda: PIXEL_RULE)
     confidence: float | None = None  # of the best F1 on val
     options: dict[str, Any] = field(default_factory=dict)
     recipe: dict[str, Any] = field(default_factory=dict)
     splits: dict[str, Tensor] = field(default_factory=dict)  # the signatures of their images
     training: dict[str, Any] | None = None  # what an unfinished run needs to resume
+
+    @property
+    def scaling_rule(self) -> Scaling:
+        return Scaling(**self.scaling)
+
+    @property
+    def imgsz(self) -> int:
+        return int(self.scaling.get("imgsz", DEFAULT_IMGSZ))
 
     def build(self, origin: Path) -> Detector:
         detector = build_detector(self.graph, str(origin))
@@ -80,6 +89,10 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
         ValueError,
     ) as error:
         raise InputError(path, "the file is damaged, or is not a checkpoint.") from error
+    return checked_content(content, path)
+
+
+def checked_content(content: Any, path: Path) -> Checkpoint:
     version = content.pop("kcfs_format", None) if isinstance(content, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(path, f"a newer kcfs wrote it (format {version}). Upgrade kcfs.")

@@ -1,94 +1,219 @@
-"""Running a model over files, and writing what was asked for."""
+"""Running a model over files, in a run that can be resumed."""
 
 import csv
+import glob
+import io
+import json
+import shutil
 from collections import Counter
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import groupby
 from pathlib import Path
 
 from kcfs.datasets.description import class_names_in
-from kcfs.datasets.images import write_image
 from kcfs.inference.detections import Detections, describe_counts
-from kcfs.inference.model import Model, require_weights
+from kcfs.inference.journal import FOLDER, Journal, stamp
+from kcfs.inference.model import Model, choose_weights
 from kcfs.inference.options import DetectOptions
-from kcfs.inference.sources import find_images, output_names
-from kcfs.inference.writers import CSV_HEADER, csv_rows, write_crops, write_labels
-from kcfs.support.errors import InputError, UsageError
-from kcfs.support.files import make_run_folder
-from kcfs.support.progress import log
+from kcfs.inference.outputs import Outputs, Summary
+from kcfs.inference.sources import find_inputs, output_names
+from kcfs.inference.video import Video, is_video
+from kcfs.inference.writers import CSV_HEADER
+from kcfs.support import ranks
+from kcfs.support.errors import InputError, UsageError, raising
+from kcfs.support.files import make_run_folder, write_text
+from kcfs.support.options import changes_on_resume
+from kcfs.support.progress import log, progress
+
+_FREE_ON_RESUME = ("device", "batch_size")
+_SETTINGS = Path(FOLDER, "settings.json")
 
 
-@dataclass
+@dataclass(frozen=True)
 class DetectResult:
     folder: Path
-    counts: Counter[str] = field(default_factory=Counter)
-    skipped: list[InputError] = field(default_factory=list)
+    counts: Counter[str]
+    skipped: list[InputError]
 
 
+@ranks.joined()
 def detect(options: DetectOptions) -> DetectResult:
+    folder = None
+    if options.resume:
+        folder = _find_unfinished(options)
+        options = _restored(options, folder)
     if options.source is None:
-        raise UsageError("Give --source: an image, a folder or a glob.")
-    if options.imgsz and len(options.imgsz) > 2:
-        raise UsageError("--imgsz takes one value, or a height and a width.")
-    images = find_images(options.source)
-    names = output_names(images, options.source)
-    model = Model(require_weights(options.weights), options.device, options.imgsz, options.noamp)
-    if options.data:
-        model.rename(class_names_in(options.data), options.data)
-    selection = model.selection(options)
-    _refuse_to_overwrite(images, options)
-    result = DetectResult(make_run_folder(options.project, options.name, options.exist_ok))
+        raise UsageError("Give --source: an image, a video, a folder or a glob.")
+    inputs = find_inputs(options.source, videos=True)
+    names = dict(zip(inputs, output_names(inputs, options.source), strict=True))
+    options = replace(options, weights=choose_weights(options.weights))
+    job = _Job(options, names)
+    folder = folder or ranks.by_leader(lambda: _start(options, inputs))
     log.info(
         "Detecting with %s on %s, above a score of %.3g",
         options.weights,
-        model.predictor.device,
-        selection.confidence,
+        job.model.predictor.network.device,
+        job.selection.confidence,
+    )
+    journal = Journal(folder)
+    earlier = ranks.by_leader(lambda: [journal.result(path) for path in inputs])
+    left = [path for path, summary in zip(inputs, earlier, strict=True) if summary is None]
+    fresh = iter(
+        ranks.join_shares(list(job.run(ranks.own_share(left), Outputs(folder, options), journal)))
+    )
+    results = [summary or next(fresh) for summary in earlier]
+    summaries = [result for result in results if not isinstance(result, InputError)]
+    counts = sum((Counter(summary["counts"]) for summary in summaries), Counter[str]())
+    if ranks.is_leader():
+        if options.save_csv:
+            _write_table(folder / "predictions.csv", summaries)
+        shutil.rmtree(journal.folder)
+    log.info("Found %s.", describe_counts(dict(counts.most_common())))
+    log.info(job.model.predictor.describe_speed())
+    log.info("Results are in %s", folder)
+    return DetectResult(
+        folder, counts, [result for result in results if isinstance(result, InputError)]
     )
 
-    keep_pixels = options.save_crop or not options.nosave
-    stream = model.predictor.stream(images, selection, options.batch_size, keep_pixels)
-    with ExitStack() as files:
-        table = None
-        if options.save_csv:  # with the mark by which Excel knows UTF-8
-            path = result.folder / "predictions.csv"
-            table = csv.writer(
-                files.enter_context(
-                    path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="")
+
+class _Job:
+    def __init__(self, options: DetectOptions, names: dict[Path, Path]) -> None:
+        assert options.weights
+        self.options, self.names, self.aoi = options, names, None
+        self.model = Model(
+            options.weights,
+            options.device,
+            options.imgsz,
+            options.noamp,
+            scale=options.scale,
+            gsd=options.gsd,
+            bands=options.bands,
+        )
+        if options.data:
+            self.model.rename(class_names_in(options.data), options.data)
+        self.selection = self.model.selection(options)
+        if options.aoi:
+            from kcfs.inference.areas import AreaOfInterest  # GDAL is slow to import
+
+            self.aoi = AreaOfInterest(Path(options.aoi).expanduser())
+
+    def run(
+        self, paths: Sequence[Path], outputs: Outputs, journal: Journal
+    ) -> Iterator[Summary | InputError]:
+        results = (
+            result
+            for videos, alike in groupby(paths, is_video)
+            for result in (self._videos if videos else self._images)(list(alike), outputs, journal)
+        )
+        for number, (path, (result, how)) in enumerate(zip(paths, results, strict=True), start=1):
+            if not isinstance(result, InputError):
+                journal.finish(path, result)
+                log.info(
+                    "%d/%d %s: %s%s",
+                    number,
+                    len(paths),
+                    path,
+                    describe_counts(result["counts"]),
+                    how,
                 )
-            )
-            table.writerow(CSV_HEADER)
-        for number, (name, found) in enumerate(zip(names, stream, strict=True), start=1):
+            yield result
+
+    def _images(
+        self, paths: list[Path], outputs: Outputs, journal: Journal
+    ) -> Iterator[tuple[Summary | InputError, str]]:
+        def write(pair: tuple[Path, Detections | InputError]) -> tuple[Summary | InputError, str]:
+            path, found = pair
             if isinstance(found, InputError):
-                result.skipped.append(found)
-                continue
-            _write(result.folder, name, found, options)
-            if table and found.path:
-                table.writerows(csv_rows(name.with_name(found.path.name).as_posix(), found))
-            result.counts.update(found.counts())
-            log.info(
-                "%d/%d %s: %s", number, len(images), found.path, describe_counts(found.counts())
-            )
-    log.info("Found %s.", describe_counts(dict(result.counts.most_common())))
-    log.info(model.predictor.describe_speed())
-    log.info("Results are in %s", result.folder)
-    return result
+                return found, ""
+            try:
+                return outputs.image(
+                    self.names[path], self._called(path), found
+                ), f" ({found.sighting})"
+            except InputError as error:
+                return error, ""
 
-
-def _write(folder: Path, name: Path, found: Detections, options: DetectOptions) -> None:
-    if not options.nosave:
-        write_image(
-            folder / name,
-            found.draw(options.line_thickness, not options.hide_labels, not options.hide_conf),
+        options = self.options
+        stream = self.model.predictor.stream(
+            map(self.model.file, paths),
+            self.selection,
+            options.batch_size,
+            keep_open=options.save_crop or not options.nosave,
+            aoi=self.aoi,
+            memory=journal.windows,
         )
-    if options.save_txt or options.save_conf:
-        write_labels(folder / "labels" / name.with_suffix(".txt"), found, options.save_conf)
-    if options.save_crop:
-        write_crops(folder / "crops", name, found)
+        return map(write, zip(paths, stream, strict=True))
+
+    def _videos(
+        self, paths: list[Path], outputs: Outputs, _journal: Journal
+    ) -> Iterator[tuple[Summary | InputError, str]]:
+        for path in paths:
+            try:
+                if self.aoi:
+                    raise InputError(
+                        path, "it has no georeference, so --aoi cannot be placed on it."
+                    )
+                video = Video(path, self.options.vid_stride)
+                stream = self.model.predictor.stream(video, self.selection, self.options.batch_size)
+                frames = progress(raising(stream), path.name, total=video.length, unit=" frames")
+                summary = outputs.video(self.names[path], self._called(path), frames, video.fps)
+                video.require_whole()
+            except InputError as error:
+                yield error, ""
+            else:
+                yield summary, " (summed over its frames)"
+
+    def _called(self, path: Path) -> str:
+        return self.names[path].with_name(path.name).as_posix()
 
 
-def _refuse_to_overwrite(images: list[Path], options: DetectOptions) -> None:
-    folder = Path(options.project, options.name).resolve()
-    if options.exist_ok and any(image.resolve().is_relative_to(folder) for image in images):
+def _start(options: DetectOptions, inputs: list[Path]) -> Path:
+    wanted = Path(options.project, options.name).resolve()
+    if options.exist_ok and any(path.resolve().is_relative_to(wanted) for path in inputs):
         raise UsageError(
-            f"The results would go to {folder}, among the source images. Choose another --name."
+            f"The results would go to {wanted}, among the source images. Choose another --name."
         )
+    folder = make_run_folder(options.project, options.name, options.exist_ok)
+    shutil.rmtree(folder / FOLDER, ignore_errors=True)
+    settings = {"options": asdict(options), "from": str(Path.cwd()), "stamps": _stamps(options)}
+    write_text(folder / _SETTINGS, json.dumps(settings))
+    return folder
+
+
+def _find_unfinished(options: DetectOptions) -> Path:
+    if options.resume == "latest":
+        name = "*" if options.name == DetectOptions.name else glob.escape(options.name) + "*"
+        found = list(Path(options.project).glob(f"{name}/{_SETTINGS.as_posix()}"))
+    else:
+        found = list(Path(str(options.resume)).expanduser().glob(_SETTINGS.as_posix()))
+    if not found:
+        place = options.project if options.resume == "latest" else options.resume
+        raise UsageError(f"--resume: there is no unfinished run in {place}.")
+    return max(found, key=lambda path: path.stat().st_mtime_ns).parents[1]
+
+
+def _restored(given: DetectOptions, folder: Path) -> DetectOptions:
+    settings = json.loads((folder / _SETTINGS).read_bytes())
+    saved = DetectOptions(**settings["options"])
+    if Path(settings["from"]) != Path.cwd():
+        raise UsageError(
+            f"--resume: the paths of {folder} count from {settings['from']}. Resume it there."
+        )
+    if settings["stamps"] != _stamps(saved):
+        raise UsageError(
+            f"--resume: the weights or --aoi of {folder} have changed. Start a new run."
+        )
+    return replace(saved, **changes_on_resume(given, saved, _FREE_ON_RESUME, "start a new run"))
+
+
+def _stamps(options: DetectOptions) -> list[str]:
+    return [stamp(Path(path).expanduser()) for path in (options.weights, options.aoi) if path]
+
+
+def _write_table(path: Path, summaries: list[Summary]) -> None:
+    text = io.StringIO("\ufeff")  # the mark by which Excel knows UTF-8
+    text.seek(1)
+    csv.writer(text).writerows(
+        [CSV_HEADER, *(row for summary in summaries for row in summary["rows"])]
+    )
+    write_text(path, text.getvalue())

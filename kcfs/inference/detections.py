@@ -5,16 +5,36 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from kcfs.datasets.images import is_image, read_image, write_image
+from kcfs.datasets.images import WRITABLE_SUFFIXES, write_image
 from kcfs.datasets.pixels import Pixels
+from kcfs.datasets.scenes import ImageFile, Scene
 from kcfs.geometry.boxes import Floats, Ints
 from kcfs.support.errors import InputError
-from kcfs.visuals.drawing import draw_boxes, thumbnail
+from kcfs.visuals.drawing import thumbnail
 
+if TYPE_CHECKING:
+    from kcfs.datasets.georeference import Georeference
+
+PREVIEW_SIDE = 4096
 _NOTEBOOK_SIDE = 1280
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """How the network was shown an image."""
+
+    scale: float
+    reason: str
+    windows: int
+
+    def __str__(self) -> str:
+        return f"scaled by {self.scale:.3g}, {self.reason}" + f"; {self.windows:,} windows" * (
+            self.windows > 1
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,8 +46,14 @@ class Detections:
     classes: Ints
     names: Sequence[str]
     size: tuple[int, int]  # the image's width and height
-    path: Path | None = None
-    pixels: Pixels | None = None  # if absent, drawing reads `path` again
+    file: ImageFile | None = None
+    georeference: "Georeference | None" = None
+    sighting: Sighting | None = None
+    opened: Scene | None = None  # if absent, drawing opens `file` again
+
+    @property
+    def path(self) -> Path | None:
+        return self.file.path if self.file else None
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -53,31 +79,39 @@ class Detections:
             for index, score in zip(self.classes, self.scores, strict=True)
         ]
 
-    def image(self) -> Pixels:
-        if self.pixels is not None:
-            return self.pixels
-        assert self.path is not None
-        return read_image(self.path)
+    def scene(self) -> Scene:
+        if self.opened:
+            return self.opened
+        assert self.file
+        return Scene(self.file)
 
     def draw(
         self, thickness: int | None = None, labels: bool = True, scores: bool = True
     ) -> Pixels:
-        """An RGB copy of the image, with the boxes."""
+        """An RGB copy of the image with the boxes, shrunk to PREVIEW_SIDE if it is larger."""
         captions = self.captions(scores) if labels else []
-        return draw_boxes(self.image(), self.boxes, self.classes, captions, thickness)
+        side = min(max(self.size), PREVIEW_SIDE)
+        return thumbnail(self.scene(), self.boxes, self.classes, captions, side, thickness)
 
     def save(self, path: str | Path) -> None:
-        """Writes the picture from `draw`."""
+        """Writes the picture from `draw` or, for .gpkg and .geojson, a map layer."""
         path = Path(path)
-        if not is_image(path):
-            raise InputError(path, "give the picture a suffix such as .jpg or .png.")
+        if path.suffix.lower() in (".gpkg", ".geojson"):
+            if not self.georeference:
+                raise InputError(path, "the image has no georeference, so its boxes are on no map.")
+            from kcfs.inference.maps import write_layer  # GDAL is slow to import
+
+            write_layer(path, self, self.georeference)
+            return
+        if path.suffix.lower() not in WRITABLE_SUFFIXES:
+            raise InputError(path, "give it a suffix such as .jpg, .png or .gpkg.")
         if self.path and path.exists() and path.samefile(self.path):
             raise InputError(path, "this is the source image. Save the picture under another name.")
         write_image(path, self.draw())
 
     def _repr_png_(self) -> bytes:
         side, file = min(max(self.size), _NOTEBOOK_SIDE), io.BytesIO()
-        picture = thumbnail(self.image(), self.boxes, self.classes, self.captions(), side)
+        picture = thumbnail(self.scene(), self.boxes, self.classes, self.captions(), side)
         Image.fromarray(picture).save(file, "PNG")
         return file.getvalue()
 

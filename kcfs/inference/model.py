@@ -9,14 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.datasets.pixels import Pixels, to_rgb
-from kcfs.inference.checkpoint import load_checkpoint
+from kcfs.datasets.scenes import ImageFile
+from kcfs.inference.checkpoint import Checkpoint, load_checkpoint
 from kcfs.inference.detections import Detections
 from kcfs.inference.options import SelectionOptions
-from kcfs.inference.predictor import Predictor, Selection
-from kcfs.inference.sources import find_images
+from kcfs.inference.predictor import Predictor
+from kcfs.inference.runtimes import is_exported, open_exported
+from kcfs.inference.sources import find_inputs
+from kcfs.inference.viewer import Network, Selection, TorchNetwork
 from kcfs.support.devices import select_device
-from kcfs.support.errors import InputError, UsageError, suggest
+from kcfs.support.errors import UsageError, raising, suggest
 from kcfs.support.files import BUNDLED, fold
+from kcfs.support.options import SceneOptions
+from kcfs.support.progress import log
 
 Source = str | os.PathLike[str] | NDArray[Any]
 
@@ -31,14 +36,28 @@ class Model:
         device: str | int = "",
         imgsz: int | Sequence[int] | None = None,
         noamp: bool = False,
+        *,
+        scale: float | None = None,
+        gsd: float | None = None,
+        bands: Sequence[int] | None = None,
     ) -> None:
-        chosen, self.checkpoint = select_device(device), load_checkpoint(weights)
+        SceneOptions.from_keywords({"scale": scale, "gsd": gsd, "bands": bands})
+        network, self.checkpoint = open_network(Path(weights).expanduser(), device, noamp)
         self.names = self.checkpoint.names
         self.confidence = self.checkpoint.confidence or DEFAULT_CONFIDENCE
-        detector = self.checkpoint.build(Path(weights))
-        self.predictor = Predictor(
-            detector, self.names, imgsz or self.checkpoint.imgsz, chosen, noamp
-        )
+        self.bands = bands or self.checkpoint.pixel_rule["bands"]
+        learned = self.checkpoint.scaling_rule
+        if sum(map(bool, (imgsz, scale, gsd))) > 1:
+            raise UsageError("--imgsz, --scale and --gsd each set the scale. Give only one.")
+        if gsd and not learned.gsd:
+            raise UsageError(
+                f"--gsd: the training images of {weights} had no one ground resolution to "
+                "match. Give --scale instead."
+            )
+        self.predictor = Predictor(network, self.names, learned.overridden(imgsz, scale, gsd))
+
+    def file(self, path: Path) -> ImageFile:
+        return ImageFile(path, tuple(self.bands) if self.bands else None)
 
     def __call__(self, source: Source | Sequence[Source], **options: Any) -> list[Detections]:
         """One `Detections` for each image. `options` are those of `SelectionOptions`.
@@ -46,15 +65,14 @@ class Model:
         A source is a file, a folder, a glob or an (H, W, 3) RGB array.
         """
         selection = self.selection(SelectionOptions.from_keywords(options))
-        images: list[Path | Pixels] = []
+        images: list[ImageFile | Pixels] = []
         for one in source if isinstance(source, list | tuple) else [source]:
-            images += find_images(one) if isinstance(one, str | os.PathLike) else [_as_pixels(one)]
-        results = []
-        for result in self.predictor.stream(images, selection):
-            if isinstance(result, InputError):
-                raise result
-            results.append(result)
-        return results
+            images += (
+                map(self.file, find_inputs(one))
+                if isinstance(one, str | os.PathLike)
+                else [_as_pixels(one)]
+            )
+        return list(raising(self.predictor.stream(images, selection)))
 
     def rename(self, names: list[str], origin: str) -> None:
         if len(names) != len(self.names):
@@ -85,14 +103,24 @@ class Model:
         )
 
 
-def require_weights(weights: str | None) -> str:
+def choose_weights(weights: str | None) -> str:
+    """Without any, the shipped model."""
     if weights:
         return weights
-    trained = sorted(
-        Path("runs/train").glob("*/weights/best.pt"), key=lambda path: path.stat().st_mtime
-    )
-    hint = f"Your latest model is {trained[-1]}." if trained else "`kcfs train` makes one."
-    raise UsageError(f"Give --weights: the checkpoint to use. {hint}")
+    log.info("No --weights were given, so this uses the shipped NWPU VHR-10 model.")
+    if trained := list(Path("runs/train").glob("*/weights/best.pt")):
+        log.info(
+            "For your own latest, add --weights %s",
+            max(trained, key=lambda path: path.stat().st_mtime),
+        )
+    return str(SHIPPED_WEIGHTS)
+
+
+def open_network(path: Path, device: str | int, noamp: bool) -> tuple[Network, Checkpoint]:
+    if is_exported(path):
+        return open_exported(path, device, noamp)
+    chosen, checkpoint = select_device(device), load_checkpoint(path)
+    return TorchNetwork(checkpoint.build(path), chosen, noamp), checkpoint
 
 
 def _as_pixels(image: object) -> Pixels:

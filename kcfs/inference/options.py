@@ -2,7 +2,16 @@
 
 from dataclasses import dataclass
 
-from kcfs.support.options import IMGSZ_ALIASES, MAX_IMGSZ, MIN_IMGSZ, Options, RunOptions, option
+from kcfs.support.errors import UsageError
+from kcfs.support.options import (
+    IMGSZ_ALIASES,
+    MAX_IMGSZ,
+    MIN_IMGSZ,
+    Options,
+    RunOptions,
+    SceneOptions,
+    option,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,9 +28,19 @@ class SelectionOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DetectOptions(RunOptions, SelectionOptions):
-    weights: str | None = option(None, "the checkpoint")
-    source: str | None = option(None, "an image, a folder tree or a glob")
+class DetectOptions(RunOptions, SceneOptions, SelectionOptions):
+    weights: str | None = option(
+        None, "a checkpoint or an exported model (default: the shipped NWPU model)"
+    )
+    source: str | None = option(None, "an image, a raster, a video, a folder tree or a glob")
+    aoi: str | None = option(None, "a layer of polygons to limit the work to")
+    resume: str | None = option(
+        None, "carry on the latest unfinished run, or this one", bare="latest"
+    )
+    vid_stride: int = option(1, "take every Nth frame of a video", low=1)
+    geo_format: str = option(
+        "gpkg", "of a raster's layer: in its own CRS, or in WGS84", choices=("gpkg", "geojson")
+    )
     data: str | None = option(None, "a dataset YAML whose class names replace the model's")
     imgsz: list[int] | None = option(
         None,
@@ -45,3 +64,8 @@ class DetectOptions(RunOptions, SelectionOptions):
     hide_labels: bool = option(False, "draw no captions")
     hide_conf: bool = option(False, "draw no scores")
     project: str = option("runs/detect", "where run folders go")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.imgsz and len(self.imgsz) > 2:
+            raise UsageError("--imgsz takes one value, or a height and a width.")

@@ -1,157 +1,176 @@
 """The one way from an image to detections: for training's validation, val, detect and Python."""
 
-import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torchvision.ops import batched_nms, nms
 
-from kcfs.datasets.images import read_image
-from kcfs.datasets.pixels import GREY, Pixels, rescale
-from kcfs.detectors.base import Candidates, Detector, to_input
-from kcfs.geometry.boxes import Floats, clip, sides
-from kcfs.inference.detections import Detections
-from kcfs.inference.folding import folded
-from kcfs.support.devices import autocast, precision
+from kcfs.datasets.pixels import Pixels
+from kcfs.datasets.scaling import Scaling
+from kcfs.datasets.scenes import ImageFile, Scene
+from kcfs.geometry.windows import Grid
+from kcfs.inference.detections import Detections, Sighting
+from kcfs.inference.seams import NOTHING, Found, merge, owned
+from kcfs.inference.viewer import Network, Selection, Stopwatch, View, detect_in
 from kcfs.support.errors import InputError
 from kcfs.support.prefetch import prefetch
+from kcfs.support.progress import progress
 
+if TYPE_CHECKING:
+    from kcfs.inference.areas import Area, AreaOfInterest
 
-@dataclass(frozen=True, kw_only=True)
-class Selection:
-    """Which candidates become detections."""
+WINDOW, OVERLAP = 1280, 192  # in the network's pixels
+MAX_ENLARGEMENT = 16
+_MAX_WINDOW = 2560  # where --imgsz asks for more than WINDOW
+_GPU_BATCH_PIXELS = 16 * 640**2
 
-    confidence: float
-    iou: float
-    limit: int | None = None
-    candidates: int | None = None  # the most to take into suppression
-    classes: Sequence[int] | None = None
-    across_classes: bool = False  # whether a box suppresses those of other classes too
+# Gives the store for a scene's finished windows, which may hold some from an earlier attempt.
+Memory = Callable[[ImageFile], MutableMapping[int, Found]]
 
 
 @dataclass(frozen=True)
-class _Input:
-    path: Path | None
-    size: tuple[int, int]
-    pixels: Pixels | None
-    padded: Pixels
-    scale: Floats  # of x1, y1, x2, y2, as is `offset`
-    offset: Floats
+class _Job:
+    image: ImageFile | Pixels
+    scene: Scene
+    grid: Grid
+    reason: str
+    area: "Area | None"
+    view: View | None  # if one window holds it all
 
 
 class Predictor:
-    def __init__(
-        self,
-        detector: Detector,
-        names: Sequence[str],
-        imgsz: int | Sequence[int],
-        device: torch.device,
-        noamp: bool = False,
-    ) -> None:
-        """`imgsz` is the long side to scale images to, or a height and width to fit them into."""
-        self.names, self.device = list(names), device
-        self.frame = np.broadcast_to(imgsz, 2)
-        self.dtype = precision(device, noamp)
-        self._seconds: dict[str, float] = defaultdict(float)  # spent so far, by stage
-        self._images = 0
-        self.detector = folded(detector)
-        self.detector.place(device)
+    def __init__(self, network: Network, names: Sequence[str], scaling: Scaling) -> None:
+        self.network, self.names, self.scaling = network, list(names), scaling
+        self._stopwatch, self._images = Stopwatch(), 0
 
     def stream(
         self,
-        sources: Iterable[Path | Pixels],
+        images: Iterable[ImageFile | Pixels],
         selection: Selection,
         batch_size: int | None = None,
-        keep_pixels: bool = False,
+        *,
+        keep_open: bool = False,
+        aoi: "AreaOfInterest | None" = None,
+        memory: Memory | None = None,
     ) -> Iterator[Detections | InputError]:
-        """One result per source, in order. An unreadable file gives its error in that place."""
-        # On a CPU a batch only pushes the maps out of the cache.
-        batch_size = batch_size or (1 if self.device.type == "cpu" else 16)
-        waiting: list[_Input] = []
-        workers = 1 if self.device.type == "cpu" else 4
-        for item in prefetch(lambda source: self._prepare(source, keep_pixels), sources, workers):
-            # Only equal shapes share a batch, so that no result depends on its neighbours.
-            if waiting and (
-                isinstance(item, InputError)
-                or len(waiting) == batch_size
-                or item.padded.shape != waiting[0].padded.shape
-            ):
-                yield from self._detect(waiting, selection)
-                waiting = []
-            if isinstance(item, InputError):
-                yield item
-            else:
-                waiting.append(item)
-        if waiting:
-            yield from self._detect(waiting, selection)
+        """One result per image, in order. An unreadable file gives its error in that place.
+
+        `keep_open` spares drawing a second decoding.
+        """
+        workers = 1 if self.network.device.type == "cpu" else 4
+        jobs = prefetch(partial(self._prepare, aoi=aoi), images, workers)
+        # Only equal shapes share a batch, so that no result depends on its neighbours.
+        for shape, alike in groupby(jobs, _view_shape):
+            while batch := list(islice(alike, self._batch_size(shape, batch_size) if shape else 1)):
+                ready = [job for job in batch if isinstance(job, _Job)]
+                try:
+                    if isinstance(batch[0], InputError):
+                        raise batch[0]
+                    if shape:
+                        found = self._detect([job.view for job in ready if job.view], selection)
+                    else:
+                        found = [self._scan(ready[0], selection, batch_size, memory)]
+                except InputError as error:
+                    yield error
+                else:
+                    for job, objects in zip(ready, found, strict=True):
+                        yield self._result(job, objects, keep_open).first(selection.limit)
 
     def describe_speed(self) -> str:
         stages = (
-            f"{1000 * spent / max(self._images, 1):.1f} ms {stage}"
-            for stage, spent in self._seconds.items()
+            f"{1000 * spent / max(self._images, 1):,.1f} ms {stage}"
+            for stage, spent in self._stopwatch.seconds.items()
         )
         return f"Per image: {', '.join(stages)}."
 
-    def _prepare(self, source: Path | Pixels, keep_pixels: bool) -> _Input | InputError:
-        with self._timing("pre-process"):
-            try:
-                pixels = read_image(source) if isinstance(source, Path) else source
-            except InputError as error:
-                return error
-            small = rescale(pixels, float((self.frame / pixels.shape[:2]).min()))
-            rows, columns = (-side % self.detector.stride for side in small.shape[:2])
-            top, left = rows // 2, columns // 2
-            return _Input(
-                path=source if isinstance(source, Path) else None,
-                size=(pixels.shape[1], pixels.shape[0]),
-                pixels=pixels if keep_pixels or not isinstance(source, Path) else None,
-                padded=np.pad(
-                    small, [(top, rows - top), (left, columns - left), (0, 0)], constant_values=GREY
-                ),
-                scale=np.tile(np.divide(small.shape[1::-1], pixels.shape[1::-1]), 2),
-                offset=np.array([left, top, left, top], np.float64),
+    def _prepare(
+        self, image: ImageFile | Pixels, aoi: "AreaOfInterest | None"
+    ) -> _Job | InputError:
+        try:
+            scene = Scene(image)
+            factors, reason = self.scaling.choose(scene.size, scene.gsd)
+            scaled, side = (
+                self.scaling.scaled(scene.size, scene.gsd),
+                max(WINDOW, int(np.max(self.scaling.imgsz))),
             )
+            if factors.max() > MAX_ENLARGEMENT and max(scaled) > side:
+                raise InputError(
+                    image.path if isinstance(image, ImageFile) else Path("array"),
+                    f"it would be enlarged {factors.max():,.0f} times, {reason}. "
+                    "Give --scale to run it anyway.",
+                )
+            grid = Grid(scene.size, scaled, min(side, _MAX_WINDOW), OVERLAP, self.network.stride)
+            area = aoi.on(scene, image) if aoi else None
+            return _Job(
+                image,
+                scene,
+                grid,
+                reason,
+                area,
+                self._view(scene, grid, 0) if len(grid) == 1 else None,
+            )
+        except InputError as error:
+            return error
 
-    @torch.inference_mode()
-    def _detect(self, inputs: list[_Input], selection: Selection) -> list[Detections]:
-        self._images += len(inputs)
-        with self._timing("inference"), autocast(self.device, self.dtype):
-            images = to_input(np.stack([item.padded for item in inputs]), self.device)
-            found = self.detector.predict(images, selection.confidence)
-        with self._timing("NMS"):
-            return [self._select(*pair, selection) for pair in zip(found, inputs, strict=True)]
+    def _view(self, scene: Scene, grid: Grid, index: int) -> View:
+        with self._stopwatch.timing("pre-process"):
+            window = grid.window(index)
+            return View(scene.read(window, grid.view), window, self.network.stride)
 
-    def _select(self, found: Candidates, item: _Input, selection: Selection) -> Detections:
-        boxes, scores, classes = found.boxes, found.scores, found.classes
-        if selection.classes is not None:
-            wanted = torch.isin(classes, classes.new_tensor(selection.classes))
-            boxes, scores, classes = boxes[wanted], scores[wanted], classes[wanted]
-        if selection.candidates and len(scores) > selection.candidates:
-            scores, best = scores.topk(selection.candidates)
-            boxes, classes = boxes[best], classes[best]
-        if selection.across_classes:
-            order = nms(boxes, scores, selection.iou)
-        else:
-            order = batched_nms(boxes, scores, classes, selection.iou)
-        placed = clip((boxes[order].cpu().numpy() - item.offset) / item.scale, *item.size)
-        kept = np.flatnonzero((sides(placed) > 0).all(axis=1))[: selection.limit]
+    def _scan(
+        self, job: _Job, selection: Selection, batch_size: int | None, memory: Memory | None
+    ) -> Found:
+        """Detects window by window, and merges the results."""
+        grid, file = job.grid, job.image if isinstance(job.image, ImageFile) else None
+        done = memory(file) if memory and file else {}
+        wanted = [
+            index
+            for index in range(len(grid))
+            if index not in done and (not job.area or job.area.touches(grid.window(index)))
+        ]
+        views = prefetch(lambda index: (index, self._view(job.scene, grid, index)), wanted, 1)
+        shown = iter(
+            progress(views, file.path.name if file else "Scene", total=len(wanted), unit=" windows")
+        )
+        while batch := dict(islice(shown, self._batch_size(grid.view, batch_size))):
+            # A window of one colour is nodata, or a collar that was never declared so.
+            filled = {
+                index: view
+                for index, view in batch.items()
+                if view.pixels.min() < view.pixels.max()
+            }
+            found = dict(zip(filled, self._detect(list(filled.values()), selection), strict=True))
+            for index in batch:
+                done[index] = owned(found.get(index, NOTHING), grid, index)
+        return merge(done, grid, selection.iou, selection.across_classes)
+
+    def _detect(self, views: list[View], selection: Selection) -> list[Found]:
+        return detect_in(views, self.network, selection, self._stopwatch) if views else []
+
+    def _batch_size(self, shape: Sequence[int], given: int | None) -> int:
+        # On a CPU a batch only pushes the maps out of the cache.
+        fitting = min(_GPU_BATCH_PIXELS // (shape[0] * shape[1]), 16) * (
+            self.network.device.type != "cpu"
+        )
+        return given or max(fitting, 1)
+
+    def _result(self, job: _Job, found: Found, keep_open: bool) -> Detections:
+        self._images += 1
+        file = job.image if isinstance(job.image, ImageFile) else None
         return Detections(
-            boxes=placed[kept],
-            scores=scores[order].cpu().numpy()[kept].astype(np.float64),
-            classes=classes[order].cpu().numpy()[kept],
+            *(found.take(job.area.holds(found.boxes)) if job.area else found),
             names=self.names,
-            size=item.size,
-            path=item.path,
-            pixels=item.pixels,
+            size=job.scene.size,
+            file=file,
+            georeference=job.scene.georeference,
+            sighting=Sighting(float(job.grid.scale[1]), job.reason, len(job.grid)),
+            opened=job.scene if keep_open or not file else None,
         )
 
-    @contextmanager
-    def _timing(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self._seconds[stage] += time.perf_counter() - start
+
+def _view_shape(job: _Job | InputError) -> tuple[int, ...] | None:
+    return job.view.padded.shape if isinstance(job, _Job) and job.view else None

@@ -38,11 +38,16 @@ def csv_rows(image: str, found: Detections) -> Iterator[list[str]]:
 
 def write_crops(folder: Path, name: Path, found: Detections) -> None:
     """Saves `folder/<class>/<name>_<n>.jpg` for the n-th object."""
-    pixels = found.image()
-    corners = (found.boxes + np.array([-1, -1, 1, 1]) * _CROP_MARGIN).round().clip(0).astype(int)
+    scene = found.scene()
+    corners = (
+        (found.boxes + np.array([-1, -1, 1, 1]) * _CROP_MARGIN)
+        .round()
+        .clip(0, found.size * 2)
+        .astype(int)
+    )
     for number, ((left, top, right, bottom), index) in enumerate(
-        zip(corners, found.classes, strict=True), 1
+        zip(corners.tolist(), found.classes, strict=True), 1
     ):
         class_folder = _UNSAFE_IN_NAMES.sub("_", found.names[index][:60]) or "_"
         path = folder / class_folder / name.with_name(f"{name.stem}_{number}.jpg")
-        write_image(path, pixels[top:bottom, left:right])
+        write_image(path, scene.read((left, top, right, bottom)))

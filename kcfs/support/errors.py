@@ -1,8 +1,11 @@
 """The error for mistakes that a user can mend."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class UsageError(Exception):
@@ -37,3 +40,11 @@ def suggest(word: object, choices: Iterable[str], closeness: float = 0.6) -> str
 
 def sentence(error: Exception) -> str:
     return str(error) if str(error).endswith((".", "?")) else f"{error}."
+
+
+def raising(results: Iterable[T | InputError]) -> Iterator[T]:
+    """For callers to whom one bad file is the end."""
+    for result in results:
+        if isinstance(result, InputError):
+            raise result
+        yield result

@@ -10,6 +10,7 @@ from kcfs.support.errors import UsageError, suggest
 
 MIN_IMGSZ, MAX_IMGSZ = 64, 16_384
 IMGSZ_ALIASES = ("--img", "--img-size")
+_FINDING_THE_RUN = ("resume", "project", "name", "exist_ok")
 
 
 @dataclass(frozen=True)
@@ -73,10 +74,58 @@ class RunOptions(FolderOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataOptions(Options):
-    data: str | None = option(None, "a dataset YAML, or a dataset's folder")
+class SceneOptions(Options):
+    bands: list[int] | None = option(
+        None,
+        "a raster's red, green and blue bands, or its one grey band, from 1",
+        low=1,
+        high=65_535,
+    )
+    gsd: float | None = option(
+        None, "metres per pixel of images that have no georeference", low=1e-4, high=1e5
+    )
+    scale: float | None = option(None, "resize every image by this factor", low=1e-3, high=16)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.bands is not None and len(self.bands) not in (1, 3):
+            raise UsageError("--bands takes three bands, such as 3 2 1, or one.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions(SceneOptions):
+    data: str | None = option(None, "a dataset YAML, a dataset's folder, or one scene")
     data_root: str | None = option(None, "where the YAML's dataset lies, in place of its path")
     format: str | None = option(None, "the label format, if the folder has several")
+    labels: list[str] | None = option(
+        None, "GeoPackage, shapefile or GeoJSON labels (default: those beside the rasters)"
+    )
+    class_field: str | None = option(
+        None, "their field that names the class (default: class or label)"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given: object = self.labels
+        if isinstance(given, str):  # as Python callers give one
+            object.__setattr__(self, "labels", [given])
+
+
+def changes_on_resume(
+    given: Options, saved: Options, free: Collection[str], instead: str
+) -> dict[str, Any]:
+    """The options that were given anew. Only those in `free` may be."""
+    changes = {}
+    for entry in fields(given):
+        value = getattr(given, entry.name)
+        if entry.name in _FINDING_THE_RUN or value in (entry.default, getattr(saved, entry.name)):
+            continue
+        if entry.name not in free:
+            raise UsageError(
+                f"{flag(entry.name)} cannot change on --resume. Leave it out, or {instead}."
+            )
+        changes[entry.name] = value
+    return changes
 
 
 def _plain(value: Any) -> Any:

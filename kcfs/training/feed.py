@@ -17,7 +17,8 @@ from kcfs.support.errors import UsageError
 from kcfs.support.prefetch import prefetch
 from kcfs.support.producer import produced_apart
 
-CPU_BATCH = 16
+CPU_BATCH = 8  # a view costs a CPU as much in a larger batch, which only means fewer updates
+_GPU_BATCH = 16
 _MAX_VIEWS_PER_DEVICE = 64
 _MIN_UPDATES_PER_EPOCH = 32
 _MEMORY_SHARE = 0.5  # gradients, workspaces and validation need the rest
@@ -49,7 +50,7 @@ def require_even_shares(size: int) -> None:
 def fitting_batch_size(views_per_epoch: int, view_bytes: int, free_bytes: int) -> int:
     """Views per device: the largest power of 2 that fits, and leaves a small set enough updates."""
     useful = views_per_epoch // _MIN_UPDATES_PER_EPOCH // ranks.world_size()
-    useful = min(max(useful, CPU_BATCH), _MAX_VIEWS_PER_DEVICE)
+    useful = min(max(useful, _GPU_BATCH), _MAX_VIEWS_PER_DEVICE)
     most = max(min(useful, int(_MEMORY_SHARE * free_bytes / view_bytes)), 1)
     return 1 << (most.bit_length() - 1)
 
@@ -76,7 +77,7 @@ def automatic_batch_size(
     detector: Detector, side: int, views_per_epoch: int, device: torch.device, dtype: torch.dtype
 ) -> int:
     """The batch of all ranks together."""
-    per_device = CPU_BATCH
+    per_device = CPU_BATCH if device.type == "cpu" else _GPU_BATCH
     if device.type == "cuda":
         free = min(ranks.gather(torch.cuda.mem_get_info(device)[0]))
         per_device = fitting_batch_size(

@@ -10,7 +10,8 @@ from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.scores import Evaluation, Scores
 from kcfs.evaluation.validate import predict_samples
 from kcfs.inference.checkpoint import Checkpoint, load_checkpoint
-from kcfs.inference.predictor import Predictor, Selection
+from kcfs.inference.predictor import Predictor
+from kcfs.inference.viewer import Selection, TorchNetwork
 from kcfs.support import ranks
 from kcfs.training.start import Start
 
@@ -66,9 +67,8 @@ class Keeper:
 
     def _evaluate(self, detector: Detector, candidates: int | None = None) -> Evaluation:
         samples, names = self.start.dataset.splits["val"], self.start.dataset.names
-        predictor = Predictor(
-            detector, names, self.start.checkpoint.imgsz, self.device, self.start.options.noamp
-        )
+        network = TorchNetwork(detector, self.device, self.start.options.noamp)
+        predictor = Predictor(network, names, self.start.checkpoint.scaling_rule)
         found = predict_samples(predictor, samples, replace(_AS_IN_VAL, candidates=candidates))
         return Evaluation(zip(samples, found, strict=True), names)
 

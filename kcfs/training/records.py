@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from kcfs.datasets.images import write_image
 from kcfs.datasets.sampler import Batch
+from kcfs.datasets.scenes import Scene
 from kcfs.evaluation.scores import Scores
 from kcfs.support.files import write_text
 from kcfs.support.yamls import write_yaml
@@ -41,7 +42,10 @@ def write_settings(start: Start) -> None:
 def plot_inputs(start: Start, batches: Sequence[Batch]) -> None:
     names = start.dataset.names
     plot_labels(
-        start.folder / "labels.jpg", start.dataset.splits["train"], names, start.checkpoint.imgsz
+        start.folder / "labels.jpg",
+        start.dataset.splits["train"],
+        names,
+        start.checkpoint.scaling_rule,
     )
     for number, batch in enumerate(batches):
         pictures = []
@@ -51,7 +55,7 @@ def plot_inputs(start: Start, batches: Sequence[Batch]) -> None:
                 batch.classes[batch.images == position],
             )
             pictures.append(
-                thumbnail(pixels, boxes, classes, [names[index] for index in classes], 384)
+                thumbnail(Scene(pixels), boxes, classes, [names[index] for index in classes], 384)
             )
         write_image(start.folder / f"train_batch{number}.jpg", contact_sheet(pictures))
 

@@ -1,23 +1,24 @@
 """Everything that a run needs, gathered and checked before any long work."""
 
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from string import digits
 
 import torch
 
 from kcfs.datasets.opening import open_for_use
-from kcfs.datasets.sample import Dataset, box_sizes
+from kcfs.datasets.sample import Dataset
 from kcfs.datasets.sampler import ViewSampler
+from kcfs.datasets.scaling import DEFAULT_IMGSZ, box_sizes, fit_scaling
 from kcfs.detectors import build_detector, read_graph
 from kcfs.detectors.base import Detector
-from kcfs.inference.checkpoint import Checkpoint, load_checkpoint
+from kcfs.inference.checkpoint import PIXEL_RULE, Checkpoint, load_checkpoint
 from kcfs.nn.backbones import Timm
 from kcfs.support import ranks
 from kcfs.support.devices import precision
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.files import BUNDLED, make_run_folder
-from kcfs.support.options import flag
+from kcfs.support.options import changes_on_resume
 from kcfs.support.progress import log
 from kcfs.support.tables import format_table
 from kcfs.training.feed import automatic_batch_size
@@ -26,7 +27,6 @@ from kcfs.training.recipe import Recipe, load_recipe
 
 _DEFAULT_EPOCHS = _DEFAULT_PATIENCE = 100
 _FREE_ON_RESUME = ("device", "workers", "compile", "cache", "data", "data_root")
-_FINDING_THE_RUN = ("resume", "project", "name", "exist_ok")
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,10 @@ def start_new(options: TrainOptions, device: torch.device) -> Start:
     else:
         graph, origin = read_graph(options.cfg or "kcfs.yaml")
     build_detector(graph, origin)  # so that a bad graph is reported before a dataset is read
-    dataset = _open(options, source)
+    dataset, insist = _open(options, source), bool(options.imgsz)
     options = replace(
         _with_absolute_data(options, dataset),
-        imgsz=options.imgsz or (source.imgsz if source else 640),
+        imgsz=options.imgsz or (source.imgsz if source else DEFAULT_IMGSZ),
         epochs=options.epochs or (None if options.time else _DEFAULT_EPOCHS),
         patience=options.patience
         if options.time or options.patience is not None
@@ -68,11 +68,23 @@ def start_new(options: TrainOptions, device: torch.device) -> Start:
     _start_backbones(detector, source, options)
     assert options.imgsz
     imgsz = -(-options.imgsz // detector.stride) * detector.stride
+    scaling = fit_scaling(dataset.splits["train"], imgsz, insist, options.scale, options.gsd)
+    factors, reason = scaling.choose(
+        dataset.splits["train"][0].size, dataset.splits["train"][0].gsd
+    )
+    log.info(
+        "Images such as %s are scaled by %.3g, %s",
+        dataset.splits["train"][0].id,
+        factors[1],
+        reason,
+    )
     if not options.noautoanchor:
-        detector.adapt(box_sizes(dataset.splits["train"], imgsz), recipe, options.seed, has_anchors)
+        detector.adapt(
+            box_sizes(dataset.splits["train"], scaling), recipe, options.seed, has_anchors
+        )
     options = replace(options, imgsz=imgsz)
     if options.batch_size == -1:
-        sampler = ViewSampler(dataset.splits["train"], recipe, imgsz, options.seed)
+        sampler = ViewSampler(dataset.splits["train"], recipe, scaling, options.seed)
         side = round(sampler.side * (1.5 if options.multi_scale else 1) / detector.stride)
         size = automatic_batch_size(
             detector,
@@ -86,7 +98,8 @@ def start_new(options: TrainOptions, device: torch.device) -> Start:
         graph=graph,
         names=dataset.names,
         weights={},
-        imgsz=imgsz,
+        scaling=asdict(scaling),
+        pixel_rule=PIXEL_RULE | {"bands": options.bands},
         options=asdict(options),
         recipe=asdict(recipe),
         splits=_signatures(dataset, source),
@@ -118,18 +131,9 @@ def find_last(options: TrainOptions) -> Path:
 
 def start_again(given: TrainOptions, path: Path, checkpoint: Checkpoint) -> Start:
     """Restores a run's options. Only those that say where and on what it runs may change."""
-    saved, changes = TrainOptions(**checkpoint.options), {}
-    for entry in fields(given):
-        value = getattr(given, entry.name)
-        if entry.name in _FINDING_THE_RUN or value in (entry.default, getattr(saved, entry.name)):
-            continue
-        if entry.name not in _FREE_ON_RESUME:
-            raise UsageError(
-                f"{flag(entry.name)} cannot change on --resume. Leave it out, or start a new run "
-                f"with --weights {path}."
-            )
-        changes[entry.name] = value
-    options = replace(saved, **changes)
+    saved = TrainOptions(**checkpoint.options)
+    instead = f"start a new run with --weights {path}"
+    options = replace(saved, **changes_on_resume(given, saved, _FREE_ON_RESUME, instead))
     dataset = _open(options, checkpoint)
     if dataset.names != checkpoint.names:
         raise InputError(
@@ -174,6 +178,9 @@ def _with_absolute_data(options: TrainOptions, dataset: Dataset) -> TrainOptions
         options,
         data=f"data/{dataset.origin.name}" if bundled else str(dataset.origin),
         data_root=str(dataset.root) if options.data_root or bundled else None,
+        labels=[str(Path(layer).expanduser().absolute()) for layer in options.labels]
+        if options.labels
+        else None,
     )
 
 

@@ -46,11 +46,19 @@ class Trainer:
     def __init__(self, start: Start, device: torch.device, started: float) -> None:
         self.start, self.options, self.device = start, start.options, device
         options, recipe, saved = start.options, start.recipe, start.checkpoint.training
-        imgsz, splits, size = start.checkpoint.imgsz, start.dataset.splits, options.batch_size
-        self.sampler = ViewSampler(
-            splits["train"], recipe, imgsz, options.seed, bool(options.cache)
+        scaling, splits, size = (
+            start.checkpoint.scaling_rule,
+            start.dataset.splits,
+            options.batch_size,
         )
-        self.val_batch = ViewSampler(splits["val"], recipe, imgsz, seed=0).batch(0, size)
+        self.sampler = ViewSampler(
+            splits["train"], recipe, scaling, options.seed, bool(options.cache)
+        )
+        val = ViewSampler(splits["val"], recipe, scaling, seed=0)
+        self.val_batch, self._val_views = (
+            val.batch(0, size // ranks.world_size()),
+            val.views_per_epoch,
+        )
 
         self.learner = Learner(
             start.detector, recipe, device, precision(device, options.noamp), options.compile
@@ -144,8 +152,7 @@ class Trainer:
 
     def _batches_in_validation(self) -> float:
         """A first guess at its cost: a forward pass is about a third of a training step."""
-        views_per_image = (self.sampler.imgsz / self.sampler.side) ** 2
-        return len(self.start.dataset.splits["val"]) * views_per_image / self.options.batch_size / 3
+        return self._val_views / self.options.batch_size / 3
 
     def _end_epoch(self, rates: Rates) -> None:
         position, options, epoch = self.position, self.options, len(self.position.history)

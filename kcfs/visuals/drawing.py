@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from kcfs.datasets.pixels import Pixels, resize_long_side
+from kcfs.datasets.pixels import Pixels
+from kcfs.datasets.scenes import Scene
 from kcfs.geometry.boxes import Floats, Ints
 
 Colour = tuple[int, int, int]
@@ -71,10 +72,15 @@ def draw_boxes(
 
 
 def thumbnail(
-    pixels: Pixels, boxes: Floats, classes: Ints, captions: Sequence[str], side: int = 480
+    scene: Scene,
+    boxes: Floats,
+    classes: Ints,
+    captions: Sequence[str],
+    side: int = 480,
+    thickness: int | None = None,
 ) -> Pixels:
     return draw_boxes(
-        resize_long_side(pixels, side), boxes * side / max(pixels.shape[:2]), classes, captions
+        scene.overview(side), boxes * side / max(scene.size), classes, captions, thickness
     )
 
 

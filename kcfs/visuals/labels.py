@@ -7,8 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
-from kcfs.datasets.images import read_image, write_image
-from kcfs.datasets.sample import Sample, box_sizes, count_objects
+from kcfs.datasets.images import write_image
+from kcfs.datasets.sample import Sample, count_objects
+from kcfs.datasets.scaling import Scaling, box_sizes
+from kcfs.datasets.scenes import Scene
 from kcfs.geometry.boxes import Floats
 from kcfs.visuals.drawing import contact_sheet, thumbnail
 from kcfs.visuals.figures import MAX_NAMED_CLASSES, figure, plot_colour, shorten
@@ -16,7 +18,9 @@ from kcfs.visuals.figures import MAX_NAMED_CLASSES, figure, plot_colour, shorten
 _MAX_POINTS = 5000
 
 
-def plot_labels(path: Path, samples: Sequence[Sample], names: Sequence[str], imgsz: int) -> None:
+def plot_labels(
+    path: Path, samples: Sequence[Sample], names: Sequence[str], scaling: Scaling
+) -> None:
     """Objects per class, their sizes, and objects per image."""
     with figure(path, 14, 4.8) as drawn:
         by_class, by_size, by_image = drawn.subplots(1, 3)
@@ -32,19 +36,18 @@ def plot_labels(path: Path, samples: Sequence[Sample], names: Sequence[str], img
         classes = np.concatenate([sample.classes[~sample.crowd] for sample in samples])
         _scatter_sizes(
             by_size,
-            box_sizes(samples, imgsz),
+            box_sizes(samples, scaling),
             [plot_colour(index) for index in classes[:: _step(classes)]],
-            imgsz,
         )
         by_image.hist([len(sample.boxes) for sample in samples], bins=30, color="0.4")
         by_image.set(title="Objects per image", xlabel="objects", ylabel="images")
 
 
-def plot_anchors(path: Path, sizes: Floats, anchors: Mapping[str, Floats], imgsz: int) -> None:
+def plot_anchors(path: Path, sizes: Floats, anchors: Mapping[str, Floats]) -> None:
     """Sets of anchors, by their legend's text, over the boxes that they should fit."""
     with figure(path, 7.5, 7) as drawn:
         axes = drawn.subplots()
-        _scatter_sizes(axes, sizes, "0.6", imgsz)
+        _scatter_sizes(axes, sizes, "0.6")
         for (legend, points), marker in zip(anchors.items(), "o^x", strict=True):
             axes.scatter(points[:, 0], points[:, 1], s=60, marker=marker, label=legend)
         axes.legend(loc="upper left")
@@ -53,7 +56,7 @@ def plot_anchors(path: Path, sizes: Floats, anchors: Mapping[str, Floats], imgsz
 def save_label_sheet(path: Path, samples: Sequence[Sample], names: Sequence[str]) -> None:
     pictures = [
         thumbnail(
-            read_image(sample.path),
+            Scene(sample.file),
             sample.boxes,
             sample.classes,
             [names[index] for index in sample.classes],
@@ -73,11 +76,11 @@ def _step(points: Sized) -> int:
 
 
 def _scatter_sizes(
-    axes: Axes, sizes: Floats, colours: str | list[tuple[float, float, float]], imgsz: int
+    axes: Axes, sizes: Floats, colours: str | list[tuple[float, float, float]]
 ) -> None:
     shown = sizes[:: _step(sizes)]
     axes.scatter(shown[:, 0], shown[:, 1], s=7, color=colours, alpha=0.5, linewidths=0)
-    axes.set(title=f"Box sizes at --imgsz {imgsz}", xlabel="width (px)", ylabel="height (px)")
+    axes.set(title="Box sizes as the network sees them", xlabel="width (px)", ylabel="height (px)")
     axes.set_xscale("log", base=2)
     axes.set_yscale("log", base=2)
     for axis in (axes.xaxis, axes.yaxis):

@@ -15,4 +15,4 @@ FILE_FORMATS: dict[str, FileFormat] = {
     "ucas": UCAS,
     "yolo": YOLO,
 }
-FORMAT_NAMES = (*FILE_FORMATS, "coco")
+FORMAT_NAMES = (*FILE_FORMATS, "coco", "gis")

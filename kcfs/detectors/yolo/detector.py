@@ -40,7 +40,10 @@ class YoloDetector(Detector):
             rows, columns = (torch.arange(side, device=logits.device) for side in logits.shape[1:3])
             cells = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=2)[:, :, None]
             boxes = decode_boxes(logits, cells, self.head.anchors[level]) * self.head.strides[level]
-            joined = torch.cat([boxes, logits[..., OBJECTNESS:].float().sigmoid()], dim=-1)
+            chances = logits[..., OBJECTNESS:].float().sigmoid()
+            if self.head.classes == 1:  # which no loss has taught
+                chances = pad(chances[..., :1], (0, 1), value=1)
+            joined = torch.cat([boxes, chances], dim=-1)
             decoded.append(joined.permute(0, 3, 1, 2, 4).flatten(1, 3))
         return torch.cat(decoded, dim=1)
 

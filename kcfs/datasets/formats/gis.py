@@ -1,0 +1,104 @@
+"""Labels drawn in a GIS: each polygon of a layer is an object on the rasters that it touches."""
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import shapely
+from numpy.typing import NDArray
+
+from kcfs.datasets.formats.base import Annotation, Label, class_name
+from kcfs.datasets.images import is_raster
+from kcfs.datasets.layers import Layer
+from kcfs.datasets.sample import Problems
+from kcfs.datasets.scenes import ImageFile, Scene
+from kcfs.support.errors import InputError, sentence, suggest
+from kcfs.support.files import fold
+
+CLASS_FIELDS = ("class", "class_name", "classname", "label", "category")
+ONLY_CLASS = "object"
+
+
+def read_layers(
+    files: Sequence[Path],
+    images: Iterable[Path],
+    class_field: str | None,
+    stated: bool,
+    problems: Problems,
+) -> dict[Path, Annotation]:
+    """The labels of each raster that a layer touches.
+
+    Layers that were not `stated` but found may be outlines or results, so only one may count.
+    """
+    layers = list(map(Layer, files))
+    annotations: dict[Path, Annotation] = {}
+    used: dict[Layer, NDArray[Any] | None] = {}
+    for image in filter(is_raster, images):
+        if not (place := Scene(ImageFile(image)).georeference):
+            continue
+        touching = {layer: found for layer in layers if len((found := layer.in_pixels(place))[0])}
+        if not stated:
+            touching = {
+                layer: found
+                for layer, found in touching.items()
+                if fold(layer.path.stem) == fold(image.stem)
+            } or touching
+            if len(touching) > 1:
+                listed = " and ".join(layer.path.name for layer in touching)
+                raise InputError(image, f"{listed} lie on it. Name its labels with --labels.")
+        for layer, (rows, shapes) in touching.items():
+            if layer not in used:
+                used[layer] = _class_column(layer, class_field, problems)
+                if not layer.crs:
+                    problems.warn(
+                        layer.path,
+                        f"no CRS fits its coordinates, so that of {image.name} is used.",
+                    )
+            labels = annotations.setdefault(image, Annotation(layer.path)).labels
+            for row, shape in zip(rows.tolist(), shapes, strict=True):
+                try:
+                    labels.append(_label(shape, used[layer], row))
+                except ValueError as error:
+                    problems.error(layer.path, f"feature {layer.ids[row]}: {sentence(error)}")
+    for layer in layers:
+        if stated and layer not in used:
+            raise InputError(
+                layer.path, "none of its features lies on a georeferenced image. Check both CRSs."
+            )
+    return annotations
+
+
+def _class_column(layer: Layer, wanted: str | None, problems: Problems) -> NDArray[Any] | None:
+    if wanted:
+        if (column := layer.field(wanted)) is None:
+            raise InputError(
+                layer.path, f"it has no field '{wanted}'. {suggest(wanted, layer.fields)}"
+            )
+        return column
+    columns = {name: column for name in CLASS_FIELDS if (column := layer.field(name)) is not None}
+    # A name says more than a code beside it.
+    found = [
+        name for name in columns if any(isinstance(value, str) for value in columns[name])
+    ] or list(columns)
+    if len(found) > 1:
+        raise InputError(
+            layer.path,
+            f"both '{found[0]}' and '{found[1]}' could name the class. Choose with --class-field.",
+        )
+    if not found and layer.fields:
+        problems.warn(
+            layer.path,
+            f"no field is called class or label, so all features are '{ONLY_CLASS}'. "
+            "--class-field names another.",
+        )
+    return layer.field(found[0]) if found else None
+
+
+def _label(shape: Any, classes: NDArray[Any] | None, row: int) -> Label:
+    if not shape.area:
+        raise ValueError(f"a {shape.geom_type} has no area. Draw or buffer it as a polygon")
+    value = ONLY_CLASS if classes is None else classes[row]
+    if isinstance(value, float):  # as whole numbers are read where one of them is missing
+        value = None if math.isnan(value) else f"{value:.15g}"
+    return Label(None, class_name(value), shapely.bounds(shape).tolist())

@@ -1,0 +1,91 @@
+"""Where a raster's pixels lie on the map."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import rasterio.transform
+import rasterio.warp
+from rasterio.crs import CRS
+
+from kcfs.geometry.boxes import Floats
+
+WGS84 = "EPSG:4326"
+_EARTH_RADIUS = 6_371_000.0
+
+
+@dataclass(frozen=True, eq=False)
+class Georeference:
+    """Points are (N, 2). Pixels count from the raster's outer corner; maps put east first."""
+
+    crs: str  # as WKT
+    model: Any  # a geotransform, ground control points or RPCs
+    size: tuple[int, int]
+    height: float | None = None  # in metres, at which RPCs are taken
+
+    @classmethod
+    def of(cls, raster: Any) -> "Georeference | None":
+        size, (points, points_crs) = (raster.width, raster.height), raster.gcps
+        if raster.crs and not raster.transform.is_identity and raster.transform.determinant:
+            return cls(raster.crs.to_wkt(), raster.transform, size)
+        if len(points) >= 3 and points_crs:
+            return cls(points_crs.to_wkt(), points, size)
+        if raster.rpcs:
+            return cls(CRS.from_string(WGS84).to_wkt(), raster.rpcs, size, raster.rpcs.height_off)
+        return None
+
+    @property
+    def on_earth(self) -> bool:
+        """False for a site's own grid, which cannot be turned into any other."""
+        crs = CRS.from_wkt(self.crs)
+        return bool(crs.is_geographic or crs.is_projected)
+
+    def to_map(self, pixels: Floats, crs: str | None = None) -> Floats:
+        if not len(pixels):
+            return pixels
+        points = rasterio.transform.xy(
+            self.model,
+            pixels[:, 1],
+            pixels[:, 0],
+            self._heights(pixels),
+            offset="ul",
+            **self._options,
+        )
+        return reproject(np.column_stack(points), self.crs, crs or self.crs)
+
+    def to_pixels(self, points: Floats, crs: str) -> Floats:
+        if not len(points):
+            return points
+        xs, ys = reproject(points, crs, self.crs).T
+        rows, columns = rasterio.transform.rowcol(
+            self.model, xs, ys, self._heights(points), op=np.positive, **self._options
+        )
+        return np.column_stack([columns, rows])
+
+    @cached_property
+    def gsd(self) -> tuple[float, float] | None:
+        """Metres of ground across and down a central pixel. A map's own metres may be stretched."""
+        if not self.on_earth:
+            return None
+        centre, *steps = self.to_map(
+            np.divide(self.size, 2) + np.array([[0, 0], [1, 0], [0, 1]]), WGS84
+        )
+        degrees = (np.array(steps) - centre + 180) % 360 - 180
+        east, north = np.radians(degrees).T * _EARTH_RADIUS
+        across, down = np.hypot(east * math.cos(math.radians(centre[1])), north).tolist()
+        return (across, down) if 0 < across * down < math.inf else None
+
+    @property
+    def _options(self) -> dict[str, float]:
+        return {} if self.height is None else {"RPC_PIXEL_ERROR_THRESHOLD": 0.01}
+
+    def _heights(self, points: Floats) -> Floats | None:
+        return None if self.height is None else np.full(len(points), self.height)
+
+
+def reproject(points: Floats, source: str, target: str) -> Floats:
+    if CRS.from_user_input(source) == CRS.from_user_input(target):
+        return points
+    return np.column_stack(rasterio.warp.transform(source, target, points[:, 0], points[:, 1]))

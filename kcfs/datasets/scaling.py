@@ -1,0 +1,95 @@
+"""How large the network sees an image: one rule for training, scoring and detection."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kcfs.datasets.sample import Sample
+from kcfs.geometry.boxes import Floats, areas, sides
+from kcfs.geometry.windows import Size
+from kcfs.support.options import SceneOptions
+
+DEFAULT_IMGSZ = 640
+_ALWAYS = 1e9
+_SMALL_PERCENTILE = 10
+_TOO_SMALL, _WELL_SEEN = 12, 24  # pixels across a small object
+_MAX_GSD_SPREAD = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scaling:
+    imgsz: int | Sequence[int] = DEFAULT_IMGSZ  # a long side, or a height and width, to fit into
+    scene_below: float = 0.1  # an image that would have to shrink below this factor
+    scene_scale: float = 1.0  # gets this factor instead
+    gsd: float | None = None  # metres per pixel for the network; it wins where an image's is known
+    assumed_gsd: float | None = None  # of images without a georeference
+
+    def choose(self, size: Size, gsd: tuple[float, float] | None) -> tuple[Floats, str]:
+        """The factors for width and height, and the reason for them."""
+        own = gsd or (self.assumed_gsd and (self.assumed_gsd,) * 2)
+        if self.gsd and own:
+            return np.divide(
+                own, self.gsd
+            ), f"from {own[1]:.3g} to the model's {self.gsd:.3g} m per pixel"
+        fit = float((np.broadcast_to(self.imgsz, 2) / size[::-1]).min())
+        if fit >= self.scene_below:
+            return np.full(2, fit), "to fit the image size"
+        return np.full(2, self.scene_scale), "the scale for scenes"
+
+    def scaled(self, size: Size, gsd: tuple[float, float] | None) -> Size:
+        width, height = (
+            np.maximum((self.choose(size, gsd)[0] * size).round(), 1).astype(int).tolist()
+        )
+        return width, height
+
+    def overridden(
+        self, imgsz: int | Sequence[int] | None, scale: float | None, assumed_gsd: float | None
+    ) -> "Scaling":
+        """With what a user has said in place of what was learned."""
+        if scale:
+            return replace(self, scene_below=_ALWAYS, scene_scale=scale, gsd=None)
+        if imgsz:
+            return Scaling(imgsz=imgsz, scene_below=0)
+        return replace(self, assumed_gsd=assumed_gsd)
+
+
+def fit_scaling(
+    samples: Sequence[Sample],
+    imgsz: int,
+    insist: bool = False,
+    scale: float | None = None,
+    assumed_gsd: float | None = None,
+) -> Scaling:
+    """The rule for a training set. Images fit `imgsz`, unless that would lose their small objects.
+
+    `insist` fits them even then, and `scale` gives all of them that factor.
+    """
+    fits = np.array([imgsz / max(sample.size) for sample in samples])
+    sizes = np.sqrt(np.concatenate([areas(one.boxes[~one.crowd]) for one in samples]))
+    small, typical = float(np.percentile(sizes, _SMALL_PERCENTILE)), float(np.median(fits))
+    least = 0 if insist else min(_TOO_SMALL / small, 1)
+    if scale or typical < least:
+        below, typical = _ALWAYS, scale or min(_WELL_SEEN / small, 1)
+    elif any(sample.region for sample in samples):  # parts of one scene must be scaled alike
+        below = _ALWAYS
+    else:
+        below = max(min(float(fits.min()), typical / 2), least)
+    rule = Scaling(imgsz=imgsz, scene_below=below, scene_scale=typical, assumed_gsd=assumed_gsd)
+    known = [own for one in samples if (own := one.gsd[1] if one.gsd else assumed_gsd)]
+    if len(known) < len(samples) or max(known) > _MAX_GSD_SPREAD * min(known):
+        return rule
+    factors = [rule.choose(sample.size, None)[0][1] for sample in samples]
+    return replace(rule, gsd=float(np.median(np.divide(known, factors))))
+
+
+def box_sizes(samples: Iterable[Sample], scaling: Scaling) -> Floats:
+    """Widths and heights as the network sees them."""
+    return np.vstack(
+        [sides(one.boxes[~one.crowd]) * scaling.choose(one.size, one.gsd)[0] for one in samples]
+    )
+
+
+def scaling_for(samples: Sequence[Sample], imgsz: int | None, options: SceneOptions) -> Scaling:
+    """What training would choose with these options."""
+    return fit_scaling(samples, imgsz or DEFAULT_IMGSZ, bool(imgsz), options.scale, options.gsd)

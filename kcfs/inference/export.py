@@ -1,0 +1,96 @@
+"""Writing a checkpoint as ONNX or OpenVINO, for any batch and any size."""
+
+import logging
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+
+from kcfs.detectors.base import Detector
+from kcfs.inference.checkpoint import load_checkpoint
+from kcfs.inference.folding import folded
+from kcfs.inference.model import SHIPPED_WEIGHTS, choose_weights
+from kcfs.inference.runtimes import METADATA_KEY, describe, import_extra
+from kcfs.support.files import replacing
+from kcfs.support.options import Options, option
+from kcfs.support.progress import log
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions(Options):
+    weights: str | None = option(None, "the checkpoint (default: the shipped NWPU model)")
+    include: list[str] | None = option(
+        None, "the formats to write (default: onnx)", choices=("onnx", "openvino")
+    )
+    out: str | None = option(None, "the folder to write to (default: the checkpoint's)", "--output")
+    opset: int = option(18, "of ONNX", low=18, high=23)
+    dynamic: bool = option(False, "take any batch and size, as is always done")
+    simplify: bool = option(False, "fold constants, as is always done")
+
+
+def export(options: ExportOptions) -> list[Path]:
+    """Returns what it wrote. Each file is named after the checkpoint."""
+    formats, weights = (
+        options.include or ["onnx"],
+        Path(choose_weights(options.weights)).expanduser(),
+    )
+    checkpoint = load_checkpoint(weights)
+    for package in ("onnxscript", *formats):
+        import_extra(package)
+    detector = folded(checkpoint.build(weights))
+    folder = Path(
+        options.out or ("." if weights == SHIPPED_WEIGHTS else weights.parent)
+    ).expanduser()
+    graph, metadata = _to_onnx(detector, options.opset), describe(checkpoint, detector.stride)
+    written = []
+    if "onnx" in formats:
+        graph.metadata_props.add(key=METADATA_KEY, value=metadata)
+        with replacing(path := folder / f"{weights.stem}.onnx") as file:
+            file.write(graph.SerializeToString())
+        written.append(path)
+    if "openvino" in formats:
+        written.append(path := folder / f"{weights.stem}_openvino_model")
+        _write_openvino(graph, metadata, path / f"{weights.stem}.xml")
+    for path in written:
+        log.info("Wrote %s", path)
+    return written
+
+
+def _to_onnx(detector: Detector, opset: int) -> Any:
+    stride, dimension = detector.stride, torch.export.Dim
+    shape = {
+        0: dimension("batch"),
+        2: stride * dimension("rows", min=1, max=1024),
+        3: stride * dimension("columns", min=1, max=1024),
+    }
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # PyTorch's own, about its internals
+        program = torch.onnx.export(
+            detector,
+            (torch.zeros(2, 3, 4 * stride, 6 * stride),),
+            input_names=["images"],
+            output_names=["output0"],
+            dynamic_shapes=[shape],
+            opset_version=opset,
+            verbose=False,
+        )
+    assert program
+    graph = program.model_proto
+    for node in graph.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths
+    return graph
+
+
+def _write_openvino(graph: Any, metadata: str, path: Path) -> None:
+    openvino = import_extra("openvino")
+    model = openvino.Core().read_model(graph.SerializeToString())
+    model.set_rt_info(metadata, METADATA_KEY)
+    with TemporaryDirectory() as scratch:
+        openvino.save_model(model, Path(scratch, path.name), compress_to_fp16=False)
+        for part in (path.with_suffix(".bin"), path):
+            with replacing(part) as file:
+                file.write(Path(scratch, part.name).read_bytes())

@@ -1,0 +1,70 @@
+"""Writing what `detect.py` was asked for, for one image or video."""
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from kcfs.datasets.images import WRITABLE_SUFFIXES, write_image
+from kcfs.datasets.pixels import Pixels
+from kcfs.inference.detections import PREVIEW_SIDE, Detections
+from kcfs.inference.options import DetectOptions
+from kcfs.inference.video import VideoWriter
+from kcfs.inference.writers import csv_rows, write_crops, write_labels
+from kcfs.support.progress import log
+
+Summary = dict[str, Any]  # `counts` by class, and `rows` for the table
+
+
+class Outputs:
+    """`name` is an input's place in the run folder, and `source` what the table calls it."""
+
+    def __init__(self, folder: Path, options: DetectOptions) -> None:
+        self.folder, self.options = folder, options
+
+    def image(self, name: Path, source: str, found: Detections) -> Summary:
+        if place := found.georeference:
+            from kcfs.inference.maps import write_layer  # GDAL is slow to import
+
+            write_layer(self.folder / name.with_suffix(f".{self.options.geo_format}"), found, place)
+            if place.height is not None:
+                log.info(
+                    "%s is placed by its RPCs, with the ground at %g m above the ellipsoid.",
+                    source,
+                    place.height,
+                )
+        if not self.options.nosave:
+            as_it_is = name.suffix.lower() in WRITABLE_SUFFIXES and max(found.size) <= PREVIEW_SIDE
+            write_image(
+                self.folder / (name if as_it_is and not place else name.with_suffix(".jpg")),
+                self._picture(found),
+            )
+        return {"counts": found.counts(), "rows": self._objects(name, source, found)}
+
+    def video(self, name: Path, source: str, frames: Iterable[Detections], fps: float) -> Summary:
+        counts, rows = Counter[str](), []
+        with closing(VideoWriter(self.folder / name.with_suffix(".mp4"), fps)) as writer:
+            for position, found in enumerate(frames):
+                number = position * self.options.vid_stride + 1
+                rows += self._objects(
+                    name.with_stem(f"{name.stem}_{number}"), f"{source}#{number}", found
+                )
+                counts.update(found.counts())
+                if not self.options.nosave:
+                    writer.write(self._picture(found))
+        return {"counts": dict(counts), "rows": rows}
+
+    def _picture(self, found: Detections) -> Pixels:
+        options = self.options
+        return found.draw(options.line_thickness, not options.hide_labels, not options.hide_conf)
+
+    def _objects(self, name: Path, source: str, found: Detections) -> list[list[str]]:
+        options = self.options
+        if options.save_txt or options.save_conf:
+            write_labels(
+                self.folder / "labels" / name.with_suffix(".txt"), found, options.save_conf
+            )
+        if options.save_crop:
+            write_crops(self.folder / "crops", name, found)
+        return list(csv_rows(source, found)) if options.save_csv else []

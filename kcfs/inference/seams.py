@@ -1,0 +1,153 @@
+"""Joining the detections of overlapping windows, so that each object comes out once and whole.
+
+An object belongs to the window whose core holds its centre, which sees all of it unless it
+spans the whole overlap. So only two kinds need matching across a seam: objects centred on the
+border between two cores, and pieces of long ones.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kcfs.geometry.boxes import Floats, Ints, areas, centres, sides
+from kcfs.geometry.windows import Grid
+
+_LEEWAY_PIXELS, _LEEWAY_SHARE = 4, 0.08  # how far two windows may differ about one box
+_SAME_OBJECT = 0.5  # IoU of a piece with the same part of a whole box
+_SAME_PIECES = 0.15  # IoU within the overlap; the pieces of a slanted object agree only in part
+
+Key = tuple[int, int]  # a window, and a row of its objects
+
+
+class Found(NamedTuple):
+    """Objects in the scene's pixels."""
+
+    boxes: Floats
+    scores: Floats
+    classes: Ints
+
+    def take(self, rows: NDArray[np.bool_] | Ints) -> "Found":
+        return Found(self.boxes[rows], self.scores[rows], self.classes[rows])
+
+
+NOTHING = Found(np.zeros((0, 4)), np.zeros(0), np.zeros(0, np.int64))
+
+
+def owned(found: Found, grid: Grid, index: int) -> Found:
+    """Drops what another window sees better, such as the fragment of a car."""
+    core, middles, leeway = grid.core(index), centres(found.boxes), _leeway(found.boxes, grid)
+    inside = (middles > core[:2] - leeway) & (middles < core[2:] + leeway)
+    return found.take(inside[:, 0] & inside[:, 1])
+
+
+def merge(windows: Mapping[int, Found], grid: Grid, iou: float, across_classes: bool) -> Found:
+    """Takes what each window owns. The result runs from the highest score down."""
+    cut = {index: _is_cut(found.boxes, grid, index) for index, found in windows.items()}
+    groups: dict[Key, set[Key]] = {}
+    for index in sorted(windows):
+        for other in filter(windows.__contains__, grid.earlier_neighbours(index)):
+            seen = [
+                _Seen(windows[one], cut[one], np.array(grid.window(one), float))
+                for one in (index, other)
+            ]
+            for row, other_row in _matches(seen[0], seen[1], iou, across_classes):
+                keys = (index, row), (other, other_row)
+                small, large = sorted((groups.setdefault(key, {key}) for key in keys), key=len)
+                large |= small
+                groups.update(dict.fromkeys(small, large))
+    grouped: dict[int, list[int]] = defaultdict(list)
+    for index, row in groups:
+        grouped[index].append(row)
+    parts = [
+        found.take(np.delete(np.arange(len(found.scores)), grouped[index]))
+        for index, found in sorted(windows.items())
+    ]
+    for key, group in sorted(groups.items()):
+        if key == min(group):
+            members = _joined(
+                [windows[index].take(np.array([row])) for index, row in sorted(group)]
+            )
+            parts.append(
+                _one_of(members, np.array([cut[index][row] for index, row in sorted(group)]))
+            )
+    found = _joined(parts)
+    return found.take(np.argsort(-found.scores, kind="stable"))
+
+
+class _Seen(NamedTuple):
+    found: Found
+    cut: NDArray[np.bool_]
+    window: Floats
+
+
+def _matches(
+    first: _Seen, second: _Seen, iou: float, across_classes: bool
+) -> Iterator[tuple[int, int]]:
+    """Pairs of rows that are one object. Each has one partner at most, so neighbours stay apart."""
+    near = [
+        np.flatnonzero(areas(_within(one.found.boxes, other.window)) > 0)
+        for one, other in ((first, second), (second, first))
+    ]
+    a, b = first.found.take(near[0]), second.found.take(near[1])
+    a_cut, b_cut = first.cut[near[0], None], second.cut[near[1]]
+    # A box is compared with a piece by only the part that the piece's window could see.
+    agreement = _iou(
+        np.where(b_cut[..., None], _within(a.boxes, second.window)[:, None], a.boxes[:, None]),
+        np.where(a_cut[..., None], _within(b.boxes, first.window), b.boxes),
+    )
+    needed = np.where(
+        a_cut & b_cut, _SAME_PIECES, np.where(a_cut | b_cut, _SAME_OBJECT, min(iou, _SAME_OBJECT))
+    )
+    rows, columns = np.nonzero(
+        (agreement > needed) & ((a.classes[:, None] == b.classes) | across_classes)
+    )
+    strength = agreement[rows, columns] * np.minimum(a.scores[rows], b.scores[columns])
+    taken: tuple[set[int], set[int]] = (set(), set())
+    for pair in np.argsort(-strength, kind="stable"):
+        row, column = int(near[0][rows[pair]]), int(near[1][columns[pair]])
+        if row not in taken[0] and column not in taken[1]:
+            taken[0].add(row)
+            taken[1].add(column)
+            yield row, column
+
+
+def _one_of(members: Found, cut: NDArray[np.bool_]) -> Found:
+    """The best whole box or, where there are only pieces, the box around them."""
+    rivals = members if cut.all() else members.take(~cut)
+    best = rivals.take(np.array([rivals.scores.argmax()]))
+    around = np.r_[members.boxes[:, :2].min(axis=0), members.boxes[:, 2:].max(axis=0)]
+    return best._replace(boxes=around[None]) if cut.all() else best
+
+
+def _is_cut(boxes: Floats, grid: Grid, index: int) -> NDArray[np.bool_]:
+    """Whether each box reaches an edge of its window that is not the scene's."""
+    at_edge = np.abs(boxes - grid.window(index)) < np.tile(_leeway(boxes, grid), 2)
+    return np.asarray((at_edge & np.isfinite(grid.core(index))).any(axis=1))
+
+
+def _leeway(boxes: Floats, grid: Grid) -> Floats:
+    pixels = _LEEWAY_PIXELS / grid.scale
+    return np.clip(_LEEWAY_SHARE * sides(boxes), pixels, 8 * pixels)
+
+
+def _within(boxes: Floats, window: Floats) -> Floats:
+    return boxes.clip(np.tile(window[:2], 2), np.tile(window[2:], 2))
+
+
+def _iou(a: Floats, b: Floats) -> Floats:
+    shared = (
+        (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]))
+        .clip(0)
+        .prod(axis=-1)
+    )
+    return np.asarray(
+        shared
+        / (sum((one[..., 2:] - one[..., :2]).prod(axis=-1) for one in (a, b)) - shared + 1e-12)
+    )
+
+
+def _joined(parts: list[Found]) -> Found:
+    return Found(*map(np.concatenate, zip(NOTHING, *parts, strict=True)))

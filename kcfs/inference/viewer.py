@@ -1,0 +1,134 @@
+"""Running a network on views, and choosing among its candidates."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+import cv2
+import numpy as np
+import torch
+from torchvision.ops import batched_nms, nms
+
+from kcfs.datasets.pixels import GREY, Pixels
+from kcfs.detectors.base import Candidates, Detector, to_input
+from kcfs.geometry.boxes import Floats, centres, clip, sides
+from kcfs.geometry.windows import Window
+from kcfs.inference.folding import folded
+from kcfs.inference.seams import Found
+from kcfs.support.devices import autocast, precision
+
+_MAX_BLANK_SHARE = 0.75
+
+
+class Network(Protocol):
+    """A detector that is ready to predict, in PyTorch or exported."""
+
+    stride: int
+    device: torch.device
+
+    def predict(self, pixels: Pixels, min_score: float) -> list[Candidates]:
+        """For (B, H, W, 3) bytes."""
+
+
+class TorchNetwork:
+    def __init__(self, detector: Detector, device: torch.device, noamp: bool) -> None:
+        self.stride, self.device, self._dtype = detector.stride, device, precision(device, noamp)
+        self._detector = folded(detector)
+        self._detector.place(device)
+
+    @torch.inference_mode()
+    def predict(self, pixels: Pixels, min_score: float) -> list[Candidates]:
+        with autocast(self.device, self._dtype):
+            return self._detector.predict(to_input(pixels, self.device), min_score)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Which candidates become detections."""
+
+    confidence: float
+    iou: float
+    limit: int | None = None
+    candidates: int | None = None  # the most of a view to take into suppression
+    classes: Sequence[int] | None = None
+    across_classes: bool = False  # whether a box suppresses those of other classes too
+
+
+class View:
+    """A window of a scene, scaled, and padded to a multiple of the stride."""
+
+    def __init__(self, pixels: Pixels, window: Window, stride: int) -> None:
+        self.pixels, self.window = pixels, window
+        rows, columns = (-side % stride for side in pixels.shape[:2])
+        self.top, self.left = rows // 2, columns // 2
+        margins = (self.top, rows - self.top, self.left, columns - self.left)
+        self.padded = np.asarray(
+            cv2.copyMakeBorder(pixels, *margins, cv2.BORDER_CONSTANT, value=(GREY,) * 3), np.uint8
+        )
+
+    def place(self, found: Found) -> Found:
+        """Moves boxes into the scene's pixels, and drops those on padding or on nodata."""
+        size = np.array(self.pixels.shape[1::-1])
+        boxes = clip(found.boxes - np.array([self.left, self.top] * 2), *size)
+        kept = np.asarray((sides(boxes) > 0).all(axis=1))
+        x, y = np.minimum(centres(boxes).astype(int), size - 1).T
+        for row in np.flatnonzero(kept & (self.pixels[y, x] == GREY).all(axis=1)):
+            kept[row] = not self._is_blank(boxes[row])
+        scale = np.subtract(self.window[2:], self.window[:2]) / size
+        return found._replace(boxes=boxes * np.tile(scale, 2) + np.tile(self.window[:2], 2)).take(
+            kept
+        )
+
+    def _is_blank(self, box: Floats) -> bool:
+        left, top, right, bottom = box.astype(int)
+        return bool(
+            (self.pixels[top : bottom + 1, left : right + 1] == GREY).all(axis=2).mean()
+            > _MAX_BLANK_SHARE
+        )
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = defaultdict(float)  # so far, by stage
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[stage] += time.perf_counter() - start
+
+
+def detect_in(
+    views: Sequence[View], network: Network, selection: Selection, stopwatch: Stopwatch
+) -> list[Found]:
+    """The views have one shape."""
+    with stopwatch.timing("inference"):
+        candidates = network.predict(
+            np.stack([view.padded for view in views]), selection.confidence
+        )
+    with stopwatch.timing("NMS"):
+        return [
+            view.place(_select(one, selection)) for view, one in zip(views, candidates, strict=True)
+        ]
+
+
+def _select(found: Candidates, selection: Selection) -> Found:
+    boxes, scores, classes = found.boxes, found.scores, found.classes
+    if selection.classes is not None:
+        wanted = torch.isin(classes, classes.new_tensor(selection.classes))
+        boxes, scores, classes = boxes[wanted], scores[wanted], classes[wanted]
+    if selection.candidates and len(scores) > selection.candidates:
+        scores, best = scores.topk(selection.candidates)
+        boxes, classes = boxes[best], classes[best]
+    if selection.across_classes:
+        order = nms(boxes, scores, selection.iou)
+    else:
+        order = batched_nms(boxes, scores, classes, selection.iou)
+    return Found(
+        boxes[order].cpu().double().numpy(),
+        scores[order].cpu().double().numpy(),
+        classes[order].cpu().numpy(),
+    )

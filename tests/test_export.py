@@ -1,0 +1,69 @@
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import kcfs
+from kcfs.cli import main
+from kcfs.inference.runtimes import import_extra
+from tests.helpers import NAMES, write
+
+pytest.importorskip("onnxscript", reason="the export extra is not installed")
+FILES = ["best.onnx", "best_openvino_model"]
+
+
+@pytest.fixture(scope="module")
+def exported(fitted, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exported")
+    assert (
+        main(
+            [
+                "export",
+                "--weights",
+                str(fitted.weights),
+                "--include",
+                "onnx",
+                "openvino",
+                "--out",
+                str(folder),
+            ]
+        )
+        == 0
+    )
+    return folder
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_an_export_alone_detects_and_scores_as_its_checkpoint(fitted, exported, name):
+    ours, theirs = (kcfs.load(weights, noamp=True) for weights in (fitted.weights, exported / name))
+    assert (theirs.names, theirs.confidence) == (NAMES, ours.confidence)
+    for wanted, found in zip(ours(fitted.images), theirs(fitted.images), strict=True):
+        assert found.boxes == pytest.approx(wanted.boxes, abs=0.01)
+        assert found.scores == pytest.approx(wanted.scores, abs=1e-4)
+        assert found.classes.tolist() == wanted.classes.tolist()
+    assert kcfs.validate(weights=exported / name, noplots=True).metrics["map50"] == pytest.approx(
+        fitted.run.metrics["map50"], abs=0.002
+    )
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 512, 768), (1, 3, 32, 32)])
+def test_any_batch_and_size_run_without_kcfs(fitted, exported, shape):
+    images = torch.rand(shape, generator=torch.Generator().manual_seed(0))
+    session = import_extra("onnxruntime").InferenceSession(exported / "best.onnx")
+    with torch.no_grad():
+        wanted = kcfs.load(fitted.weights).checkpoint.build(fitted.weights).eval()(images)
+    assert np.allclose(
+        session.run(None, {"images": images.numpy()})[0], wanted, atol=1e-2, rtol=1e-3
+    )
+
+
+def test_an_export_holds_no_source_paths_and_nothing_reports_home(exported):
+    assert b"blocks.py" not in (exported / "best.onnx").read_bytes()
+    assert sys.modules["openvino_telemetry"] is None
+
+
+@pytest.mark.parametrize("name", ["a.onnx", "a.xml"])
+def test_a_damaged_export_is_a_clear_error(tmp_path, name):
+    with pytest.raises(kcfs.UsageError, match="damaged"):
+        kcfs.load(write(tmp_path / name, "no model"))

@@ -1,0 +1,177 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import shapely
+from pyproj import Transformer
+
+import kcfs
+from kcfs.datasets.convert import convert
+from kcfs.datasets.opening import open_dataset
+from kcfs.datasets.sampler import ViewSampler
+from kcfs.datasets.scaling import fit_scaling
+from kcfs.datasets.scenes import Scene
+from kcfs.inference.checkpoint import load_checkpoint
+from kcfs.training.options import TrainOptions
+from kcfs.training.recipe import load_recipe
+from tests.helpers import NAMES, errors_of, make_sample, objects_of, shared, write
+from tests.scenery import UTM, on_map, painted, write_layer, write_raster
+
+OBJECTS = [
+    ((x // 70 + y // 70) % 2, x, y, x + 30, y + 24)
+    for x in range(10, 560, 70)
+    for y in range(10, 280, 70)
+]
+SHAPES, CLASSES = [on_map(one[1:]) for one in OBJECTS], [NAMES[one[0]] for one in OBJECTS]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_raster(tmp_path / "gis/scene.tif", painted(OBJECTS, (600, 300)), **UTM).parent
+
+
+@pytest.mark.parametrize(
+    ("name", "crs", "field"),
+    [
+        ("a.gpkg", UTM["crs"], "class"),
+        ("a.shp", "EPSG:3035", "LABEL"),
+        ("a.geojson", "EPSG:4326", "Class"),
+    ],
+)
+def test_a_layer_in_any_crs_gives_the_same_boxes(folder, name, crs, field):
+    move = Transformer.from_crs(UTM["crs"], crs, always_xy=True).transform
+    shapes = shapely.transform([*SHAPES, on_map((900, 0, 950, 50))], move, interleaved=False)
+    write_layer(folder / name, shapes, crs, **{field: [*CLASSES, "elsewhere"]})
+    for data in (folder, folder / "scene.tif"):
+        dataset = open_dataset(data)
+        assert (dataset.names, dataset.problems) == (NAMES, [])
+        assert np.array(objects_of(dataset)["scene"]) == pytest.approx(np.array(OBJECTS), abs=0.01)
+
+
+def test_doubt_about_the_layer_or_the_field_is_an_error(folder, cli):
+    write_layer(
+        folder / "a.gpkg", SHAPES, layer="trees", kind=CLASSES, label=CLASSES, category=CLASSES
+    )
+    write_layer(folder / "a.gpkg", SHAPES[:1], layer="outline")
+    assert "a.gpkg:trees" in cli("dataset", "--data", folder, status=2).err
+    command = ("dataset", "--data", folder, "--labels", folder / "a.gpkg:trees", "--json")
+    assert "--class-field" in cli(*command, status=2).err
+    assert "Did you mean 'kind'" in cli(*command, "--class-field", "kinds", status=2).err
+    assert json.loads(cli(*command, "--class-field", "kind").out)["names"] == NAMES
+    assert (
+        open_dataset(
+            write(
+                folder / "d.yaml",
+                {"path": str(folder), "labels": "a.gpkg:trees", "class_field": "kind"},
+            )
+        ).names
+        == NAMES
+    )
+
+
+def test_an_outline_beside_the_labels_is_not_taken_for_an_object(folder, cli):
+    write_layer(folder / "trees.gpkg", SHAPES)
+    write_layer(folder / "aoi.gpkg", [on_map((0, 0, 600, 300))])
+    assert "aoi.gpkg and trees.gpkg lie on it" in cli("dataset", "--data", folder, status=2).err
+
+
+def test_points_and_missing_classes_name_their_feature(folder):
+    write_layer(folder / "a.gpkg", SHAPES[:2], label=["car", None])
+    write_layer(folder / "b.gpkg", [SHAPES[0].centroid], label=["car"])
+    first, second = errors_of(open_dataset(folder, labels=[folder / "a.gpkg", folder / "b.gpkg"]))
+    assert "feature 2: a class needs a readable name" in first
+    assert "feature 1: a Point has no area" in second
+
+
+def test_the_real_rasters_have_their_labels():
+    dataset = open_dataset(shared("data/geotiff"))
+    assert errors_of(dataset) == []
+    assert {one.path.stem: len(one.boxes) for one in dataset.samples} == {
+        "OSBS_029": 61,
+        "australia": 1,
+        "sample_geotiff": 43,
+        "sample_geotiff_custom_proj": 19,
+    }
+    assert (
+        sum(len(one.boxes) - one.offcuts for split in dataset.splits.values() for one in split)
+        == 124
+    )
+
+
+def test_one_scene_is_split_by_area_and_the_cut_is_kept(folder, tmp_path):
+    write_layer(folder / "a.gpkg", SHAPES, label=CLASSES)
+    dataset = open_dataset(folder)
+    [train], [val] = dataset.splits.values()
+    assert shapely.box(*train.region).intersection(shapely.box(*val.region)).area == 0
+    assert (len(train.boxes), len(val.boxes)) == (24, 8)
+    convert(dataset, "yolo", tmp_path / "copy")
+    for part in (train, val, *open_dataset(tmp_path / "copy").samples):
+        pixels = Scene(part.file).read()
+        for (left, top, right, bottom), index in zip(
+            part.boxes.round().astype(int), part.classes, strict=True
+        ):
+            assert (pixels[top:bottom, left:right, 2 * index] == 250).all()
+    write_layer(folder / "a.gpkg", SHAPES[9:25], label=CLASSES[9:25])
+    assert open_dataset(folder).splits["train"][0].region != train.region
+    assert (
+        open_dataset(folder, known_splits={train.signature: "train"}).splits["train"][0].region
+        == train.region
+    )
+
+
+@pytest.mark.parametrize("hyp", ["default", "paper"])
+def test_training_reads_windows_of_a_large_scene(tmp_path, monkeypatch, hyp):
+    objects = [
+        (0, x, y, x + 24, y + 24) for x in range(50, 5000, 170) for y in range(50, 1300, 170)
+    ]
+    write_raster(tmp_path / "big/a.tif", painted(objects, (5000, 1400)), **UTM)
+    write_layer(tmp_path / "big/a.gpkg", [on_map(one[1:]) for one in objects])
+    samples, read, sizes = open_dataset(tmp_path / "big").splits["train"], Scene.read, []
+    monkeypatch.setattr(
+        Scene, "read", lambda scene, size: sizes.append(scene.size) or read(scene, size=size)
+    )
+    recipe = replace(load_recipe(TrainOptions(hyp=hyp)), hsv_h=0, hsv_s=0, hsv_v=0)
+    batch = ViewSampler(samples, recipe, fit_scaling(samples, 640), 0).batch(0, 8)
+    assert np.max(sizes) <= 1030
+    assert len(batch.boxes) > 8
+    x, y = ((batch.boxes[:, :2] + batch.boxes[:, 2:]) / 2).astype(int).T
+    assert (batch.pixels[batch.images, y, x, 0] > 200).all()
+
+
+@pytest.mark.parametrize(
+    ("side", "box", "options", "factor"),
+    [
+        (1000, 50, {}, 0.64),
+        (4000, 400, {}, 0.16),
+        (4000, 48, {}, 0.5),
+        (4000, 10, {}, 1),
+        (4000, 10, {"insist": True}, 0.16),
+        (1000, 50, {"scale": 2}, 2),
+    ],
+)
+def test_images_shrink_only_while_their_objects_survive(side, box, options, factor):
+    sample = replace(make_sample([[0, 0, box, box]], [0]), width=side, height=side)
+    rule = fit_scaling([sample], 640, **options)
+    assert rule.choose((side, side), None)[0] == pytest.approx([factor] * 2)
+    assert rule.choose((50_000, 50_000), None)[0] == pytest.approx([factor] * 2)
+
+
+def test_a_checkpoint_keeps_its_bands_resolution_and_split(folder, quick):
+    write_layer(folder / "a.gpkg", SHAPES, kind=CLASSES)
+    options = {
+        "data": folder / "scene.tif",
+        "labels": folder / "a.gpkg",
+        "class_field": "kind",
+        "bands": [3, 2, 1],
+        "scale": 0.5,
+        "epochs": 25,
+        "noval": True,
+        "noplots": False,
+    }
+    run = kcfs.train(**quick | options)
+    assert load_checkpoint(run.weights).scaling["gsd"] == pytest.approx(1, rel=0.01)
+    again = kcfs.validate(weights=run.weights, noplots=True).metrics
+    assert (again["instances"], again["map50"]) == (8, run.metrics["map50"])
+    assert again["map50"] > 0.5
+    assert kcfs.validate(weights=run.weights, bands=[1, 2, 3], noplots=True).metrics["map50"] < 0.2
