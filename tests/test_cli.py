@@ -54,7 +54,7 @@ def test_help(cli, capsys, command):
     assert command in cli("--help").out
     with pytest.raises(SystemExit, match="0"):
         cli(command, "--help")
-    assert "--project" in capsys.readouterr().out
+    assert f"usage: kcfs {command}" in capsys.readouterr().out
 
 
 def test_yolov5s_short_spellings():

@@ -9,6 +9,7 @@ from PIL import Image
 
 import kcfs
 from kcfs.inference.checkpoint import load_checkpoint
+from kcfs.inference.folding import folded
 from tests.helpers import NAMES, SIZE, box_iou, paint, write
 
 
@@ -162,7 +163,5 @@ def test_folding_batch_norm_and_early_thresholds_change_nothing(fitted):
     images = torch.rand(1, 3, 64, 96, generator=torch.Generator().manual_seed(0))
     decoded = plain(images)[0].detach()
     expected = (decoded[:, 4] * decoded[:, 5:].amax(1)).sort().values
-    (found,) = kcfs.load(fitted.weights, "cpu").predictor.detector.predict(
-        images, float(expected[-51:-49].mean())
-    )
+    (found,) = folded(plain).predict(images, float(expected[-51:-49].mean()))
     assert found.scores.sort().values.tolist() == pytest.approx(expected[-50:].tolist(), rel=1e-2)

@@ -49,14 +49,14 @@ def test_a_layer_in_any_crs_gives_the_same_boxes(folder, name, crs, field):
         assert np.array(objects_of(dataset)["scene"]) == pytest.approx(np.array(OBJECTS), abs=0.01)
 
 
-def test_doubt_about_the_layer_or_the_field_is_an_error(folder, cli):
+def test_the_layer_and_the_field_can_be_chosen(folder, cli):
     write_layer(
         folder / "a.gpkg", SHAPES, layer="trees", kind=CLASSES, label=CLASSES, category=CLASSES
     )
     write_layer(folder / "a.gpkg", SHAPES[:1], layer="outline")
     assert "a.gpkg:trees" in cli("dataset", "--data", folder, status=2).err
     command = ("dataset", "--data", folder, "--labels", folder / "a.gpkg:trees", "--json")
-    assert "--class-field" in cli(*command, status=2).err
+    assert "--class-field category" in json.loads(cli(*command).out)["problems"][0]["message"]
     assert "Did you mean 'kind'" in cli(*command, "--class-field", "kinds", status=2).err
     assert json.loads(cli(*command, "--class-field", "kind").out)["names"] == NAMES
     assert (

@@ -22,7 +22,8 @@ from kcfs.support.tables import format_table
 
 IMGSZ = 640
 CANDIDATES_PER_IMAGE = 50
-PEER_BATCHES = (1, 8)  # each is tried, and its quicker one counts
+PEER_BATCHES = (1, 8)  # each is tried in PyTorch, and its quicker one counts
+EXPORTS = {"onnx": "last.onnx", "openvino": "last_openvino_model"}
 _RUN_NUMBERS = count()
 
 
@@ -134,6 +135,7 @@ def figures_of_ours(bench: Bench, weights: Path) -> dict[str, Any]:
     return {
         "ours": result["rate"],
         "ours_fp32": bench.measure(partial(detect, flags=("--noamp",)), conf)["rate"],
+        "ours_conf": conf,
         "ours_seconds": result["seconds"],
         "ours_mib": result["mib"],
         "ours_gflops": gflops(kcfs.load(weights).checkpoint.build(weights), IMGSZ),
@@ -147,13 +149,14 @@ def figures_of_peer(bench: Bench, peer: Peer, weights: Path) -> dict[str, Any]:
     result = max((bench.measure(way, conf) for way in ways), key=lambda one: one["rate"])
     return {
         "peer": result["rate"],
+        "peer_conf": conf,
         "peer_seconds": result["seconds"],
         "peer_mib": result["mib"],
         "peer_gflops": float(re.findall(r"([\d.]+) GFLOPs", result["printed"])[0]),
     }
 
 
-def compare(bench: Bench, peer: Peer, graph: str, data: Path) -> dict[str, Any]:
+def compare(bench: Bench, peer: Peer, graph: str, data: Path, exports: list[str]) -> dict[str, Any]:
     """Both sides train for a moment, as untrained weights give every box the same score."""
     folder = bench.scratch / graph
     run_ours(
@@ -189,15 +192,33 @@ def compare(bench: Bench, peer: Peer, graph: str, data: Path) -> dict[str, Any]:
     row = figures_of_ours(bench, folder / "ours/weights/last.pt") | figures_of_peer(
         bench, peer, folder / "peer/weights/last.pt"
     )
-    return row | {
-        "ratio_per_flop": row["ours"] * row["ours_gflops"] / (row["peer"] * row["peer_gflops"])
-    }
+    allowance = row["ours_gflops"] / row["peer_gflops"]
+    row["ratio_per_flop"] = allowance * row["ours"] / row["peer"]
+    if exports:
+        run_ours("export", "--weights", folder / "ours/weights/last.pt", "--include", *exports)
+    for kind in exports:
+        ours = partial(detect_ours, folder / "ours/weights" / EXPORTS[kind])
+        row[f"ours_{kind}"], rates = bench.measure(ours, row["ours_conf"])["rate"], []
+        for dynamic in (True, False):  # a fixed size is padded more, but may run more quickly
+            peer.run(
+                "export",
+                model=folder / "peer/weights/last.pt",
+                format=kind,
+                imgsz=IMGSZ,
+                dynamic=dynamic,
+            )
+            theirs = partial(detect_peer, peer, folder / "peer/weights" / EXPORTS[kind], 1)
+            rates.append(bench.measure(theirs, row["peer_conf"])["rate"])
+        row[f"peer_{kind}"] = max(rates)
+        row[f"{kind}_ratio_per_flop"] = allowance * row[f"ours_{kind}"] / max(rates)
+    return row
 
 
 def main() -> None:
     parser = common_options(__doc__)
     parser.add_argument("--graphs", nargs="*", default=["yolov5s", "yolov5n"])
     parser.add_argument("--weights", type=Path, default=SHIPPED_WEIGHTS, help="timed on its own")
+    parser.add_argument("--exports", nargs="*", default=list(EXPORTS), choices=EXPORTS)
     parser.add_argument("--copies", type=int, default=1, help="of the val images")
     parser.add_argument("--repeats", type=int, default=2)
     arguments = parser.parse_args()
@@ -210,11 +231,14 @@ def main() -> None:
             arguments.copies,
             arguments.repeats,
         )
-        figures = {graph: compare(bench, peer, graph, data) for graph in arguments.graphs}
+        figures = {
+            graph: compare(bench, peer, graph, data, arguments.exports)
+            for graph in arguments.graphs
+        }
         figures[arguments.weights.stem] = figures_of_ours(bench, arguments.weights)
     keys = dict.fromkeys(key for row in figures.values() for key in row)
     rows = [
-        (key, *(f"{row[key]:.2f}" if key in row else "" for row in figures.values()))
+        (key, *(f"{row[key]:.4g}" if key in row else "" for row in figures.values()))
         for key in keys
     ]
     print(f"{machine()}, ultralytics {peer.version}. `ours` and `peer` are images per second.")

@@ -23,6 +23,8 @@ from kcfs.support.devices import fast_dtype
 from kcfs.support.files import cache_folder
 from kcfs.support.options import DataOptions
 
+_PEER_EXPORTS = ("onnx", "onnxruntime", "onnxslim", "openvino")
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -31,11 +33,13 @@ class Outcome:
     printed: str
 
 
-def common_options(description: str | None) -> argparse.ArgumentParser:
+def common_options(description: str | None, peer: bool = True) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", default="nwpu.yaml")
     parser.add_argument("--data-root")
     parser.add_argument("--json", type=Path, help="write the figures to this file")
+    if not peer:
+        return parser
     parser.add_argument(
         "--peer-env",
         type=Path,
@@ -53,7 +57,7 @@ def yolo_copy(arguments: argparse.Namespace, folder: Path) -> Path:
 
 
 def run_ours(*arguments: object) -> Outcome:
-    return _run([sys.executable, "-m", "kcfs", *arguments, "--device", "cpu"], {})
+    return _run([sys.executable, "-m", "kcfs", *arguments], {"CUDA_VISIBLE_DEVICES": ""})
 
 
 class Peer:
@@ -63,7 +67,7 @@ class Peer:
         if not self._program.exists():
             subprocess.run([sys.executable, "-m", "venv", environment], check=True)
             pip = self._program.with_name("pip")
-            subprocess.run([pip, "install", "-q", "ultralytics"], check=True)
+            subprocess.run([pip, "install", "-q", "ultralytics", *_PEER_EXPORTS], check=True)
             # Its own OpenCV needs libGL, which servers lack.
             subprocess.run([pip, "uninstall", "-qy", "opencv-python"], check=True)
             subprocess.run([pip, "install", "-q", "opencv-python-headless"], check=True)

@@ -5,7 +5,7 @@
 optimizer: Muon # Muon (with AdamW for what is not a hidden convolution), AdamW, Adam or SGD
 lr0: 0.004 # the peak learning rate
 lrf: 0.01 # the last learning rate, as a share of lr0
-backbone_lr: 0.25 # a timm backbone's learning rate, as a share of the others'
+backbone_lr: 1.0 # a timm backbone's learning rate, as a share of the others'
 momentum: 0.9
 weight_decay: 0.05
 nominal_batch: 4 # smaller batches are summed up to this many views per update

@@ -82,9 +82,9 @@ def _class_column(layer: Layer, wanted: str | None, problems: Problems) -> NDArr
         name for name in columns if any(isinstance(value, str) for value in columns[name])
     ] or list(columns)
     if len(found) > 1:
-        raise InputError(
+        problems.warn(
             layer.path,
-            f"both '{found[0]}' and '{found[1]}' could name the class. Choose with --class-field.",
+            f"its classes are taken from '{found[0]}'. --class-field {found[1]} takes the other field.",
         )
     if not found and layer.fields:
         problems.warn(

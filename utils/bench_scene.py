@@ -1,0 +1,226 @@
+"""Whole scenes made of real images: what seams cost, beside SAHI, and how time and memory grow.
+
+Run it alone: python utils/bench_scene.py seams|growth. `seams` needs `pip install sahi`.
+"""
+
+import json
+import math
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.transform import Affine
+from rivals import common_options, machine, run_ours
+
+import kcfs
+from kcfs.datasets.opening import open_for_use
+from kcfs.datasets.pixels import GREY, Pixels
+from kcfs.datasets.sample import Sample
+from kcfs.datasets.scenes import Scene
+from kcfs.evaluation.options import ValOptions
+from kcfs.evaluation.scores import Evaluation
+from kcfs.inference.model import SHIPPED_WEIGHTS
+from kcfs.inference.options import SelectionOptions
+from kcfs.support.devices import keep_freed_memory
+from kcfs.support.options import DataOptions
+from kcfs.support.tables import format_table
+
+PLACE = {"crs": "EPSG:32633", "transform": Affine(0.5, 0, 500_000, 0, -0.5, 6_650_000)}
+SAHI_SLICE = 640  # in the network's pixels, with SAHI's default overlap
+SAHI_MERGES: dict[str, dict[str, Any]] = {
+    "its default merge": {},
+    "NMS": {"postprocess_type": "NMS", "perform_standard_pred": False},
+}
+Pairs = list[tuple[Sample, kcfs.Detections]]
+
+
+def write_raster(path: Path, size: tuple[int, int], **layout: object) -> Any:
+    return rasterio.open(path, "w", "GTiff", *size, 3, dtype="uint8", **PLACE, **layout)
+
+
+def mosaic(samples: list[Sample], model: kcfs.Model) -> tuple[Pixels, Sample]:
+    """The images edge to edge, each so large that the network sees it as it would alone."""
+    scaling, pieces = model.predictor.scaling, []
+    for sample in samples:
+        width, height = (
+            round(side / scaling.scene_scale) for side in scaling.scaled(sample.size, None)
+        )
+        pieces.append(
+            (
+                Scene(sample.file).read(size=(width, height)),
+                sample.boxes * np.tile([width / sample.width, height / sample.height], 2),
+            )
+        )
+    column_width = max(pixels.shape[1] for pixels, _ in pieces)
+    bottoms, places = np.zeros(round(math.sqrt(0.7 * len(pieces))), int), []
+    for pixels, _ in pieces:
+        places.append((int(column := bottoms.argmin()) * column_width, int(bottoms[column])))
+        bottoms[column] += len(pixels)
+    canvas = np.full((bottoms.max(), len(bottoms) * column_width, 3), GREY, np.uint8)
+    for (pixels, _), (x, y) in zip(pieces, places, strict=True):
+        canvas[y : y + pixels.shape[0], x : x + pixels.shape[1]] = pixels
+    labels = {
+        key: np.concatenate([getattr(one, key) for one in samples])
+        for key in ("classes", "difficult", "crowd")
+    }
+    boxes = np.vstack(
+        [boxes + np.tile(place, 2) for (_, boxes), place in zip(pieces, places, strict=True)]
+    )
+    return canvas, replace(samples[0], boxes=boxes, **labels)
+
+
+def doubled_share(pairs: Pairs) -> float:
+    """Of the objects, those that hold most of two detections of their class."""
+    doubled = 0
+    for sample, found in pairs:
+        hits = np.zeros(len(sample.boxes), int)
+        for box, index in zip(found.boxes, found.classes, strict=True):
+            shared = (
+                (
+                    np.minimum(box[2:], sample.boxes[:, 2:])
+                    - np.maximum(box[:2], sample.boxes[:, :2])
+                )
+                .clip(0)
+                .prod(axis=1)
+            )
+            inside = shared * (sample.classes == index) / (box[2:] - box[:2]).prod()
+            if len(hits) and inside.max() > 0.5:
+                hits[inside.argmax()] += 1
+        doubled += int((hits > 1).sum())
+    return doubled / sum(len(sample.boxes) for sample, _ in pairs)
+
+
+def with_sahi(
+    weights: Path, path: Path, conf: float, iou: float, merge: dict[str, Any]
+) -> kcfs.Detections:
+    from sahi.models.base import DetectionModel
+    from sahi.predict import get_sliced_prediction
+    from sahi.prediction import ObjectPrediction
+
+    model = kcfs.load(weights, "cpu", imgsz=SAHI_SLICE)
+
+    class Ours(DetectionModel):  # type: ignore[misc]
+        def perform_inference(self, image: Pixels) -> None:
+            [self._original_predictions] = model(image, conf=conf, iou=iou)
+
+        def _create_object_prediction_list_from_original_predictions(
+            self, shift_amount_list: Any, full_shape_list: Any
+        ) -> None:
+            found, shift, shape = (
+                self._original_predictions,
+                *(np.ravel(one).tolist() for one in (shift_amount_list, full_shape_list)),
+            )
+            self._object_prediction_list_per_image = [
+                [
+                    ObjectPrediction(box, index, str(index), None, score, shift, shape)
+                    for box, score, index in zip(
+                        found.boxes.tolist(),
+                        found.scores.tolist(),
+                        found.classes.tolist(),
+                        strict=True,
+                    )
+                ]
+            ]
+
+    side = round(SAHI_SLICE / model.checkpoint.scaling_rule.scene_scale)
+    objects = get_sliced_prediction(
+        str(path),
+        Ours(confidence_threshold=conf, load_at_init=False),
+        side,
+        side,
+        verbose=0,
+        **merge,
+    ).object_prediction_list
+    objects.sort(key=lambda one: -one.score.value)
+    columns = zip(
+        *((one.bbox.to_xyxy(), one.score.value, one.category.id) for one in objects), strict=True
+    )
+    boxes, scores, classes = map(np.array, columns)
+    return kcfs.Detections(boxes, scores, classes, model.names, (0, 0))
+
+
+def seams(weights: Path, samples: list[Sample], scratch: Path) -> dict[str, dict[str, float]]:
+    model = kcfs.load(weights, "cpu")
+    pixels, labels = mosaic(samples, model)
+    with write_raster(path := scratch / "mosaic.tif", pixels.shape[1::-1]) as file:
+        file.write(pixels.transpose(2, 0, 1))
+    ways: dict[str, Callable[[float, float], Pairs]] = {
+        "one by one": lambda conf, iou: list(
+            zip(samples, model([one.path for one in samples], conf=conf, iou=iou), strict=True)
+        ),
+        "one scene": lambda conf, iou: [
+            (labels, kcfs.load(weights, "cpu")(path, conf=conf, iou=iou)[0])
+        ],
+    }
+    for name, merge in SAHI_MERGES.items():
+        ways[f"SAHI with {name}"] = lambda conf, iou, merge=merge: [
+            (labels, with_sahi(weights, path, conf, iou, merge))
+        ]  # type: ignore[misc]
+    figures = {}
+    for name, way in ways.items():
+        map50 = Evaluation(
+            way(ValOptions.conf_thres, ValOptions.iou_thres), model.names
+        ).scores.map50
+        start = time.perf_counter()
+        pairs = way(model.confidence, SelectionOptions.iou_thres)
+        seconds = time.perf_counter() - start
+        figures[name] = {"map50": map50, "doubled": doubled_share(pairs), "seconds": seconds}
+    return figures
+
+
+def growth(weights: Path, samples: list[Sample], scratch: Path) -> dict[str, dict[str, float]]:
+    cell = 1000
+    patches = [Scene(one.file).read(size=(cell, cell)).transpose(2, 0, 1) for one in samples[-36:]]
+    figures = {}
+    for layout in ("tiles", "strips"):
+        for side in (6000, 20_000):
+            source = cycle(patches)
+            with write_raster(
+                path := scratch / "scene.tif",
+                (side, side),
+                tiled=layout == "tiles",
+                compress="deflate",
+                zlevel=1,
+            ) as file:
+                for top in range(0, side, cell):
+                    file.write(
+                        np.dstack([next(source) for _ in range(side // cell)]),
+                        window=((top, top + cell), (0, side)),
+                    )
+            outcome = run_ours(
+                "detect", "--weights", weights, "--source", path, "--project", scratch
+            )
+            figures[f"{side:,} px in {layout}"] = {
+                "seconds": outcome.seconds,
+                "peak_mib": outcome.peak_mib,
+            }
+    return figures
+
+
+def main() -> None:
+    parser = common_options(__doc__, peer=False)
+    parser.add_argument("part", choices=["seams", "growth"])
+    parser.add_argument("--weights", type=Path, default=SHIPPED_WEIGHTS)
+    arguments = parser.parse_args()
+    keep_freed_memory()
+    samples = open_for_use(DataOptions(data=arguments.data, data_root=arguments.data_root)).splits[
+        "val"
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        figures = (seams if arguments.part == "seams" else growth)(
+            arguments.weights, samples, Path(scratch)
+        )
+    rows = [(name, *(f"{value:.4g}" for value in row.values())) for name, row in figures.items()]
+    print(machine(), format_table([("", *next(iter(figures.values()))), *rows]), sep="\n")
+    if arguments.json:
+        arguments.json.write_text(json.dumps(figures, indent=2))
+
+
+if __name__ == "__main__":
+    main()
