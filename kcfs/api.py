@@ -9,8 +9,9 @@ from kcfs.detectors import build_detector, read_graph
 from kcfs.detectors.base import Detector
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.validate import validate as run_validation
+from kcfs.inference.checkpoint import SHIPPED_WEIGHTS
 from kcfs.inference.detections import Detections
-from kcfs.inference.model import SHIPPED_WEIGHTS, Model
+from kcfs.inference.model import Model
 from kcfs.training.options import TrainOptions
 from kcfs.training.train import train as run_training
 

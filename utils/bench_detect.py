@@ -17,6 +17,7 @@ from typing import Any
 from rivals import Outcome, Peer, common_options, gflops, machine, run_ours, yolo_copy
 
 import kcfs
+from kcfs.inference.checkpoint import SHIPPED_WEIGHTS
 from kcfs.inference.model import SHIPPED_WEIGHTS
 from kcfs.support.tables import format_table
 

@@ -25,7 +25,7 @@ from kcfs.datasets.sample import Sample
 from kcfs.datasets.scenes import Scene
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.scores import Evaluation
-from kcfs.inference.model import SHIPPED_WEIGHTS
+from kcfs.inference.checkpoint import SHIPPED_WEIGHTS
 from kcfs.inference.options import SelectionOptions
 from kcfs.support.devices import keep_freed_memory
 from kcfs.support.options import DataOptions
@@ -65,7 +65,7 @@ def mosaic(samples: list[Sample], model: kcfs.Model) -> tuple[Pixels, Sample]:
     canvas = np.full((bottoms.max(), len(bottoms) * column_width, 3), GREY, np.uint8)
     for (pixels, _), (x, y) in zip(pieces, places, strict=True):
         canvas[y : y + pixels.shape[0], x : x + pixels.shape[1]] = pixels
-    labels = {
+    labels: dict[str, Any] = {
         key: np.concatenate([getattr(one, key) for one in samples])
         for key in ("classes", "difficult", "crowd")
     }

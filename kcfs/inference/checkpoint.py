@@ -16,9 +16,10 @@ from kcfs.detectors import build_detector
 from kcfs.detectors.base import Detector
 from kcfs.inference.yolov5 import read_yolov5
 from kcfs.support.errors import InputError
-from kcfs.support.files import replacing
+from kcfs.support.files import BUNDLED, replacing
 
 FORMAT_VERSION = 1
+SHIPPED_WEIGHTS = BUNDLED / "weights" / "kcfs-nwpu.pt"
 PIXEL_RULE = {"bands": None, "divisor": 255, "stretch_percentiles": list(STRETCH_PERCENTILES)}
 
 
@@ -68,6 +69,11 @@ class Checkpoint:
 def load_checkpoint(path: str | Path) -> Checkpoint:
     """Opens a checkpoint of kcfs, or an official one of YOLOv5."""
     path = Path(path).expanduser()
+    if not path.exists() and path in (
+        Path(SHIPPED_WEIGHTS.name),
+        SHIPPED_WEIGHTS.relative_to(BUNDLED),
+    ):
+        path = SHIPPED_WEIGHTS
     if not path.is_file():
         raise InputError(
             path, "no such weights file. Training writes runs/train/<name>/weights/best.pt."

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 from kcfs.detectors.base import Detector
-from kcfs.inference.checkpoint import load_checkpoint
+from kcfs.inference.checkpoint import SHIPPED_WEIGHTS, load_checkpoint
 from kcfs.inference.folding import folded
-from kcfs.inference.model import SHIPPED_WEIGHTS, choose_weights
+from kcfs.inference.model import choose_weights
 from kcfs.inference.runtimes import METADATA_KEY, describe, import_extra
 from kcfs.support.files import replacing
 from kcfs.support.options import Options, option
@@ -42,7 +42,7 @@ def export(options: ExportOptions) -> list[Path]:
         import_extra(package)
     detector = folded(checkpoint.build(weights))
     folder = Path(
-        options.out or ("." if weights == SHIPPED_WEIGHTS else weights.parent)
+        options.out or (weights.parent if weights.exists() and weights != SHIPPED_WEIGHTS else ".")
     ).expanduser()
     graph, metadata = _to_onnx(detector, options.opset), describe(checkpoint, detector.stride)
     written = []

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kcfs.datasets.pixels import Pixels, to_rgb
 from kcfs.datasets.scenes import ImageFile
-from kcfs.inference.checkpoint import Checkpoint, load_checkpoint
+from kcfs.inference.checkpoint import SHIPPED_WEIGHTS, Checkpoint, load_checkpoint
 from kcfs.inference.detections import Detections
 from kcfs.inference.options import SelectionOptions
 from kcfs.inference.predictor import Predictor
@@ -19,13 +19,12 @@ from kcfs.inference.sources import find_inputs
 from kcfs.inference.viewer import Network, Selection, TorchNetwork
 from kcfs.support.devices import select_device
 from kcfs.support.errors import UsageError, raising, suggest
-from kcfs.support.files import BUNDLED, fold
+from kcfs.support.files import fold
 from kcfs.support.options import SceneOptions
 from kcfs.support.progress import log
 
 Source = str | os.PathLike[str] | NDArray[Any]
 
-SHIPPED_WEIGHTS = BUNDLED / "weights" / "kcfs-nwpu.pt"
 DEFAULT_CONFIDENCE = 0.25  # for a checkpoint that has none of its own
 
 

@@ -84,7 +84,7 @@ def _class_column(layer: Layer, wanted: str | None, problems: Problems) -> NDArr
     if len(found) > 1:
         problems.warn(
             layer.path,
-            f"its classes are taken from '{found[0]}'. --class-field {found[1]} takes the other field.",
+            f"classes are taken from '{found[0]}'. --class-field {found[1]} takes the other.",
         )
     if not found and layer.fields:
         problems.warn(
