@@ -3,8 +3,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import rasterio
 import shapely
 from pyproj import Transformer
+from rasterio.transform import Affine
 
 import kcfs
 from kcfs.datasets.convert import convert
@@ -15,7 +17,7 @@ from kcfs.datasets.scenes import Scene
 from kcfs.inference.checkpoint import load_checkpoint
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
-from tests.helpers import NAMES, errors_of, make_sample, objects_of, shared, write
+from tests.helpers import NAMES, coco_text, errors_of, make_sample, objects_of, paint, shared, write
 from tests.scenery import UTM, on_map, painted, write_layer, write_raster
 
 OBJECTS = [
@@ -175,3 +177,99 @@ def test_a_checkpoint_keeps_its_bands_resolution_and_split(folder, quick):
     assert (again["instances"], again["map50"]) == (8, run.metrics["map50"])
     assert again["map50"] > 0.5
     assert kcfs.validate(weights=run.weights, bands=[1, 2, 3], noplots=True).metrics["map50"] < 0.2
+
+
+def shifted(columns):
+    return UTM | {"transform": UTM["transform"] @ Affine.translation(columns, 0)}
+
+
+def write_row(folder, count, step=600, first=0, pixels=None):
+    """Scenes side by side, under one layer."""
+    for number in range(first, count):
+        own = (
+            painted([*OBJECTS, (0, number, 0, number + 1, 1)], (600, 300))
+            if pixels is None
+            else pixels(number)
+        )
+        write_raster(folder / f"{number}.tif", own, **shifted(number * step))
+    shapes = [
+        on_map(one[1:], shifted(n * step)["transform"]) for n in range(count) for one in OBJECTS[:4]
+    ]
+    write_layer(folder / "labels.gpkg", shapes, label=CLASSES[:4] * count)
+    return folder
+
+
+def test_a_cut_outlasts_new_scenes_and_new_overviews(tmp_path, quick):
+    run = kcfs.train(**quick | {"data": write_row(tmp_path / "row", 9), "epochs": 1})
+    write_row(tmp_path / "row", 10, first=9)
+    with rasterio.open(tmp_path / "row/0.tif", "r+") as file:
+        file.build_overviews([2])
+    again = kcfs.validate(weights=run.weights, noplots=True).metrics
+    assert (again["split"], again["instances"]) == ("val", run.metrics["instances"])
+
+
+@pytest.mark.parametrize("count", [2, 20])
+def test_overlapping_rasters_share_no_ground_between_splits(tmp_path, count):
+    dataset = open_dataset(write_row(tmp_path / "row", count, step=300))
+
+    def ground(split):
+        boxes = [
+            np.add(one.region or (0, 0, 600, 300), [300 * int(one.path.stem), 0] * 2)
+            for one in dataset.splits[split]
+        ]
+        return shapely.union_all([shapely.box(*box) for box in boxes])
+
+    assert ground("train").intersection(ground("val")).area == 0
+    assert len(dataset.samples) == count
+
+
+def test_labels_on_nodata_are_left_out(folder):
+    pixels = painted(OBJECTS, (600, 300))
+    pixels[:, 280:] = 0
+    write_raster(folder / "scene.tif", pixels, nodata=0, **UTM)
+    write_layer(folder / "a.gpkg", SHAPES, label=CLASSES)
+    dataset = open_dataset(folder)
+    assert objects_of(dataset)["scene"] == OBJECTS[:16]
+    assert "16 features lie on nodata" in str(dataset.problems[0])
+
+
+def test_a_stray_layer_does_not_replace_coco_labels(folder, cli):
+    write(folder / "a.json", coco_text({"scene": OBJECTS}).replace(".png", ".tif"))
+    write_layer(folder / "outline.geojson", [on_map((0, 0, 600, 300))])
+    assert "--format coco or --format gis" in cli("dataset", "--data", folder, status=2).err
+
+
+def test_one_scene_ignores_the_lists_in_its_folder(folder):
+    write_layer(folder / "a.gpkg", SHAPES, label=CLASSES)
+    for split in ("train", "val"):
+        write(folder / f"{split}.txt", paint(folder / f"other/{split}1.png").name)
+    assert list(objects_of(open_dataset(folder / "scene.tif"))) == ["scene"]
+
+
+def test_chips_share_one_stretch_with_the_scenes_that_follow(tmp_path, quick):
+    def chip(number):
+        return painted(OBJECTS, (600, 300)).astype(np.uint16) * (1 + number % 2 * 7) + number
+
+    run = kcfs.train(
+        **quick | {"data": write_row(tmp_path / "row", 20, pixels=chip), "epochs": 1},
+        bands=[3, 2, 1],
+    )
+    model = kcfs.load(run.weights)
+    assert Scene(model.file(tmp_path / "row/0.tif")).read().max() < 40
+    assert Scene(model.file(tmp_path / "row/1.tif")).read().max() > 240
+    tuned = kcfs.train(**quick | {"epochs": 1}, weights=run.weights)
+    assert kcfs.load(tuned.weights).bands == [3, 2, 1]
+
+
+def test_labels_saved_for_a_part_are_in_the_frame_of_its_file(folder, oracle, monkeypatch):
+    write_layer(folder / "a.gpkg", SHAPES, label=CLASSES)
+    [train], [val] = open_dataset(folder).splits.values()
+    known = {train.signature: "train", val.signature: "val"}
+    monkeypatch.setattr("kcfs.inference.checkpoint.Checkpoint.known_splits", lambda _: known)
+    run = kcfs.validate(weights="any.pt", data=folder, scale=1, save_txt=True, noplots=True)
+    corners = [
+        (round((x - w / 2) * 600), round((y - h / 2) * 300))
+        for _, x, y, w, h in np.loadtxt(run.folder / "labels/scene.txt")
+    ]
+    assert len(corners) == 8
+    assert set(corners) <= {one[1:3] for one in OBJECTS}

@@ -329,3 +329,17 @@ def test_every_problem_is_listed_in_one_pass(cli, tmp_path):
     assert "Errors: 4" in cli("dataset", "--data", ".", status=1).out
     assert (tmp_path / "runs/dataset/exp/samples.jpg").exists()
     assert "Errors: 4. Warnings: 0" in cli("dataset", "--data", ".", status=1).out
+
+
+def test_a_list_may_name_an_image_that_the_coco_file_lacks(tmp_path):
+    folder = write_dataset(tmp_path / "set", scenes(2), "coco")
+    paint(folder / "images/empty.png")
+    write(folder / "train.txt", "images/scene0.png\nimages/empty.png")
+    write(folder / "val.txt", "images/scene1.png")
+    assert objects_of(open_dataset(folder)) == scenes(2)
+
+
+def test_a_yaml_may_have_a_name_and_lie_beside_a_folder_called_data(tmp_path):
+    write_dataset(tmp_path / "mine/data", scenes(3))
+    path = write(tmp_path / "mine/a.yaml", {"name": "harbour", "path": "data", "names": NAMES})
+    assert objects_of(open_dataset(path)) == scenes(3)

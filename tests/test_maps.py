@@ -127,3 +127,10 @@ def test_a_scene_without_objects_gives_an_empty_layer(detect):
     detect(box=(0, 0, 0, 0), **UTM)
     crs, shapes, fields = read_layer("runs/detect/exp/a.gpkg")
     assert (crs, len(shapes), list(fields)) == (UTM["crs"], 0, ["class", "score"])
+
+
+def test_a_raster_of_mars_gets_a_layer_but_no_geojson(detect, cli):
+    detect(**UTM | {"crs": "+proj=eqc +R=3396190"})
+    assert len(read_layer("runs/detect/exp/a.gpkg")[1]) == 1
+    command = ("detect", "--weights", "any.pt", "--source", "a.tif", "--geo-format", "geojson")
+    assert "no place in WGS84" in cli(*command, status=1).err

@@ -1,5 +1,6 @@
 import signal
 from itertools import count
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -12,7 +13,8 @@ import kcfs
 from kcfs.datasets.scenes import ImageFile, Scene
 from kcfs.geometry.windows import Grid
 from kcfs.inference.seams import Found, merge
-from tests.helpers import write
+from kcfs.inference.sources import output_names
+from tests.helpers import paint, write
 from tests.scenery import UTM, objects_in, on_map, painted, read_layer, write_layer, write_raster
 
 SIZE = (2000, 1900)  # two windows each way, which overlap from x = 880 to 1120 and y = 844 to 1056
@@ -243,3 +245,20 @@ def test_a_video_gives_a_video_and_labels_for_each_frame(oracle, cli, tmp_path):
         assert row == pytest.approx([0, frame / 10 - 0.05, 0.3, 0.1, 0.2], abs=0.01)
     saved = cv2.VideoCapture(f"{RUN}/flight.mp4")
     assert (saved.get(cv2.CAP_PROP_FRAME_COUNT), saved.get(cv2.CAP_PROP_FPS)) == (3, 5)
+
+
+def test_a_glob_does_not_read_earlier_results(oracle, cli, tmp_path):
+    paint(tmp_path / "in/a.jpg")
+    for _ in range(2):
+        assert "1/1 " in cli("detect", "--weights", "any.pt", "--source", "**/*.jpg").out
+
+
+def test_no_image_takes_the_name_of_a_videos_frame():
+    names = output_names([Path("clip.mp4"), Path("clip_2.png")], ".")
+    assert [name.stem for name in names] == ["clip", "clip_2.png"]
+
+
+def test_one_class_is_chosen_by_number_or_by_a_name_that_is_one(oracle):
+    model, pixels = kcfs.load("any.pt"), painted([(0, 5, 5, 50, 50), (1, 60, 5, 90, 50)], (640, 64))
+    model.rename(["1", "2"], "a test")
+    assert [model(pixels, classes=one)[0].counts() for one in ("1", 1)] == [{"1": 1}, {"2": 1}]

@@ -18,7 +18,6 @@ from rivals import Outcome, Peer, common_options, gflops, machine, run_ours, yol
 
 import kcfs
 from kcfs.inference.checkpoint import SHIPPED_WEIGHTS
-from kcfs.inference.model import SHIPPED_WEIGHTS
 from kcfs.support.tables import format_table
 
 IMGSZ = 640

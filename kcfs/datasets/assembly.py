@@ -120,6 +120,7 @@ def assemble(
         quads=np.array(quads, np.float64).reshape(-1, 4, 2) if quads and all(quads) else None,
         coco=annotation.coco,
         gsd=scene.gsd,
+        footprint=scene.georeference.footprint if scene.georeference else None,
         bands=file.bands,
     )
 

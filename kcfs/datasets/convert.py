@@ -80,6 +80,8 @@ def convert(dataset: Dataset, target: str, folder: Path) -> None:
             WRITERS[target](partial, split, samples, names, dataset.names)
         content = {split: f"images/{split}" for split in splits}
         write_yaml(partial / "data.yaml", {**content, "format": target, "names": dataset.names})
+    if any(one.gsd and not _is_copied(one) for samples in splits.values() for one in samples):
+        log.warning("The rasters were written as 8-bit PNGs, which have no georeference.")
     if target == "yolo" and (
         flagged := sum(int((one.difficult | one.crowd).sum()) for one in dataset.samples)
     ):
@@ -110,7 +112,8 @@ def _write_yolo(
 ) -> None:
     (folder / "labels" / split).mkdir(parents=True)
     for sample, file in zip(samples, files, strict=True):
-        rows = yolo_rows(sample.boxes, sample.classes, (sample.width, sample.height), digits=12)
+        rows = yolo_rows(sample.boxes, sample.classes, sample.size, digits=12)
+        rows = rows[: -sample.offcuts or None]
         (folder / "labels" / split / file.with_suffix(".txt")).write_text(
             "".join(f"{row}\n" for row in rows), encoding="utf-8"
         )

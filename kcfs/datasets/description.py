@@ -80,7 +80,7 @@ def _from_yaml(
         raise InputError(path, "a dataset YAML needs 'train' and 'val', or a 'path'.")
     # Exporters add keys of their own, so only a near miss of ours counts as a mistake.
     for key in content.keys() - set(_KEYS):
-        if (hint := suggest(key, _KEYS, closeness=0.8)).startswith("Did"):
+        if (hint := suggest(key, set(_KEYS) - content.keys(), closeness=0.8)).startswith("Did"):
             raise InputError(path, f"unknown key '{key}'. {hint}")
     label_format = content.get("format") and fold(str(content["format"]))
     if label_format and label_format not in FORMAT_NAMES:
@@ -125,7 +125,11 @@ def _find_root(
     if given is not None:
         places = [Path(given).expanduser()]
     else:
-        bases = [BUNDLED, yaml.parent, Path()] if stated.parts else [yaml.parent, BUNDLED, Path()]
+        bases = (
+            [BUNDLED, yaml.parent, Path()]
+            if stated.parts and entries
+            else [yaml.parent, BUNDLED, Path()]
+        )
         places = [*([fallback] if fallback and entries else []), *(base / stated for base in bases)]
     folders = [place.resolve() for place in places if place.is_dir()]
     first = next(iter(entries.values()), [Path()])[0]

@@ -42,18 +42,22 @@ def find_labels(
     files = LabelFiles(images, tree.root)
     fitting = files.formats()
     drawn = _read_layers(description, wanted, images, tree, problems)
+    coco_files = find_coco_files(tree) if wanted in (None, "coco") and not description.scene else {}
+    if drawn and coco_files and not description.layers:
+        raise UsageError(
+            f"{description.origin}: it has labels as coco and as gis. "
+            "Choose with --format coco or --format gis."
+        )
+    if description.scene:  # which no list in its folder may assign
+        stated = {UNSPLIT: images}
     own_files = drawn and any(files.pair(name, Problems()).keys() & set(images) for name in fitting)
     if wanted == "gis" or description.layers or (drawn and not own_files):
         return _from_layers(drawn, images, stated, tree, problems)
-    if wanted is None and stated and "yolo" in fitting:
+    if wanted is None and description.splits and "yolo" in fitting:
         wanted = "yolo"  # as YOLOv5 would read this YAML
-    coco_files = find_coco_files(tree) if wanted in (None, "coco") else {}
-    if coco_files:
+    if coco_files and wanted in (None, "coco"):
         fitting["coco"] = next(iter(coco_files.values()))[0]
-    if wanted is None:
-        wanted = _only_format(fitting, files, description)
-    elif wanted not in fitting and (fitting or wanted == "coco"):
-        raise UsageError(f"{description.origin}: no {wanted} labels were found in {tree.root}.")
+    wanted = _settle_format(wanted, fitting, files, description)
     if wanted == "coco":
         return _from_coco(coco_files, stated, tree, problems)
 
@@ -129,7 +133,15 @@ def _from_layers(
     return Labelled("gis", None, splits, lambda image: drawn.get(image, Annotation(image)))
 
 
-def _only_format(fitting: dict[str, Path], files: LabelFiles, description: Description) -> str:
+def _settle_format(
+    wanted: str | None, fitting: dict[str, Path], files: LabelFiles, description: Description
+) -> str:
+    if wanted and wanted not in fitting and (fitting or wanted == "coco"):
+        raise UsageError(
+            f"{description.origin}: no {wanted} labels were found in {description.root}."
+        )
+    if wanted:
+        return wanted
     if len(fitting) > 1:
         found = " and ".join(f"{name} ({place})" for name, place in fitting.items())
         choices = " or ".join(f"--format {name}" for name in fitting)
@@ -138,7 +150,7 @@ def _only_format(fitting: dict[str, Path], files: LabelFiles, description: Descr
         raise UsageError(
             f"{description.origin}: no labels were found in {description.root}. They belong "
             "beside the images, in a folder such as labels/ or Annotations/ beside images/, "
-            "or in a COCO file."
+            "or in a COCO file. For a raster, name its layer with --labels."
         )
     return next(iter(fitting), "yolo")  # whose reader then says what is wrong with the text
 
@@ -155,13 +167,11 @@ def _from_coco(
         annotations.update(found)
     images = [image for listed in stated.values() for image in listed] if stated else tree.images
     _report_left_out([image for image in images if image not in annotations], problems)
-    if stated:
+    if stated or set(by_split) == {UNSPLIT}:
+        listed = stated or found_splits(list(annotations), tree, problems)
         splits = {
-            split: [image for image in listed if image in annotations]
-            for split, listed in stated.items()
+            split: [image for image in listed[split] if image in annotations] for split in listed
         }
-    elif set(by_split) == {UNSPLIT}:
-        splits = found_splits(list(annotations), tree, problems)
     else:
         splits = {split: list(found) for split, found in by_split.items()}
     return Labelled("coco", names, splits, annotations.__getitem__)

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import rasterio.transform
 import rasterio.warp
+from rasterio._err import CPLE_BaseError
 from rasterio.crs import CRS
+from rasterio.errors import CRSError
 
 from kcfs.geometry.boxes import Floats
 
@@ -36,11 +38,14 @@ class Georeference:
             return cls(CRS.from_string(WGS84).to_wkt(), raster.rpcs, size, raster.rpcs.height_off)
         return None
 
-    @property
-    def on_earth(self) -> bool:
-        """False for a site's own grid, which cannot be turned into any other."""
-        crs = CRS.from_wkt(self.crs)
-        return bool(crs.is_geographic or crs.is_projected)
+    @cached_property
+    def footprint(self) -> Floats | None:
+        """The corners in WGS84, or None for a CRS that is local or of another planet."""
+        try:
+            corners = self.to_map(np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]]) * self.size, WGS84)
+        except (CPLE_BaseError, CRSError):
+            return None
+        return corners if np.isfinite(corners).all() else None
 
     def to_map(self, pixels: Floats, crs: str | None = None) -> Floats:
         if not len(pixels):
@@ -67,7 +72,7 @@ class Georeference:
     @cached_property
     def gsd(self) -> tuple[float, float] | None:
         """Metres of ground across and down a central pixel. A map's own metres may be stretched."""
-        if not self.on_earth:
+        if self.footprint is None:
             return None
         centre, *steps = self.to_map(
             np.divide(self.size, 2) + np.array([[0, 0], [1, 0], [0, 1]]), WGS84

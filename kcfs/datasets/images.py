@@ -1,4 +1,4 @@
-"""Ordinary image files: their headers, their pixels as upright 8-bit RGB, and writing them."""
+"""Ordinary image files: their headers, their pixels, and writing them."""
 
 import hashlib
 import io
@@ -7,10 +7,11 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from PIL import (
     BmpImagePlugin,
     ExifTags,
@@ -21,7 +22,7 @@ from PIL import (
     WebPImagePlugin,
 )
 
-from kcfs.datasets.pixels import Pixels, require_pixel_count, to_rgb
+from kcfs.datasets.pixels import Pixels, require_pixel_count
 from kcfs.support.errors import InputError
 
 WRITABLE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".mpo", ".png", ".tif", ".tiff", ".webp"})
@@ -63,7 +64,8 @@ def header_size(path: Path) -> tuple[int, int]:
     return (height, width) if orientation > 4 else (width, height)
 
 
-def decode_image(path: Path) -> Pixels:
+def decode_image(path: Path) -> NDArray[Any]:
+    """Upright grey, RGB or RGBA values, of the type that they are stored in."""
     with _opened(path) as file:
         _, orientation = _read_header(file, path)
         file.seek(0)
@@ -73,7 +75,7 @@ def decode_image(path: Path) -> Pixels:
     if stored.ndim == 3:
         order = cv2.COLOR_BGR2RGB if stored.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
         cv2.cvtColor(stored, order, dst=stored)
-    return upright(to_rgb(stored), orientation)
+    return upright(stored, orientation)
 
 
 def write_image(path: Path, pixels: Pixels) -> None:
@@ -137,7 +139,7 @@ def _orientation(tiff: BinaryIO) -> int:
     return int(orientation) if orientation in range(1, 9) else 1
 
 
-def upright(pixels: Pixels, orientation: int) -> Pixels:
+def upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
     if orientation > 4:
         pixels = pixels.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):

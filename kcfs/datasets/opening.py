@@ -11,9 +11,9 @@ from kcfs.datasets.finding import find_labels
 from kcfs.datasets.formats import FORMAT_NAMES
 from kcfs.datasets.formats.base import Annotation
 from kcfs.datasets.listing import UNSPLIT, Tree
-from kcfs.datasets.regions import split_by_area
+from kcfs.datasets.regions import CUT, identity, split_by_area
 from kcfs.datasets.sample import PROBLEMS_SHOWN, SPLITS, Dataset, Problems, Sample, raise_errors
-from kcfs.datasets.scenes import ImageFile
+from kcfs.datasets.scenes import ImageFile, Scene
 from kcfs.datasets.splits import draw_splits, report_leaks
 from kcfs.support.errors import InputError, UsageError, suggest
 from kcfs.support.options import DataOptions
@@ -50,7 +50,7 @@ def open_dataset(
     classes = Classes(description.names or labelled.names)
     read: list[Sample] = []
     images = list(dict.fromkeys(image for listed in labelled.splits.values() for image in listed))
-    for image in progress(images, "Reading labels", unit=" images"):
+    for image in progress(_without_mosaic_sources(images), "Reading labels", unit=" images"):
         try:
             annotation = labelled.annotate(image)
         except InputError as error:
@@ -71,6 +71,10 @@ def open_dataset(
     made = _complete(splits, known_splits or {})
     splits = {split: splits[split] for split in SPLITS if split in splits}
     report_leaks(splits, problems)
+    if any(sample.footprint is not None for sample in samples):
+        from kcfs.datasets.overlaps import separate_ground  # shapely is slow to import
+
+        separate_ground(splits, made, problems)
     problems.found.sort(key=lambda problem: not problem.error)
     return Dataset(
         description.origin,
@@ -80,7 +84,7 @@ def open_dataset(
         splits,
         made,
         problems.found,
-        samples if any(one.region for one in splits.get("train", [])) else [],
+        samples if made else [],
     )
 
 
@@ -118,11 +122,8 @@ def _complete(splits: dict[str, list[Sample]], known: Mapping[int, str]) -> tupl
     if "val" in splits or "train" not in splits:
         return ()
     scenes = splits["train"]
-    distinct = len({scene.signature for scene in scenes})
-    if (
-        distinct == len(scenes) < _FEW_SCENES
-        and all(scene.gsd or distinct == 1 for scene in scenes)
-        and any(len(scene.boxes) > 1 for scene in scenes)
+    if _are_few_scenes(scenes) or (
+        known and any(known.get(identity(one)) == CUT for one in scenes)
     ):
         splits["train"], splits["val"] = map(
             list, zip(*(split_by_area(scene, known) for scene in scenes), strict=True)
@@ -131,3 +132,17 @@ def _complete(splits: dict[str, list[Sample]], known: Mapping[int, str]) -> tupl
     made = SPLITS[:2] if "test" in splits else SPLITS
     splits.update(draw_splits(splits["train"], made, known))
     return made
+
+
+def _are_few_scenes(samples: list[Sample]) -> bool:
+    if len({sample.signature for sample in samples}) != len(samples) or len(samples) >= _FEW_SCENES:
+        return False
+    mapped = len(samples) == 1 or all(sample.gsd for sample in samples)
+    return mapped and any(len(sample.boxes) > 1 for sample in samples)
+
+
+def _without_mosaic_sources(images: list[Path]) -> list[Path]:
+    """A VRT stands for the rasters that it is made of."""
+    mosaics = (Scene(ImageFile(image)) for image in images if image.suffix.lower() == ".vrt")
+    sources = {source.resolve() for mosaic in mosaics for source in mosaic.sources}
+    return [image for image in images if image.resolve() not in sources] if sources else images

@@ -1,7 +1,7 @@
 """How stored values become what the network sees."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -17,6 +17,14 @@ STRETCH_PERCENTILES = (0.5, 99.5)
 STRETCH_SAMPLE_SIDE = 1000
 
 
+class Stretch(NamedTuple):
+    """The values of one type that become 0 and 255."""
+
+    dtype: str
+    low: float
+    high: float
+
+
 def require_pixel_count(path: Path, width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise InputError(path, f"{width:,}×{height:,} is over the limit of {MAX_PIXELS:,} pixels.")
@@ -25,12 +33,12 @@ def require_pixel_count(path: Path, width: int, height: int) -> None:
 def to_rgb(
     stored: NDArray[Any],
     valid: NDArray[np.bool_] | None = None,
-    limits: tuple[float, float] | None = None,
+    stretch: Stretch | None = None,
 ) -> Pixels:
     """Converts grey or RGB values of any type, each with or without alpha as the last band.
 
     8-bit values are kept. Others are stretched between two percentiles of the whole image,
-    the same for all bands so that colours keep their balance. A window brings its scene's `limits`.
+    the same for all bands so that colours keep their balance. A `stretch` for their type wins.
     """
     bands = np.atleast_3d(stored)
     if bands.shape[2] in (2, 4):
@@ -38,12 +46,19 @@ def to_rgb(
     if bands.dtype.kind == "f":
         valid = np.isfinite(bands).all(axis=2) & (True if valid is None else valid)
     if bands.dtype != np.uint8:
-        bands = _stretch(bands, *(limits or stretch_limits(bands, valid)))
+        if not stretch or stretch.dtype != bands.dtype.name:
+            stretch = fit_stretch(bands, valid)
+        bands = _stretch(bands, stretch.low, stretch.high)
     if bands.shape[2] == 1:
         bands = bands.repeat(3, axis=2)
     if valid is not None and not valid.all():
         bands = np.where(valid[..., None], bands, np.uint8(GREY))
     return np.ascontiguousarray(bands)
+
+
+def is_blank(pixels: Pixels) -> bool:
+    """Whether they are mostly nodata, which `to_rgb` has made grey."""
+    return bool((pixels == GREY).all(axis=2).mean() > 0.75)
 
 
 def fitted_size(size: tuple[int, int], long_side: int) -> tuple[int, int]:
@@ -59,14 +74,15 @@ def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
     return np.asarray(cv2.resize(pixels, size, interpolation=method), np.uint8)
 
 
-def stretch_limits(bands: NDArray[Any], valid: NDArray[np.bool_] | None) -> tuple[float, float]:
-    """The values that become 0 and 255."""
+def fit_stretch(bands: NDArray[Any], valid: NDArray[np.bool_] | None) -> Stretch:
     grid = (slice(None, None, -(-max(bands.shape[:2]) // STRETCH_SAMPLE_SIDE)),) * 2
     values = bands[grid] if valid is None else bands[grid][valid[grid]]
     if not (values := values[np.isfinite(values)]).size:
-        return 0.0, 1.0
+        return Stretch(bands.dtype.name, 0, 1)
     low, high = np.percentile(values, STRETCH_PERCENTILES).tolist()
-    return (low, high) if low < high else (float(values.min()), float(values.max()))
+    if low == high:
+        low, high = float(values.min()), float(values.max())
+    return Stretch(bands.dtype.name, low, high)
 
 
 def _stretch(bands: NDArray[Any], low: float, high: float) -> Pixels:

@@ -19,9 +19,10 @@ from kcfs.datasets.georeference import Georeference
 from kcfs.datasets.pixels import (
     STRETCH_SAMPLE_SIDE,
     Pixels,
+    Stretch,
+    fit_stretch,
     fitted_size,
     resize,
-    stretch_limits,
     to_rgb,
 )
 from kcfs.geometry.windows import Size, Window
@@ -33,13 +34,15 @@ _DRIVERS = {".vrt": "VRT", ".jp2": "JP2OpenJPEG"}
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 _CACHE_BYTES = (32 * MIB, 768 * MIB)  # GDAL's own default grows to 5% of all memory
 _WARNING_FILTERS = Lock()  # `catch_warnings` is not safe across threads
-_LIMITS: dict[tuple[object, ...], tuple[float, float]] = {}  # training opens a scene many times
+_STRETCHES: dict[tuple[object, ...], Stretch] = {}  # training opens a scene many times
 
 
 class Raster:
     """An open file, for one thread at a time."""
 
-    def __init__(self, path: Path, bands: Sequence[int] | None = None) -> None:
+    def __init__(
+        self, path: Path, bands: Sequence[int] | None = None, stretch: Stretch | None = None
+    ) -> None:
         self.path = path
         with self._reading(), _WARNING_FILTERS, warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
@@ -52,6 +55,9 @@ class Raster:
             raise InputError(
                 path, f"a side of {max(self.size):,} is over the limit of {MAX_SIDE:,} pixels."
             )
+        self._stretch = stretch if stretch and stretch.dtype == self._file.dtypes[0] else None
+        self.has_gaps = any(flags != [MaskFlags.all_valid] for flags in self._file.mask_flag_enums)
+        self.sources = [Path(name) for name in self._file.files[1:]]
         self._roles = list(self._file.colorinterp)
         self._bands = list(bands or self._colour_bands())
         if max(self._bands) > self._file.count:
@@ -80,9 +86,7 @@ class Raster:
             values = np.array([rgba[:3] for rgba in self._file.colormap(1).values()], np.uint8)[
                 values[..., 0]
             ]
-        return resize(
-            to_rgb(values, valid, None if values.dtype == np.uint8 else self._limits), size
-        )
+        return resize(to_rgb(values, valid, self._stretch or self.own_stretch), size)
 
     def _colour_bands(self) -> list[int]:
         """Those marked red, green and blue, else the first three, else the first as grey."""
@@ -91,16 +95,18 @@ class Raster:
         return [1, 2, 3] if self._file.count >= 3 else [1]
 
     @cached_property
-    def _limits(self) -> tuple[float, float]:
+    def own_stretch(self) -> Stretch | None:
         """Of the whole scene, so that no window is stretched differently."""
+        if self._file.dtypes[0] == "uint8":
+            return None
         status = self.path.stat()
         key = (self.path.absolute(), status.st_size, status.st_mtime_ns, *self._bands)
-        if key not in _LIMITS:
+        if key not in _STRETCHES:
             size = fitted_size(self.size, min(STRETCH_SAMPLE_SIDE, max(self.size)))
-            _LIMITS[key] = stretch_limits(
+            _STRETCHES[key] = fit_stretch(
                 *self._values((0, 0, *self.size), size, Resampling.nearest)
             )
-        return _LIMITS[key]
+        return _STRETCHES[key]
 
     def _values(
         self, window: Window, size: Size, method: Resampling, keep_rows: bool = False

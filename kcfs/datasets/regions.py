@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.datasets.sample import Sample
-from kcfs.geometry.boxes import areas, centres, clip
+from kcfs.geometry.boxes import Floats, areas, centres, clip, xyxy_to_quads
 from kcfs.geometry.windows import Grid, Window
 
+CUT = "cut"  # stands for the split of a scene whose parts are in two
 _VAL_SHARE = 0.25
 _CUTS = np.arange(10, 51) / 100  # val's possible shares of a side
 _CUT_OBJECT_COST = 0.5  # beside that of one object too many or too few in val
@@ -93,6 +94,7 @@ def _cropped(sample: Sample, window: Window) -> Sample:
         quads=None if sample.quads is None else sample.quads - np.array([left, top]),
         region=(x + left, y + top, x + right, y + bottom),
         offcuts=0,
+        footprint=_footprint(sample, window),
     )
 
 
@@ -107,6 +109,26 @@ def _keep(sample: Sample, rows: NDArray[Any]) -> Sample:
     )
 
 
+def identity(sample: Sample) -> int:
+    """A raster is known by its place, which new overviews or compression do not change."""
+    if sample.footprint is None:
+        return sample.signature
+    return _digest((sample.footprint.round(6).tolist(), sample.size))
+
+
 def _signature(sample: Sample, window: Window) -> int:
-    digest = hashlib.blake2b(repr((sample.signature, window)).encode(), digest_size=8)
+    return _digest((identity(sample), window))
+
+
+def _digest(facts: object) -> int:
+    digest = hashlib.blake2b(repr(facts).encode(), digest_size=8)
     return int.from_bytes(digest.digest(), "little", signed=True)
+
+
+def _footprint(sample: Sample, window: Window) -> Floats | None:
+    if sample.footprint is None:
+        return None
+    u, v = (xyxy_to_quads(np.array([window], float))[0] / sample.size).T
+    return np.asarray(
+        np.column_stack([(1 - u) * (1 - v), u * (1 - v), u * v, (1 - u) * v]) @ sample.footprint
+    )

@@ -1,13 +1,14 @@
 """What every label format becomes."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kcfs.datasets.pixels import Stretch
 from kcfs.datasets.scenes import ImageFile
 from kcfs.geometry.boxes import Floats, Ints
 from kcfs.geometry.windows import Size, Window
@@ -41,7 +42,9 @@ class Sample:
     quads: Floats | None = None  # (N, 4, 2), if the format has corners
     coco: CocoIds | None = None
     gsd: tuple[float, float] | None = None  # metres across and down a pixel
+    footprint: Floats | None = None  # (4, 2) corners in WGS84, clockwise from the first pixel
     bands: tuple[int, ...] | None = None
+    stretch: Stretch | None = None
     region: Window | None = None  # if it is only this part of its file
     offcuts: int = 0  # its last rows are slivers of objects that another part counts
 
@@ -51,7 +54,7 @@ class Sample:
 
     @property
     def file(self) -> ImageFile:
-        return ImageFile(self.path, self.bands, self.region)
+        return ImageFile(self.path, self.bands, self.region, self.stretch)
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ class Dataset:
     splits: dict[str, list[Sample]]
     made_splits: tuple[str, ...]  # those drawn here, because the dataset has no val split
     problems: list[Problem]
-    uncut: list[Sample] = field(default_factory=list)  # the scenes, if the splits are their parts
+    uncut: list[Sample] = field(default_factory=list)  # splitting may cut images, or drop some
 
     @property
     def samples(self) -> list[Sample]:
@@ -112,16 +115,15 @@ class Dataset:
         return self.splits[split]
 
     def with_one_class(self) -> "Dataset":
-        def merged(samples: list[Sample]) -> list[Sample]:
-            return [replace(one, classes=np.zeros_like(one.classes)) for one in samples]
+        merged = self._changed(lambda one: replace(one, classes=np.zeros_like(one.classes)))
+        return replace(merged, names=self.names if len(self.names) == 1 else ["item"])
 
-        splits = {split: merged(samples) for split, samples in self.splits.items()}
-        return replace(
-            self,
-            names=self.names if len(self.names) == 1 else ["item"],
-            splits=splits,
-            uncut=merged(self.uncut),
-        )
+    def with_stretch(self, stretch: Stretch | None) -> "Dataset":
+        return self._changed(lambda one: replace(one, stretch=stretch)) if stretch else self
+
+    def _changed(self, change: Callable[[Sample], Sample]) -> "Dataset":
+        splits = {split: list(map(change, samples)) for split, samples in self.splits.items()}
+        return replace(self, splits=splits, uncut=list(map(change, self.uncut)))
 
 
 def count_objects(samples: Iterable[Sample], names: Sequence[str]) -> dict[str, int]:

@@ -7,8 +7,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from kcfs.datasets.images import decode_image, header_size, is_raster, tiff_orientation, upright
-from kcfs.datasets.pixels import Pixels, fitted_size, require_pixel_count, resize
+from kcfs.datasets.pixels import (
+    Pixels,
+    Stretch,
+    fit_stretch,
+    fitted_size,
+    require_pixel_count,
+    resize,
+    to_rgb,
+)
 from kcfs.geometry.windows import Size, Window
 
 if TYPE_CHECKING:
@@ -19,8 +29,9 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, slots=True)
 class ImageFile:
     path: Path
-    bands: tuple[int, ...] | None = None  # of a raster, from 1
+    bands: tuple[int, ...] | None = None  # from 1
     region: Window | None = None  # the part of it that is meant
+    stretch: Stretch | None = None  # in place of its own
 
 
 class Scene:
@@ -42,6 +53,27 @@ class Scene:
     @property
     def gsd(self) -> tuple[float, float] | None:
         return self.georeference.gsd if self.georeference else None
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether it is a raster that can have nodata."""
+        return bool(self._raster and self._raster.has_gaps)
+
+    @property
+    def sources(self) -> list[Path]:
+        """The other files that it is made of."""
+        return self._raster.sources if self._raster else []
+
+    def own_stretch(self) -> Stretch | None:
+        """None for 8-bit values."""
+        if self._raster:
+            return self._raster.own_stretch
+        values = (
+            decode_image(self._image.path) if isinstance(self._image, ImageFile) else self._image
+        )
+        return (
+            None if values.dtype == np.uint8 else fit_stretch(np.atleast_3d(values)[..., :3], None)
+        )
 
     def require_whole(self) -> None:
         if self._raster:
@@ -68,7 +100,7 @@ class Scene:
             return header_size(image.path)
         from kcfs.datasets.rasters import Raster  # GDAL is slow to import
 
-        self._raster = Raster(image.path, image.bands)
+        self._raster = Raster(image.path, image.bands, image.stretch)
         self.georeference = self._raster.georeference
         if not self.georeference:  # which, as in a GIS, counts pixels as they are stored
             self._orientation = tiff_orientation(image.path)
@@ -80,7 +112,14 @@ class Scene:
         if not isinstance(self._image, ImageFile):
             return self._image
         if not self._raster:
-            return decode_image(self._image.path)
+            pixels, bands = (
+                to_rgb(decode_image(self._image.path), stretch=self._image.stretch),
+                self._image.bands,
+            )
+            # A picture made from more bands already shows the right ones.
+            return (
+                pixels[..., np.resize(bands, 3) - 1].copy() if bands and max(bands) <= 3 else pixels
+            )
         size = self._raster.size
         require_pixel_count(self._image.path, *size)
         return upright(self._raster.read((0, 0, *size), size), self._orientation)

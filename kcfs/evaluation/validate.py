@@ -12,7 +12,9 @@ import numpy as np
 from kcfs.datasets.assembly import name_key
 from kcfs.datasets.convert import CocoNumbering
 from kcfs.datasets.opening import open_for_use
+from kcfs.datasets.regions import CUT, identity
 from kcfs.datasets.sample import Dataset, Sample
+from kcfs.datasets.scenes import ImageFile, Scene
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.predictions import read_predictions
 from kcfs.evaluation.report import report
@@ -53,7 +55,7 @@ def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
             replace(options, bands=model.bands and list(model.bands)), model
         )
     known = model.checkpoint.known_splits() if model else {}
-    dataset = open_for_use(options, known)
+    dataset = open_for_use(options, known).with_stretch(model.checkpoint.stretch if model else None)
     labelled_names = dataset.names
     if options.single_cls:
         dataset = dataset.with_one_class()
@@ -151,7 +153,11 @@ def _choose_samples(dataset: Dataset, task: str, known: dict[int, str]) -> tuple
             )
     samples = dataset.labelled(split)
     if split != "train" and (
-        seen := [sample.id for sample in samples if known.get(sample.signature) == "train"]
+        seen := [
+            one.id
+            for one in samples
+            if known.get(one.signature) == "train" or known.get(identity(one)) == CUT
+        ]
     ):
         log.warning(
             "The model was trained on %d of these images, such as %s, so the score reads too high.",
@@ -189,6 +195,13 @@ def _align(
     ]
 
 
+def _in_whole_file(found: Detections) -> Detections:
+    if not (found.file and found.file.region):
+        return found
+    size = Scene(ImageFile(found.file.path)).size
+    return replace(found, boxes=found.boxes + np.tile(found.file.region[:2], 2), size=size)
+
+
 def _save_detections(folder: Path, evaluation: Evaluation, options: ValOptions) -> None:
     samples = [image.sample for image in evaluation.images]
     if options.save_txt or options.save_conf:
@@ -196,7 +209,9 @@ def _save_detections(folder: Path, evaluation: Evaluation, options: ValOptions) 
         names = distinct_stems([sample.path.relative_to(base) for sample in samples])
         for name, image in zip(names, evaluation.images, strict=True):
             write_labels(
-                folder / "labels" / name.with_suffix(".txt"), image.found, options.save_conf
+                folder / "labels" / name.with_suffix(".txt"),
+                _in_whole_file(image.found),
+                options.save_conf,
             )
     if options.save_json:
         ids = CocoNumbering(samples, evaluation.names)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kcfs.datasets.pixels import STRETCH_PERCENTILES
+from kcfs.datasets.pixels import STRETCH_PERCENTILES, Stretch
 from kcfs.datasets.scaling import DEFAULT_IMGSZ, Scaling
 from kcfs.detectors import build_detector
 from kcfs.detectors.base import Detector
@@ -20,7 +20,12 @@ from kcfs.support.files import BUNDLED, replacing
 
 FORMAT_VERSION = 1
 SHIPPED_WEIGHTS = BUNDLED / "weights" / "kcfs-nwpu.pt"
-PIXEL_RULE = {"bands": None, "divisor": 255, "stretch_percentiles": list(STRETCH_PERCENTILES)}
+PIXEL_RULE = {
+    "bands": None,
+    "stretch": None,
+    "divisor": 255,
+    "stretch_percentiles": list(STRETCH_PERCENTILES),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +48,10 @@ class Checkpoint:
     @property
     def imgsz(self) -> int:
         return int(self.scaling.get("imgsz", DEFAULT_IMGSZ))
+
+    @property
+    def stretch(self) -> Stretch | None:
+        return Stretch(*self.pixel_rule["stretch"]) if self.pixel_rule["stretch"] else None
 
     def build(self, origin: Path) -> Detector:
         detector = build_detector(self.graph, str(origin))

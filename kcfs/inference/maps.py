@@ -19,9 +19,9 @@ _DEGREE_DIGITS = 9  # a tenth of a millimetre
 def write_layer(path: Path, found: Detections, place: Georeference) -> None:
     """A GeoPackage in the raster's CRS or, by the suffix, GeoJSON in WGS84."""
     geojson = path.suffix.lower() == ".geojson"
-    if geojson and not place.on_earth:
+    if geojson and place.footprint is None:
         raise InputError(
-            found.path or path, "its CRS is local, so GeoJSON cannot hold it. Use a GeoPackage."
+            found.path or path, "it has no place in WGS84, which GeoJSON needs. Use a GeoPackage."
         )
     crs = WGS84 if geojson else place.crs
     corners = place.to_map(xyxy_to_quads(found.boxes).reshape(-1, 2), crs).reshape(-1, 4, 2)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kcfs.datasets.pixels import Pixels, to_rgb
+from kcfs.datasets.pixels import Pixels, Stretch, to_rgb
 from kcfs.datasets.scenes import ImageFile
 from kcfs.inference.checkpoint import SHIPPED_WEIGHTS, Checkpoint, load_checkpoint
 from kcfs.inference.detections import Detections
@@ -40,7 +40,7 @@ class Model:
         gsd: float | None = None,
         bands: Sequence[int] | None = None,
     ) -> None:
-        SceneOptions.from_keywords({"scale": scale, "gsd": gsd, "bands": bands})
+        bands = SceneOptions.from_keywords({"scale": scale, "gsd": gsd, "bands": bands}).bands
         network, self.checkpoint = open_network(Path(weights).expanduser(), device, noamp)
         self.names = self.checkpoint.names
         self.confidence = self.checkpoint.confidence or DEFAULT_CONFIDENCE
@@ -56,7 +56,9 @@ class Model:
         self.predictor = Predictor(network, self.names, learned.overridden(imgsz, scale, gsd))
 
     def file(self, path: Path) -> ImageFile:
-        return ImageFile(path, tuple(self.bands) if self.bands else None)
+        return ImageFile(
+            path, tuple(self.bands) if self.bands else None, stretch=self.checkpoint.stretch
+        )
 
     def __call__(self, source: Source | Sequence[Source], **options: Any) -> list[Detections]:
         """One `Detections` for each image. `options` are those of `SelectionOptions`.
@@ -69,7 +71,7 @@ class Model:
             images += (
                 map(self.file, find_inputs(one))
                 if isinstance(one, str | os.PathLike)
-                else [_as_pixels(one)]
+                else [_as_pixels(one, self.checkpoint.stretch)]
             )
         return list(raising(self.predictor.stream(images, selection)))
 
@@ -92,6 +94,8 @@ class Model:
         )
 
     def _class_index(self, wanted: int | str) -> int:
+        if isinstance(wanted, str) and wanted in self.names:  # which may itself be a number
+            return self.names.index(wanted)
         if str(wanted).isdecimal() and int(wanted) < len(self.names):
             return int(wanted)
         if fold(str(wanted)) in (folded := list(map(fold, self.names))):
@@ -122,7 +126,7 @@ def open_network(path: Path, device: str | int, noamp: bool) -> tuple[Network, C
     return TorchNetwork(checkpoint.build(path), chosen, noamp), checkpoint
 
 
-def _as_pixels(image: object) -> Pixels:
+def _as_pixels(image: object, stretch: Stretch | None) -> Pixels:
     array = np.asarray(image)
     if array.ndim not in (2, 3) or not array.size or np.atleast_3d(array).shape[2] > 4:
         raise UsageError(
@@ -135,4 +139,4 @@ def _as_pixels(image: object) -> Pixels:
         array.dtype.kind == "f" or array.dtype.itemsize > 2
     ) and 0 <= array.min() <= array.max() <= 255:
         array = array.round().astype(np.uint8)
-    return to_rgb(array).copy()
+    return to_rgb(array, stretch=stretch).copy()

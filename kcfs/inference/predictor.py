@@ -138,11 +138,7 @@ class Predictor:
         )
         while batch := dict(islice(shown, self._batch_size(grid.view, batch_size))):
             # A window of one colour is nodata, or a collar that was never declared so.
-            filled = {
-                index: view
-                for index, view in batch.items()
-                if view.pixels.min() < view.pixels.max()
-            }
+            filled = {index: view for index, view in batch.items() if _has_content(view.pixels)}
             found = dict(zip(filled, self._detect(list(filled.values()), selection), strict=True))
             for index in batch:
                 done[index] = owned(found.get(index, NOTHING), grid, index)
@@ -174,3 +170,7 @@ class Predictor:
 
 def _view_shape(job: _Job | InputError) -> tuple[int, ...] | None:
     return job.view.padded.shape if isinstance(job, _Job) and job.view else None
+
+
+def _has_content(pixels: Pixels) -> bool:
+    return bool((pixels[0] != pixels[0, 0]).any() or (pixels != pixels[0]).any())

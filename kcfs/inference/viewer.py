@@ -12,15 +12,13 @@ import numpy as np
 import torch
 from torchvision.ops import batched_nms, nms
 
-from kcfs.datasets.pixels import GREY, Pixels
+from kcfs.datasets.pixels import GREY, Pixels, is_blank
 from kcfs.detectors.base import Candidates, Detector, to_input
-from kcfs.geometry.boxes import Floats, centres, clip, sides
+from kcfs.geometry.boxes import centres, clip, sides
 from kcfs.geometry.windows import Window
 from kcfs.inference.folding import folded
 from kcfs.inference.seams import Found
 from kcfs.support.devices import autocast, precision
-
-_MAX_BLANK_SHARE = 0.75
 
 
 class Network(Protocol):
@@ -76,17 +74,11 @@ class View:
         kept = np.asarray((sides(boxes) > 0).all(axis=1))
         x, y = np.minimum(centres(boxes).astype(int), size - 1).T
         for row in np.flatnonzero(kept & (self.pixels[y, x] == GREY).all(axis=1)):
-            kept[row] = not self._is_blank(boxes[row])
+            left, top, right, bottom = boxes[row].astype(int)
+            kept[row] = not is_blank(self.pixels[top : bottom + 1, left : right + 1])
         scale = np.subtract(self.window[2:], self.window[:2]) / size
         return found._replace(boxes=boxes * np.tile(scale, 2) + np.tile(self.window[:2], 2)).take(
             kept
-        )
-
-    def _is_blank(self, box: Floats) -> bool:
-        left, top, right, bottom = box.astype(int)
-        return bool(
-            (self.pixels[top : bottom + 1, left : right + 1] == GREY).all(axis=2).mean()
-            > _MAX_BLANK_SHARE
         )
 
 

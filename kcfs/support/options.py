@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any, Self, get_args, get_origin
 
 from kcfs.support.errors import UsageError, suggest
 
@@ -58,7 +58,12 @@ class Options:
         }
         for key in keywords.keys() - names.keys():
             raise UsageError(f"Unknown option '{key}'. {suggest(key, names)}")
-        return cls(**{names[key]: _plain(value) for key, value in keywords.items()})
+        values = {names[key]: _plain(value) for key, value in keywords.items()}
+        for entry in fields(cls):
+            takes_list = any(get_origin(kind) is list for kind in get_args(entry.type))
+            if takes_list and not isinstance(values.get(entry.name), list | None):
+                values[entry.name] = [values[entry.name]]
+        return cls(**values)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,12 +108,6 @@ class DataOptions(SceneOptions):
     class_field: str | None = option(
         None, "their field that names the class (default: class or label)"
     )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        given: object = self.labels
-        if isinstance(given, str):  # as Python callers give one
-            object.__setattr__(self, "labels", [given])
 
 
 def changes_on_resume(

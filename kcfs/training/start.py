@@ -6,7 +6,9 @@ from string import digits
 
 import torch
 
+from kcfs.datasets.contrast import shared_stretch
 from kcfs.datasets.opening import open_for_use
+from kcfs.datasets.regions import CUT, identity
 from kcfs.datasets.sample import Dataset
 from kcfs.datasets.sampler import ViewSampler
 from kcfs.datasets.scaling import DEFAULT_IMGSZ, box_sizes, fit_scaling
@@ -26,7 +28,7 @@ from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import Recipe, load_recipe
 
 _DEFAULT_EPOCHS = _DEFAULT_PATIENCE = 100
-_FREE_ON_RESUME = ("device", "workers", "compile", "cache", "data", "data_root")
+_FREE_ON_RESUME = ("device", "workers", "compile", "cache", "data", "data_root", "labels")
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,11 @@ def start_new(options: TrainOptions, device: torch.device) -> Start:
     else:
         graph, origin = read_graph(options.cfg or "kcfs.yaml")
     build_detector(graph, origin)  # so that a bad graph is reported before a dataset is read
+    if source and not options.bands:
+        options = replace(options, bands=source.pixel_rule["bands"])
     dataset, insist = _open(options, source), bool(options.imgsz)
+    stretch = shared_stretch(dataset.splits["train"])
+    dataset = dataset.with_stretch(stretch)
     options = replace(
         _with_absolute_data(options, dataset),
         imgsz=options.imgsz or (source.imgsz if source else DEFAULT_IMGSZ),
@@ -99,7 +105,7 @@ def start_new(options: TrainOptions, device: torch.device) -> Start:
         names=dataset.names,
         weights={},
         scaling=asdict(scaling),
-        pixel_rule=PIXEL_RULE | {"bands": options.bands},
+        pixel_rule=PIXEL_RULE | {"bands": options.bands, "stretch": stretch and list(stretch)},
         options=asdict(options),
         recipe=asdict(recipe),
         splits=_signatures(dataset, source),
@@ -134,7 +140,7 @@ def start_again(given: TrainOptions, path: Path, checkpoint: Checkpoint) -> Star
     saved = TrainOptions(**checkpoint.options)
     instead = f"start a new run with --weights {path}"
     options = replace(saved, **changes_on_resume(given, saved, _FREE_ON_RESUME, instead))
-    dataset = _open(options, checkpoint)
+    dataset = _open(options, checkpoint).with_stretch(checkpoint.stretch)
     if dataset.names != checkpoint.names:
         raise InputError(
             dataset.origin, f"its classes have changed. Start a new run with --weights {path}."
@@ -189,8 +195,11 @@ def _signatures(dataset: Dataset, earlier: Checkpoint | None) -> dict[str, torch
     splits = {
         split: {sample.signature for sample in samples} for split, samples in dataset.splits.items()
     }
-    if earlier and "train" in earlier.splits:
-        splits["train"].update(earlier.splits["train"].tolist())
+    if any(sample.region for sample in dataset.splits["train"]):
+        splits[CUT] = set(map(identity, dataset.samples))
+    for split, seen in earlier.splits.items() if earlier else ():
+        if split in ("train", CUT):
+            splits.setdefault(split, set()).update(seen.tolist())
     return {
         split: torch.tensor(sorted(found), dtype=torch.int64) for split, found in splits.items()
     }
@@ -229,7 +238,7 @@ def _start_backbones(detector: Detector, source: Checkpoint | None, options: Tra
 
 
 def _freeze(detector: Detector, options: TrainOptions) -> None:
-    listed = [options.freeze] if isinstance(options.freeze, int) else options.freeze or []
+    listed = options.freeze or []
     rows = range(listed[0]) if len(listed) == 1 else listed
     if any(row >= len(detector.model) - 1 for row in rows):
         raise UsageError(f"--freeze: only layers 0 to {len(detector.model) - 2} can be frozen.")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from kcfs.datasets.formats.base import Annotation, Label, class_name
 from kcfs.datasets.images import is_raster
 from kcfs.datasets.layers import Layer
+from kcfs.datasets.pixels import is_blank
 from kcfs.datasets.sample import Problems
 from kcfs.datasets.scenes import ImageFile, Scene
 from kcfs.support.errors import InputError, sentence, suggest
@@ -35,18 +36,11 @@ def read_layers(
     annotations: dict[Path, Annotation] = {}
     used: dict[Layer, NDArray[Any] | None] = {}
     for image in filter(is_raster, images):
-        if not (place := Scene(ImageFile(image)).georeference):
+        if not (place := (scene := Scene(ImageFile(image))).georeference):
             continue
         touching = {layer: found for layer in layers if len((found := layer.in_pixels(place))[0])}
         if not stated:
-            touching = {
-                layer: found
-                for layer, found in touching.items()
-                if fold(layer.path.stem) == fold(image.stem)
-            } or touching
-            if len(touching) > 1:
-                listed = " and ".join(layer.path.name for layer in touching)
-                raise InputError(image, f"{listed} lie on it. Name its labels with --labels.")
+            touching = {layer: touching[layer] for layer in _only_layer(list(touching), image)}
         for layer, (rows, shapes) in touching.items():
             if layer not in used:
                 used[layer] = _class_column(layer, class_field, problems)
@@ -61,12 +55,39 @@ def read_layers(
                     labels.append(_label(shape, used[layer], row))
                 except ValueError as error:
                     problems.error(layer.path, f"feature {layer.ids[row]}: {sentence(error)}")
+        if image in annotations and scene.has_gaps:
+            _drop_on_nodata(annotations[image], scene, image, problems)
     for layer in layers:
         if stated and layer not in used:
             raise InputError(
                 layer.path, "none of its features lies on a georeferenced image. Check both CRSs."
             )
     return annotations
+
+
+def _only_layer(layers: list[Layer], image: Path) -> list[Layer]:
+    layers = [layer for layer in layers if fold(layer.path.stem) == fold(image.stem)] or layers
+    if len(layers) > 1:
+        listed = " and ".join(layer.path.name for layer in layers)
+        raise InputError(image, f"{listed} lie on it. Name its labels with --labels.")
+    return layers
+
+
+def _drop_on_nodata(annotation: Annotation, scene: Scene, image: Path, problems: Problems) -> None:
+    """A layer often reaches further than the imagery."""
+    blank = set()
+    for row, label in sorted(enumerate(annotation.labels), key=lambda pair: pair[1].box[1]):
+        left, top, right, bottom = *map(math.floor, label.box[:2]), *map(math.ceil, label.box[2:])
+        if is_blank(scene.read((left, top, right, bottom), (4, 4), rough=True)):
+            blank.add(row)
+    if blank:
+        problems.warn(
+            annotation.file,
+            f"{len(blank):,} features lie on nodata in {image.name}, and are left out.",
+        )
+        annotation.labels = [
+            label for row, label in enumerate(annotation.labels) if row not in blank
+        ]
 
 
 def _class_column(layer: Layer, wanted: str | None, problems: Problems) -> NDArray[Any] | None:
