@@ -148,7 +148,7 @@ def test_training_reads_windows_of_a_large_scene(tmp_path, monkeypatch, hyp):
         (4000, 400, {}, 0.16),
         (4000, 48, {}, 0.5),
         (4000, 10, {}, 1),
-        (4000, 10, {"insist": True}, 0.16),
+        (4000, 10, {"each_fits": True}, 0.16),
         (1000, 50, {"scale": 2}, 2),
     ],
 )
@@ -273,3 +273,12 @@ def test_labels_saved_for_a_part_are_in_the_frame_of_its_file(folder, oracle, mo
     ]
     assert len(corners) == 8
     assert set(corners) <= {one[1:3] for one in OBJECTS}
+
+
+def test_images_of_any_extent_share_one_factor_unless_each_must_fit():
+    samples = [
+        replace(make_sample([[0, 0, 50, 50]], [0]), width=side, height=500)
+        for side in (800, 1000, 1600)
+    ]
+    assert fit_scaling(samples, 640).scaled((1600, 500), None) == (1024, 320)
+    assert fit_scaling(samples, 640, each_fits=True).scaled((1600, 500), None) == (640, 200)

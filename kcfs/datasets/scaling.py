@@ -35,7 +35,7 @@ class Scaling:
         fit = float((np.broadcast_to(self.imgsz, 2) / size[::-1]).min())
         if fit >= self.scene_below:
             return np.full(2, fit), "to fit the image size"
-        return np.full(2, self.scene_scale), "the scale for scenes"
+        return np.full(2, self.scene_scale), "a fixed factor"
 
     def scaled(self, size: Size, gsd: tuple[float, float] | None) -> Size:
         width, height = (
@@ -57,24 +57,25 @@ class Scaling:
 def fit_scaling(
     samples: Sequence[Sample],
     imgsz: int,
-    insist: bool = False,
+    each_fits: bool = False,
     scale: float | None = None,
     assumed_gsd: float | None = None,
 ) -> Scaling:
-    """The rule for a training set. Images fit `imgsz`, unless that would lose their small objects.
+    """The rule for a training set: one factor, which fits the typical image into `imgsz`.
 
-    `insist` fits them even then, and `scale` gives all of them that factor.
+    Overhead images differ in extent more than in resolution, so fitting each would only vary the
+    size of their objects. `each_fits` does so anyway, as YOLOv5 does; `scale` gives the factor.
     """
     fits = np.array([imgsz / max(sample.size) for sample in samples])
     sizes = np.sqrt(np.concatenate([areas(one.boxes[~one.crowd]) for one in samples]))
     small, typical = float(np.percentile(sizes, _SMALL_PERCENTILE)), float(np.median(fits))
-    least = 0 if insist else min(_TOO_SMALL / small, 1)
-    if scale or typical < least:
-        below, typical = _ALWAYS, scale or min(_WELL_SEEN / small, 1)
-    elif any(sample.region for sample in samples):  # parts of one scene must be scaled alike
-        below = _ALWAYS
-    else:
-        below = max(min(float(fits.min()), typical / 2), least)
+    below = _ALWAYS
+    if scale:
+        typical = scale
+    elif not each_fits and typical * small < _TOO_SMALL:
+        typical = max(min(_WELL_SEEN / small, 1), typical)
+    elif each_fits and not any(sample.region for sample in samples):  # parts must be scaled alike
+        below = min(float(fits.min()), typical / 2)
     rule = Scaling(imgsz=imgsz, scene_below=below, scene_scale=typical, assumed_gsd=assumed_gsd)
     known = [own for one in samples if (own := one.gsd[1] if one.gsd else assumed_gsd)]
     if len(known) < len(samples) or max(known) > _MAX_GSD_SPREAD * min(known):

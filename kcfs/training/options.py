@@ -34,7 +34,7 @@ class TrainOptions(RunOptions, DataOptions):
     )
     imgsz: int | None = option(
         None,
-        "long side to scale images to (default: that of --weights, or else 640)",
+        "long side to fit every image to (default: one factor for all, which fits most to 640)",
         *IMGSZ_ALIASES,
         low=MIN_IMGSZ,
         high=MAX_IMGSZ,

@@ -51,7 +51,7 @@ def start_new(options: TrainOptions, device: torch.device) -> Start:
     build_detector(graph, origin)  # so that a bad graph is reported before a dataset is read
     if source and not options.bands:
         options = replace(options, bands=source.pixel_rule["bands"])
-    dataset, insist = _open(options, source), bool(options.imgsz)
+    dataset, each_fits = _open(options, source), bool(options.imgsz) or not recipe.crop
     stretch = shared_stretch(dataset.splits["train"])
     dataset = dataset.with_stretch(stretch)
     options = replace(
@@ -74,7 +74,7 @@ def start_new(options: TrainOptions, device: torch.device) -> Start:
     _start_backbones(detector, source, options)
     assert options.imgsz
     imgsz = -(-options.imgsz // detector.stride) * detector.stride
-    scaling = fit_scaling(dataset.splits["train"], imgsz, insist, options.scale, options.gsd)
+    scaling = fit_scaling(dataset.splits["train"], imgsz, each_fits, options.scale, options.gsd)
     factors, reason = scaling.choose(
         dataset.splits["train"][0].size, dataset.splits["train"][0].gsd
     )
