@@ -5,6 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from rasterio.transform import Affine
@@ -67,6 +68,16 @@ def test_a_slanted_bridge_is_one_box(oracle, ends):
     cv2.line(pixels, *ends, (250, 70, 70), 40)
     x, y, width, height = cv2.boundingRect((pixels[..., 0] > 160).astype(np.uint8))
     assert objects_in(find(pixels)) == [(0, x, y, x + width, y + height)]
+
+
+@pytest.mark.parametrize("lanes", [0, 3])
+def test_batches_and_lanes_change_no_result(oracle, lanes):
+    oracle.lanes, threads = lanes, torch.get_num_threads()
+    objects = [[(0, 10 + n, 10, 90, 50)] for n in range(7)]
+    sizes = [(640, 64), (640, 64), SIZE, (640, 96), (640, 64), SIZE, (640, 64)]
+    results = kcfs.load("any.pt")(list(map(painted, objects, sizes)))
+    assert list(map(objects_in, results)) == objects
+    assert torch.get_num_threads() == threads
 
 
 def test_pieces_of_different_classes_stay_apart():

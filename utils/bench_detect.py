@@ -18,6 +18,7 @@ from rivals import Outcome, Peer, common_options, gflops, machine, run_ours, yol
 
 import kcfs
 from kcfs.inference.checkpoint import SHIPPED_WEIGHTS
+from kcfs.inference.lanes import cpu_lanes
 from kcfs.support.tables import format_table
 
 IMGSZ = 640
@@ -113,6 +114,7 @@ class Bench:
                     "rate": (last - first) / (ended - began),
                     "seconds": outcome.seconds,
                     "mib": outcome.peak_mib,
+                    "cores": outcome.cpu_seconds / outcome.seconds,
                     "printed": outcome.printed,
                 }
             )
@@ -138,8 +140,9 @@ def figures_of_ours(bench: Bench, weights: Path) -> dict[str, Any]:
         "ours_conf": conf,
         "ours_seconds": result["seconds"],
         "ours_mib": result["mib"],
+        "ours_busy_cores": result["cores"],
         "ours_gflops": gflops(kcfs.load(weights).checkpoint.build(weights), IMGSZ),
-        "outside_network": 1 - network * result["rate"],
+        "outside_network": 1 - network * result["rate"] / cpu_lanes(),
     }
 
 
@@ -152,6 +155,7 @@ def figures_of_peer(bench: Bench, peer: Peer, weights: Path) -> dict[str, Any]:
         "peer_conf": conf,
         "peer_seconds": result["seconds"],
         "peer_mib": result["mib"],
+        "peer_busy_cores": result["cores"],
         "peer_gflops": float(re.findall(r"([\d.]+) GFLOPs", result["printed"])[0]),
     }
 

@@ -29,6 +29,7 @@ _PEER_EXPORTS = ("onnx", "onnxruntime", "onnxslim", "openvino")
 @dataclass(frozen=True)
 class Outcome:
     seconds: float
+    cpu_seconds: float
     peak_mib: int
     printed: str
 
@@ -101,7 +102,7 @@ def machine() -> str:
 
 
 def _run(command: list[object], variables: dict[str, str], folder: Path | None = None) -> Outcome:
-    start, peak = time.monotonic(), 0
+    start, used, peak = time.monotonic(), sum(os.times()[2:4]), 0
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         process = subprocess.Popen(
             list(map(str, command)), stdout=log, stderr=log, env=os.environ | variables, cwd=folder
@@ -118,4 +119,4 @@ def _run(command: list[object], variables: dict[str, str], folder: Path | None =
         raise SystemExit(
             f"{' '.join(map(str, command))} failed: {printed.strip().splitlines()[-1]}"
         )
-    return Outcome(seconds, peak, printed)
+    return Outcome(seconds, sum(os.times()[2:4]) - used, peak, printed)

@@ -35,7 +35,10 @@ class ValOptions(RunOptions, DataOptions):
         high=MAX_IMGSZ,
     )
     batch_size: int | None = option(
-        None, "images per batch (default: 1 on a CPU, else 16)", "--batch", low=1
+        None,
+        "images per batch (default: up to 16 on a GPU; a CPU gives each core its own)",
+        "--batch",
+        low=1,
     )
     conf_thres: float = option(0.001, "lowest score to keep", "--conf", low=0, high=1)
     iou_thres: float = option(

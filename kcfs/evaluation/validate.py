@@ -112,7 +112,7 @@ def predict_samples(
 ) -> list[Detections]:
     """Each rank detects in its share of the images, and all get every result."""
     own = ranks.own_share(samples)
-    stream = predictor.stream((sample.file for sample in own), selection, batch_size)
+    stream = predictor.stream([sample.file for sample in own], selection, batch_size)
     shown = progress(raising(stream), "Validating", total=len(own), unit=" images")
     return ranks.join_shares(list(shown))
 

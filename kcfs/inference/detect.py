@@ -135,7 +135,7 @@ class _Job:
 
         options = self.options
         stream = self.model.predictor.stream(
-            map(self.model.file, paths),
+            list(map(self.model.file, paths)),
             self.selection,
             options.batch_size,
             keep_open=options.save_crop or not options.nosave,

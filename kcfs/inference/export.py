@@ -8,8 +8,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 
-from kcfs.detectors.base import Detector
+from kcfs.detectors.yolo.detector import YoloDetector
 from kcfs.inference.checkpoint import SHIPPED_WEIGHTS, load_checkpoint
 from kcfs.inference.folding import folded
 from kcfs.inference.model import choose_weights
@@ -31,6 +32,18 @@ class ExportOptions(Options):
     simplify: bool = option(False, "fold constants, as is always done")
 
 
+class _WithLogits(nn.Module):
+    """Also gives the head's logits, of which kcfs decodes only the few that matter."""
+
+    def __init__(self, detector: YoloDetector) -> None:
+        super().__init__()
+        self.detector = detector
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        levels = self.detector.run(images)
+        return self.detector.decode(levels), *levels
+
+
 def export(options: ExportOptions) -> list[Path]:
     """Returns what it wrote. Each file is named after the checkpoint."""
     formats, weights = (
@@ -41,10 +54,11 @@ def export(options: ExportOptions) -> list[Path]:
     for package in ("onnxscript", *formats):
         import_extra(package)
     detector = folded(checkpoint.build(weights))
+    assert isinstance(detector, YoloDetector)
     folder = Path(
         options.out or (weights.parent if weights.exists() and weights != SHIPPED_WEIGHTS else ".")
     ).expanduser()
-    graph, metadata = _to_onnx(detector, options.opset), describe(checkpoint, detector.stride)
+    graph, metadata = _to_onnx(detector, options.opset), describe(checkpoint, detector)
     written = []
     if "onnx" in formats:
         graph.metadata_props.add(key=METADATA_KEY, value=metadata)
@@ -59,7 +73,7 @@ def export(options: ExportOptions) -> list[Path]:
     return written
 
 
-def _to_onnx(detector: Detector, opset: int) -> Any:
+def _to_onnx(detector: YoloDetector, opset: int) -> Any:
     stride, dimension = detector.stride, torch.export.Dim
     shape = {
         0: dimension("batch"),
@@ -70,10 +84,10 @@ def _to_onnx(detector: Detector, opset: int) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # PyTorch's own, about its internals
         program = torch.onnx.export(
-            detector,
+            _WithLogits(detector).eval(),
             (torch.zeros(2, 3, 4 * stride, 6 * stride),),
             input_names=["images"],
-            output_names=["output0"],
+            output_names=["output0", *(f"logits{stride}" for stride in detector.head.strides)],
             dynamic_shapes=[shape],
             opset_version=opset,
             verbose=False,

@@ -50,7 +50,10 @@ class DetectOptions(RunOptions, SceneOptions, SelectionOptions):
         high=MAX_IMGSZ,
     )
     batch_size: int | None = option(
-        None, "images per batch (default: 1 on a CPU, else 16)", "--batch", low=1
+        None,
+        "images per batch (default: up to 16 on a GPU; a CPU gives each core its own)",
+        "--batch",
+        low=1,
     )
     half: bool = option(False, "compute in 16 bits where the device has them, as is the default")
     save_txt: bool = option(False, "write labels/<stem>.txt: class cx cy w h, from 0 to 1")

@@ -1,11 +1,11 @@
 """The one way from an image to detections: for training's validation, val, detect and Python."""
 
 from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import groupby, islice
+from dataclasses import dataclass, replace
+from itertools import chain, groupby, islice, zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING
+from threading import Lock
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from kcfs.datasets.scaling import Scaling
 from kcfs.datasets.scenes import ImageFile, Scene
 from kcfs.geometry.windows import Grid
 from kcfs.inference.detections import Detections, Sighting
+from kcfs.inference.lanes import in_lanes
 from kcfs.inference.seams import NOTHING, Found, merge, owned
 from kcfs.inference.viewer import Network, Selection, Stopwatch, View, detect_in
 from kcfs.support.errors import InputError
@@ -27,6 +28,9 @@ WINDOW, OVERLAP = 1280, 192  # in the network's pixels
 MAX_ENLARGEMENT = 16
 _MAX_WINDOW = 2560  # where --imgsz asks for more than WINDOW
 _GPU_BATCH_PIXELS = 16 * 640**2
+_READERS = 4
+
+T = TypeVar("T")
 
 # Gives the store for a scene's finished windows, which may hold some from an earlier attempt.
 Memory = Callable[[ImageFile], MutableMapping[int, Found]]
@@ -40,6 +44,7 @@ class _Job:
     reason: str
     area: "Area | None"
     view: View | None  # if one window holds it all
+    found: Found | None = None
 
 
 class Predictor:
@@ -61,24 +66,28 @@ class Predictor:
 
         `keep_open` spares drawing a second decoding.
         """
-        workers = 1 if self.network.device.type == "cpu" else 4
-        jobs = prefetch(partial(self._prepare, aoi=aoi), images, workers)
+
+        def prepare(image: ImageFile | Pixels) -> _Job | InputError:
+            job = self._prepare(image, aoi)
+            if lanes and isinstance(job, _Job) and job.view:
+                return replace(job, view=None, found=self._detect([job.view], selection)[0])
+            return job
+
+        lanes = 0 if batch_size else self.network.lanes
+        jobs = in_lanes(prepare, images, lanes) if lanes else prefetch(prepare, images, _READERS)
         # Only equal shapes share a batch, so that no result depends on its neighbours.
-        for shape, alike in groupby(jobs, _view_shape):
-            while batch := list(islice(alike, self._batch_size(shape, batch_size) if shape else 1)):
-                ready = [job for job in batch if isinstance(job, _Job)]
-                try:
-                    if isinstance(batch[0], InputError):
-                        raise batch[0]
-                    if shape:
-                        found = self._detect([job.view for job in ready if job.view], selection)
+        for shape, alike in groupby(jobs, _waiting_shape):
+            for batch in _batches(alike, (shape and batch_size) or _fitting_batch(shape)):
+                views = [job.view for job in batch if isinstance(job, _Job) and job.view]
+                for job, found in zip_longest(batch, self._detect(views, selection)):
+                    try:
+                        if isinstance(job, InputError):
+                            raise job
+                        found = found or job.found or self._scan(job, selection, batch_size, memory)
+                    except InputError as error:
+                        yield error
                     else:
-                        found = [self._scan(ready[0], selection, batch_size, memory)]
-                except InputError as error:
-                    yield error
-                else:
-                    for job, objects in zip(ready, found, strict=True):
-                        yield self._result(job, objects, keep_open).first(selection.limit)
+                        yield self._result(job, found, keep_open).first(selection.limit)
 
     def describe_speed(self) -> str:
         stages = (
@@ -132,27 +141,37 @@ class Predictor:
             for index in range(len(grid))
             if index not in done and (not job.area or job.area.touches(grid.window(index)))
         ]
-        views = prefetch(lambda index: (index, self._view(job.scene, grid, index)), wanted, 1)
-        shown = iter(
-            progress(views, file.path.name if file else "Scene", total=len(wanted), unit=" windows")
-        )
-        while batch := dict(islice(shown, self._batch_size(grid.view, batch_size))):
+        reading = Lock()
+
+        def view_of(index: int) -> View:
+            with reading:
+                return self._view(job.scene, grid, index)
+
+        def detect(views: list[View]) -> list[Found]:
             # A window of one colour is nodata, or a collar that was never declared so.
-            filled = {index: view for index, view in batch.items() if _has_content(view.pixels)}
-            found = dict(zip(filled, self._detect(list(filled.values()), selection), strict=True))
-            for index in batch:
-                done[index] = owned(found.get(index, NOTHING), grid, index)
+            filled = [view for view in views if _has_content(view.pixels)]
+            found = dict(zip(filled, self._detect(filled, selection), strict=True))
+            return [found.get(view, NOTHING) for view in views]
+
+        if self.network.lanes and not batch_size:
+            batches = in_lanes(lambda index: detect([view_of(index)]), wanted, self.network.lanes)
+        else:
+            batches = map(
+                detect,
+                _batches(prefetch(view_of, wanted, 1), batch_size or _fitting_batch(grid.view)),
+            )
+        results = progress(
+            chain.from_iterable(batches),
+            file.path.name if file else "Scene",
+            total=len(wanted),
+            unit=" windows",
+        )
+        for index, found in zip(wanted, results, strict=True):
+            done[index] = owned(found, grid, index)
         return merge(done, grid, selection.iou, selection.across_classes)
 
     def _detect(self, views: list[View], selection: Selection) -> list[Found]:
         return detect_in(views, self.network, selection, self._stopwatch) if views else []
-
-    def _batch_size(self, shape: Sequence[int], given: int | None) -> int:
-        # On a CPU a batch only pushes the maps out of the cache.
-        fitting = min(_GPU_BATCH_PIXELS // (shape[0] * shape[1]), 16) * (
-            self.network.device.type != "cpu"
-        )
-        return given or max(fitting, 1)
 
     def _result(self, job: _Job, found: Found, keep_open: bool) -> Detections:
         self._images += 1
@@ -168,9 +187,18 @@ class Predictor:
         )
 
 
-def _view_shape(job: _Job | InputError) -> tuple[int, ...] | None:
+def _waiting_shape(job: _Job | InputError) -> tuple[int, ...] | None:
     return job.view.padded.shape if isinstance(job, _Job) and job.view else None
 
 
 def _has_content(pixels: Pixels) -> bool:
     return bool((pixels[0] != pixels[0, 0]).any() or (pixels != pixels[0]).any())
+
+
+def _fitting_batch(shape: Sequence[int] | None) -> int:
+    return min(max(_GPU_BATCH_PIXELS // (shape[0] * shape[1]), 1), 16) if shape else 1
+
+
+def _batches(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    while batch := list(islice(items, size)):
+        yield batch

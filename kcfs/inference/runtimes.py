@@ -3,7 +3,8 @@
 import json
 import os
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
@@ -15,29 +16,29 @@ from numpy.typing import NDArray
 
 from kcfs.datasets.pixels import Pixels
 from kcfs.detectors.base import Candidates
-from kcfs.geometry.boxes import cxcywh_to_xyxy
+from kcfs.detectors.yolo.detector import YoloDetector
+from kcfs.detectors.yolo.head import candidates
 from kcfs.inference.checkpoint import FORMAT_VERSION, Checkpoint, checked_content
+from kcfs.inference.lanes import cpu_lanes
 from kcfs.support.errors import InputError, UsageError
 
 METADATA_KEY = "kcfs"
-Run = Callable[[Pixels], NDArray[np.float32]]
+Run = Callable[[NDArray[np.float32]], Sequence[NDArray[np.float32]]]  # gives the head's logits
 
 
 class ExportedNetwork:
     device = torch.device("cpu")
 
-    def __init__(self, run: Run, stride: int) -> None:
-        self._run, self.stride = run, stride
+    def __init__(self, run: Run, head: dict[str, Any]) -> None:
+        self._run, self.stride, self.lanes = run, head["multiple"], cpu_lanes()
+        self._anchors, self._strides = torch.tensor(head["anchors"]), head["strides"]
 
     def predict(self, pixels: Pixels, min_score: float) -> list[Candidates]:
-        found = []
-        for rows in self._run(pixels):
-            chosen = torch.from_numpy(rows[rows[:, 4] > min_score])
-            best, classes = chosen[:, 5:].max(dim=1)
-            scores = chosen[:, 4] * best
-            kept = scores > min_score
-            found.append(Candidates(cxcywh_to_xyxy(chosen[kept, :4]), scores[kept], classes[kept]))
-        return found
+        planes = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
+        levels = list(
+            map(torch.from_numpy, self._run(np.multiply(planes, 1 / 255, dtype=np.float32)))
+        )
+        return candidates(levels, self._anchors, self._strides, min_score)
 
 
 def is_exported(path: Path) -> bool:
@@ -55,17 +56,17 @@ def open_exported(path: Path, device: str | int, noamp: bool) -> tuple[ExportedN
     opener = _open_onnx if path.suffix.lower() == ".onnx" else _open_openvino
     run, text = opener(path, noamp)
     if not text:
-        raise InputError(path, "`kcfs export` did not write it, so its classes are unknown.")
+        raise _foreign(path)
     content = json.loads(text)
-    stride = content.pop("stride")
+    head = content.pop("head")
     splits = {
         split: torch.tensor(digests, dtype=torch.int64)
         for split, digests in content["splits"].items()
     }
-    return ExportedNetwork(run, stride), checked_content(content | {"splits": splits}, path)
+    return ExportedNetwork(run, head), checked_content(content | {"splits": splits}, path)
 
 
-def describe(checkpoint: Checkpoint, stride: int) -> str:
+def describe(checkpoint: Checkpoint, detector: YoloDetector) -> str:
     """The metadata that makes an exported file self-contained."""
     content = {entry.name: getattr(checkpoint, entry.name) for entry in fields(checkpoint)}
     splits = {split: digests.tolist() for split, digests in checkpoint.splits.items()}
@@ -73,7 +74,11 @@ def describe(checkpoint: Checkpoint, stride: int) -> str:
         content
         | {
             "kcfs_format": FORMAT_VERSION,
-            "stride": stride,
+            "head": {
+                "multiple": detector.stride,
+                "strides": detector.head.strides,
+                "anchors": detector.head.anchors.tolist(),
+            },
             "splits": splits,
             "weights": {},
             "training": None,
@@ -97,21 +102,25 @@ def _open_onnx(path: Path, _noamp: bool) -> tuple[Run, str | None]:
     runtime = import_extra("onnxruntime")
     runtime.disable_telemetry_events()
     settings = runtime.SessionOptions()
-    settings.intra_op_num_threads = torch.get_num_threads()
-    # Idle threads would take the core that decodes the next image.
-    settings.add_session_config_entry("session.force_spinning_stop", "1")
+    settings.intra_op_num_threads = torch.get_num_threads() // cpu_lanes()
+    onnx = import_extra("onnx")
     try:
-        session = runtime.InferenceSession(path, settings, ["CPUExecutionProvider"])
-    except Exception as error:  # its errors share no other base
+        model = onnx.load(path, load_external_data=False)
+        text = {entry.key: entry.value for entry in model.metadata_props}.get(METADATA_KEY)
+        if text:
+            model = onnx.utils.Extractor(model).extract_model(
+                ["images"], [output.name for output in model.graph.output[1:]]
+            )
+        session = runtime.InferenceSession(
+            model.SerializeToString(), settings, ["CPUExecutionProvider"]
+        )
+    except Exception as error:  # their errors share no other base
         raise InputError(path, "the file is damaged, or is not an ONNX model.") from error
 
-    def run(pixels: Pixels) -> NDArray[np.float32]:
-        images = np.divide(
-            np.ascontiguousarray(pixels.transpose(0, 3, 1, 2)), 255, dtype=np.float32
-        )
-        return np.asarray(session.run(None, {"images": images})[0])
+    def run(images: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+        return list(session.run(None, {"images": images}))
 
-    return run, session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
+    return run, text
 
 
 def _open_openvino(path: Path, noamp: bool) -> tuple[Run, str | None]:
@@ -121,13 +130,25 @@ def _open_openvino(path: Path, noamp: bool) -> tuple[Run, str | None]:
         model = core.read_model(min(path.glob("*.xml")) if path.is_dir() else path)
     except RuntimeError as error:
         raise InputError(path, "the file is damaged, or is not an OpenVINO model.") from error
-    text = model.get_rt_info(METADATA_KEY).astype(str) if model.has_rt_info(METADATA_KEY) else None
-    steps = openvino.preprocess.PrePostProcessor(model)
-    steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(openvino.Layout("NHWC"))
-    steps.input().model().set_layout(openvino.Layout("NCHW"))
-    steps.input().preprocess().convert_element_type(openvino.Type.f32).scale(255.0)
-    settings = {"INFERENCE_NUM_THREADS": torch.get_num_threads()} | (
-        {"INFERENCE_PRECISION_HINT": "f32"} if noamp else {}
-    )
-    request = core.compile_model(steps.build(), "CPU", settings).create_infer_request()
-    return lambda pixels: request.infer(pixels, share_inputs=True, share_outputs=True)[0], text
+    if not model.has_rt_info(METADATA_KEY):
+        raise _foreign(path)
+    text = model.get_rt_info(METADATA_KEY).astype(str)
+    model = openvino.Model(model.get_results()[1:], model.get_parameters())
+    settings: dict[str, object] = {
+        "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+        "NUM_STREAMS": cpu_lanes(),
+    }
+    if noamp:
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
+    compiled, own = core.compile_model(model, "CPU", settings), threading.local()
+
+    def run(images: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+        if not hasattr(own, "request"):
+            own.request = compiled.create_infer_request()
+        return list(own.request.infer(images, share_inputs=True, share_outputs=True).values())
+
+    return run, text
+
+
+def _foreign(path: Path) -> InputError:
+    return InputError(path, "`kcfs export` did not write it, so its classes are unknown.")

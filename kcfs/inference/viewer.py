@@ -17,6 +17,7 @@ from kcfs.detectors.base import Candidates, Detector, to_input
 from kcfs.geometry.boxes import centres, clip, sides
 from kcfs.geometry.windows import Window
 from kcfs.inference.folding import folded
+from kcfs.inference.lanes import cpu_lanes
 from kcfs.inference.seams import Found
 from kcfs.support.devices import autocast, precision
 
@@ -26,6 +27,7 @@ class Network(Protocol):
 
     stride: int
     device: torch.device
+    lanes: int  # how many threads should call it at once; 0 if it wants batches instead
 
     def predict(self, pixels: Pixels, min_score: float) -> list[Candidates]:
         """For (B, H, W, 3) bytes."""
@@ -34,6 +36,7 @@ class Network(Protocol):
 class TorchNetwork:
     def __init__(self, detector: Detector, device: torch.device, noamp: bool) -> None:
         self.stride, self.device, self._dtype = detector.stride, device, precision(device, noamp)
+        self.lanes = cpu_lanes() if device.type == "cpu" else 0
         self._detector = folded(detector)
         self._detector.place(device)
 

@@ -6,9 +6,9 @@ from torch.nn.functional import pad
 
 from kcfs.detectors.base import Candidates, Detector, LossSettings, Targets
 from kcfs.detectors.yolo.anchors import best_possible_recall, kmeans_plus_plus, mean_iou
-from kcfs.detectors.yolo.head import CLASSES, OBJECTNESS, Detect, decode_boxes
+from kcfs.detectors.yolo.head import OBJECTNESS, Detect, candidates, decode_boxes
 from kcfs.detectors.yolo.loss import yolo_loss
-from kcfs.geometry.boxes import Floats, cxcywh_to_xyxy
+from kcfs.geometry.boxes import Floats
 from kcfs.nn.spec import GraphSpec
 from kcfs.support.errors import UsageError
 from kcfs.support.progress import log
@@ -35,8 +35,11 @@ class YoloDetector(Detector):
 
         The result is (B, N, 5 + classes): `cxcywh` in pixels, objectness, class probabilities.
         """
+        return self.decode(self._logits(images))
+
+    def decode(self, levels: list[Tensor]) -> Tensor:
         decoded = []
-        for level, logits in enumerate(self._logits(images)):
+        for level, logits in enumerate(levels):
             rows, columns = (torch.arange(side, device=logits.device) for side in logits.shape[1:3])
             cells = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=2)[:, :, None]
             boxes = decode_boxes(logits, cells, self.head.anchors[level]) * self.head.strides[level]
@@ -66,21 +69,7 @@ class YoloDetector(Detector):
         return yolo_loss(self._logits(images), self.head, targets, settings)
 
     def predict(self, images: Tensor, min_score: float) -> list[Candidates]:
-        found = []
-        for level, logits in enumerate(self._logits(images)):
-            # A score never exceeds its objectness, so most anchors need no decoding.
-            objectness = logits[..., OBJECTNESS].float().sigmoid()
-            image, row, column, anchor = where = (objectness > min_score).nonzero(as_tuple=True)
-            chosen = logits[where].float()
-            cells = torch.stack([column, row], dim=1)
-            boxes = decode_boxes(chosen, cells, self.head.anchors[level, anchor])
-            best, classes = chosen[:, CLASSES].max(dim=1)
-            # With one class there is no class loss, so its logit means nothing.
-            scores = objectness[where] * (best.sigmoid() if self.head.classes > 1 else 1)
-            found.append((image, cxcywh_to_xyxy(boxes * self.head.strides[level]), scores, classes))
-        image, boxes, scores, classes = map(torch.cat, zip(*found, strict=True))
-        kept = [(image == index) & (scores > min_score) for index in range(len(images))]
-        return [Candidates(boxes[own], scores[own], classes[own]) for own in kept]
+        return candidates(self._logits(images), self.head.anchors, self.head.strides, min_score)
 
     def _logits(self, images: Tensor) -> list[Tensor]:
         below, right = (-side % self.stride for side in images.shape[2:])
