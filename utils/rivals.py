@@ -65,6 +65,9 @@ class Peer:
     def __init__(self, environment: Path, scratch: Path) -> None:
         self._program = environment.resolve() / "bin" / "yolo"
         self._scratch = scratch
+        # By itself it leaves a core idle, so it is told that there is one more.
+        cores = torch.get_num_threads() + 1
+        (scratch / "sitecustomize.py").write_text(f"import os\nos.cpu_count = lambda: {cores}\n")
         if not self._program.exists():
             subprocess.run([sys.executable, "-m", "venv", environment], check=True)
             pip = self._program.with_name("pip")
@@ -79,7 +82,8 @@ class Peer:
             "YOLO_OFFLINE": "1",
             "YOLO_AUTOINSTALL": "false",
             "YOLO_CONFIG_DIR": str(self._scratch),
-            "OMP_NUM_THREADS": str(torch.get_num_threads()),  # or it leaves a core idle
+            "OMP_NUM_THREADS": str(torch.get_num_threads()),
+            "PYTHONPATH": str(self._scratch),
         }
         words = [f"{key}={value}" for key, value in settings.items()]
         return _run(["unshare", "-rn", self._program, mode, *words], variables, self._scratch)
