@@ -6,7 +6,7 @@ BEST := runs/demo/train/weights/best.pt
 .PHONY: demo install test lint
 
 demo: install
-	$(BIN)/python train.py --cfg kcfs-n.yaml --time 0.05 --batch 8 $(DEMO) --name train
+	$(BIN)/python train.py --cfg kcfs-n.yaml --time 0.05 $(DEMO) --name train
 	$(BIN)/python val.py --weights $(BEST) $(DEMO) --name val
 	$(BIN)/python detect.py --weights $(BEST) $(DEMO) --name detect \
 		--source "$(or $(KCFS_CACHE),$(HOME)/.cache/kcfs)/demo/images/test"

@@ -123,7 +123,7 @@ def test_one_ranks_failure_ends_them_all(command):
 
 
 def test_a_signal_to_one_rank_leaves_a_timed_run_that_both_resume(command):
-    ends = as_two_machines([*command, "--time=0.005"], TROUBLE="SIGTERM")
+    ends = as_two_machines([*command, "--time=0.004"], TROUBLE="SIGTERM")
     assert [status for _, status in ends] == [143, 143]
     assert [status for _, status in as_two_machines([*command[:2], "--resume"])] == [0, 0]
     assert_ranks_agree()

@@ -1,5 +1,6 @@
 """The `kcfs` command, which the scripts in the project's root call too."""
 
+import os
 import sys
 import time
 from collections.abc import Sequence
@@ -37,6 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return int(command.run(options, started))
     except UsageError as error:
         return _fail(f"Error: {error}", 2)
+    except BrokenPipeError:  # the reader has seen enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         return _fail(f"Error: {place}{error.strerror or error}.", 2)
