@@ -94,9 +94,9 @@ def test_a_large_split_is_decoded_once_per_epoch(samples, monkeypatch):
     monkeypatch.setattr(
         Scene,
         "read",
-        lambda scene, size: reads.append(scene._image.bands) or decode(scene, size=size),
+        lambda scene, size: reads.append(scene._image.bands[0] - 4) or decode(scene, size=size),
     )
-    many = [replace(samples[0], bands=number) for number in range(64)]  # which a PNG ignores
+    many = [replace(samples[0], bands=(4 + number,)) for number in range(64)]  # a PNG lacks them
     sampler = ViewSampler(many, replace(RECIPES["default"], crop=64), Scaling(imgsz=128), 0)
     sampler.batch(0, sampler.views_per_epoch)
     assert sorted(reads) == list(range(64))
