@@ -54,7 +54,9 @@ def agreement(detector: Detector, batch: Batch, device: torch.device) -> Iterato
         error = float(((terms - wanted).abs() / wanted.clamp(min=1e-9)).max())
         yield f"relative error of the loss in {dtype}", error, error < tolerance
         if dtype == torch.float32:
-            likeness = float(torch.cosine_similarity(gradient, wanted_gradient, dim=0))
+            likeness = float(
+                torch.cosine_similarity(gradient.double(), wanted_gradient.double(), dim=0)
+            )
             yield "cosine of its gradient with the CPU's", likeness, likeness > 0.98
 
 
