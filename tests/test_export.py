@@ -67,3 +67,10 @@ def test_an_export_holds_no_source_paths_and_nothing_reports_home(exported):
 def test_a_damaged_export_is_a_clear_error(tmp_path, name):
     with pytest.raises(kcfs.UsageError, match="damaged"):
         kcfs.load(write(tmp_path / name, "no model"))
+
+
+def test_int8_is_smaller_and_still_finds_the_objects(fitted, exported, cli, tmp_path):
+    cli("export", "--weights", fitted.weights, "--include", "openvino", "--int8", "--out", ".")
+    small, plain = tmp_path / "best_int8_openvino_model", exported / "best_openvino_model"
+    assert (small / "best.bin").stat().st_size < (plain / "best.bin").stat().st_size / 3
+    assert kcfs.validate(weights=small, noplots=True).metrics["map50"] >= 0.9

@@ -31,10 +31,10 @@ def watched_learn(self, batch, *rest):
     seen["weights"] = [self.detector.state_dict(), self.average.state_dict()]
     return losses
 
-def watched_stream(self, paths, *rest):
+def watched_stream(self, paths, *rest, **named):
     paths = list(paths)
     seen["validated"] += [file.path.name for file in paths]
-    return stream(self, paths, *rest)
+    return stream(self, paths, *rest, **named)
 
 Learner.learn, Predictor.stream = watched_learn, watched_stream
 status = main(sys.argv[1:])
@@ -138,3 +138,13 @@ def test_each_process_takes_its_own_gpu(monkeypatch):
     assert [select_device(name).index for name in ("2,3", "cuda")] == [3, 1]
     with pytest.raises(kcfs.UsageError, match="each GPU needs one process"):
         select_device("0")
+
+
+def test_two_ranks_share_the_files_of_a_detection(command, fitted, cli, tmp_path):
+    detect = ["detect", "--weights", fitted.weights, "--source", fitted.images, "--save-csv"]
+    assert [status for _, status in as_two_machines([command[0], *detect])] == [0, 0]
+    seen = [torch.load(f"rank{rank}.pt")["validated"] for rank in "01"]
+    assert (len(seen[0]), len({*seen[0], *seen[1]})) == (4, 8)
+    cli(*detect)
+    together, alone = (tmp_path / f"runs/detect/{name}/predictions.csv" for name in ("exp", "exp2"))
+    assert together.read_bytes() == alone.read_bytes()

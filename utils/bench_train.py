@@ -185,7 +185,7 @@ def plot(path: Path, runs: dict[str, Result], title: str) -> None:
             ylim=(0, 1),
         )
         axes.set_title(title, size=10)
-        axes.legend(loc="lower right")
+        drawn.legend(loc="outside right upper", frameon=False)
 
 
 def main() -> None:

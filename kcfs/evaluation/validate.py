@@ -51,9 +51,7 @@ def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
             gsd=options.gsd,
             bands=options.bands,
         )
-        options = _with_trained_dataset(
-            replace(options, bands=model.bands and list(model.bands)), model
-        )
+        options = _with_trained_dataset(options, model)
     known = model.checkpoint.known_splits() if model else {}
     dataset = open_for_use(options, known).with_stretch(model.checkpoint.stretch if model else None)
     labelled_names = dataset.names
@@ -127,14 +125,9 @@ def _predict(model: Model, samples: Sequence[Sample], options: ValOptions) -> li
 def _with_trained_dataset(options: ValOptions, model: Model) -> ValOptions:
     trained = model.checkpoint.options
     options = replace(options, single_cls=options.single_cls or trained.get("single_cls", False))
-    if options.data:
-        return options
-    if not trained:
-        raise UsageError(f"{options.weights} names no dataset. Give one with --data.")
-    if not (options.imgsz or options.scale or options.gsd):
+    if not (options.data or options.imgsz or options.scale or options.gsd):
         model.predictor.scaling = model.checkpoint.scaling_rule  # with the --gsd of its training
-    inherited = ("data", "data_root", "format", "labels", "class_field")
-    return replace(options, **{key: getattr(options, key) or trained[key] for key in inherited})
+    return model.checkpoint.with_own_dataset(options)
 
 
 def _choose_samples(dataset: Dataset, task: str, known: dict[int, str]) -> tuple[str, list[Sample]]:

@@ -3,9 +3,9 @@
 import io
 import pickle
 import zipfile
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -15,8 +15,11 @@ from kcfs.datasets.scaling import DEFAULT_IMGSZ, Scaling
 from kcfs.detectors import build_detector
 from kcfs.detectors.base import Detector
 from kcfs.inference.yolov5 import read_yolov5
-from kcfs.support.errors import InputError
+from kcfs.support.errors import InputError, UsageError
 from kcfs.support.files import BUNDLED, replacing
+from kcfs.support.options import DataOptions
+
+Data = TypeVar("Data", bound=DataOptions)
 
 FORMAT_VERSION = 1
 SHIPPED_WEIGHTS = BUNDLED / "weights" / "kcfs-nwpu.pt"
@@ -60,6 +63,18 @@ class Checkpoint:
         except RuntimeError as error:
             raise InputError(origin, "its weights do not fit its own graph.") from error
         return detector
+
+    def with_own_dataset(self, options: Data) -> Data:
+        """Without `--data`, the dataset that it was trained on."""
+        options = replace(options, bands=options.bands or self.pixel_rule["bands"])
+        if options.data:
+            return options
+        if not self.options:
+            raise UsageError("These weights name no dataset. Give one with --data.")
+        inherited = ("data", "data_root", "format", "labels", "class_field")
+        return replace(
+            options, **{key: getattr(options, key) or self.options[key] for key in inherited}
+        )
 
     def known_splits(self) -> dict[int, str]:
         """The split of each image that training knew, by signature. Train wins over the others."""

@@ -14,9 +14,11 @@ from kcfs.detectors.yolo.detector import YoloDetector
 from kcfs.inference.checkpoint import SHIPPED_WEIGHTS, load_checkpoint
 from kcfs.inference.folding import folded
 from kcfs.inference.model import choose_weights
+from kcfs.inference.quantising import calibration_images, quantised
 from kcfs.inference.runtimes import METADATA_KEY, describe, import_extra
+from kcfs.support.errors import UsageError
 from kcfs.support.files import replacing
-from kcfs.support.options import Options, option
+from kcfs.support.options import DataOptions, Options, option
 from kcfs.support.progress import log
 
 
@@ -27,6 +29,9 @@ class ExportOptions(Options):
         None, "the formats to write (default: onnx)", choices=("onnx", "openvino")
     )
     out: str | None = option(None, "the folder to write to (default: the checkpoint's)", "--output")
+    int8: bool = option(False, "quantise the OpenVINO model, with ranges from training images")
+    data: str | None = option(None, "the dataset for --int8 (default: the checkpoint's)")
+    data_root: str | None = option(None, "where the YAML's dataset lies, in place of its path")
     opset: int = option(18, "of ONNX", low=18, high=23)
     dynamic: bool = option(False, "take any batch and size, as is always done")
     simplify: bool = option(False, "fold constants, as is always done")
@@ -50,14 +55,22 @@ def export(options: ExportOptions) -> list[Path]:
         options.include or ["onnx"],
         Path(choose_weights(options.weights)).expanduser(),
     )
+    if options.int8 and "openvino" not in formats:
+        raise UsageError("--int8 is for OpenVINO. Add --include openvino.")
     checkpoint = load_checkpoint(weights)
-    for package in ("onnxscript", *formats):
+    for package in ("onnxscript", *formats, *["nncf"] * options.int8):
         import_extra(package)
     detector = folded(checkpoint.build(weights))
     assert isinstance(detector, YoloDetector)
     folder = Path(
         options.out or (weights.parent if weights.exists() and weights != SHIPPED_WEIGHTS else ".")
     ).expanduser()
+    images = []
+    if options.int8:
+        data = checkpoint.with_own_dataset(
+            DataOptions(data=options.data, data_root=options.data_root)
+        )
+        images = calibration_images(checkpoint, data, detector.stride)
     graph, metadata = _to_onnx(detector, options.opset), describe(checkpoint, detector)
     written = []
     if "onnx" in formats:
@@ -66,8 +79,11 @@ def export(options: ExportOptions) -> list[Path]:
             file.write(graph.SerializeToString())
         written.append(path)
     if "openvino" in formats:
-        written.append(path := folder / f"{weights.stem}_openvino_model")
-        _write_openvino(graph, metadata, path / f"{weights.stem}.xml")
+        written.append(path := folder / f"{weights.stem}{'_int8' * options.int8}_openvino_model")
+        model = import_extra("openvino").Core().read_model(graph.SerializeToString())
+        _write_openvino(
+            quantised(model, images) if images else model, metadata, path / f"{weights.stem}.xml"
+        )
     for path in written:
         log.info("Wrote %s", path)
     return written
@@ -99,9 +115,8 @@ def _to_onnx(detector: YoloDetector, opset: int) -> Any:
     return graph
 
 
-def _write_openvino(graph: Any, metadata: str, path: Path) -> None:
+def _write_openvino(model: Any, metadata: str, path: Path) -> None:
     openvino = import_extra("openvino")
-    model = openvino.Core().read_model(graph.SerializeToString())
     model.set_rt_info(metadata, METADATA_KEY)
     with TemporaryDirectory() as scratch:
         openvino.save_model(model, Path(scratch, path.name), compress_to_fp16=False)

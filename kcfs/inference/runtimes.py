@@ -34,11 +34,18 @@ class ExportedNetwork:
         self._anchors, self._strides = torch.tensor(head["anchors"]), head["strides"]
 
     def predict(self, pixels: Pixels, min_score: float) -> list[Candidates]:
-        planes = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
-        levels = list(
-            map(torch.from_numpy, self._run(np.multiply(planes, 1 / 255, dtype=np.float32)))
-        )
+        levels = list(map(torch.from_numpy, self._run(as_input(pixels))))
         return candidates(levels, self._anchors, self._strides, min_score)
+
+
+def as_input(pixels: Pixels) -> NDArray[np.float32]:
+    planes = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
+    return np.asarray(np.multiply(planes, 1 / 255, dtype=np.float32))
+
+
+def logits_only(model: Any) -> Any:
+    """An OpenVINO model without the part that decodes every box."""
+    return import_extra("openvino").Model(model.get_results()[1:], model.get_parameters())
 
 
 def is_exported(path: Path) -> bool:
@@ -133,7 +140,7 @@ def _open_openvino(path: Path, noamp: bool) -> tuple[Run, str | None]:
     if not model.has_rt_info(METADATA_KEY):
         raise _foreign(path)
     text = model.get_rt_info(METADATA_KEY).astype(str)
-    model = openvino.Model(model.get_results()[1:], model.get_parameters())
+    model = logits_only(model)
     settings: dict[str, object] = {
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),
         "NUM_STREAMS": cpu_lanes(),
