@@ -282,3 +282,12 @@ def test_images_of_any_extent_share_one_factor_unless_each_must_fit():
     ]
     assert fit_scaling(samples, 640).scaled((1600, 500), None) == (1024, 320)
     assert fit_scaling(samples, 640, each_fits=True).scaled((1600, 500), None) == (640, 200)
+
+
+@pytest.mark.parametrize("broken", ["null", "Infinity", "NaN"])
+def test_a_feature_without_a_readable_shape_is_reported(folder, broken):
+    path = write_layer(folder / "a.geojson", SHAPES, label=CLASSES)
+    write(path, path.read_text().replace("500020.0", broken, 1))
+    dataset = open_dataset(folder)
+    assert objects_of(dataset)["scene"] == OBJECTS[1:]
+    assert "feature 0 has no readable shape" in str(dataset.problems[0])

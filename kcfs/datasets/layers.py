@@ -54,6 +54,8 @@ class Layer:
         ) as error:
             cause = str(error).partition(";")[0].rstrip(".")
             raise InputError(path, f"the layer cannot be read: {cause}.") from error
+        points, rows = shapely.get_coordinates(self.shapes, return_index=True)
+        self.shapes[rows[~np.isfinite(points).all(axis=1)]] = None
         self.fields: dict[str, NDArray[Any]] = dict(zip(about["fields"], columns, strict=True))
         self._stated_crs: str | None = about["crs"]
 

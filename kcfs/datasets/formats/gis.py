@@ -44,11 +44,7 @@ def read_layers(
         for layer, (rows, shapes) in touching.items():
             if layer not in used:
                 used[layer] = _class_column(layer, class_field, problems)
-                if not layer.crs:
-                    problems.warn(
-                        layer.path,
-                        f"no CRS fits its coordinates, so that of {image.name} is used.",
-                    )
+                _report_doubts(layer, image, problems)
             labels = annotations.setdefault(image, Annotation(layer.path)).labels
             for row, shape in zip(rows.tolist(), shapes, strict=True):
                 try:
@@ -63,6 +59,13 @@ def read_layers(
                 layer.path, "none of its features lies on a georeferenced image. Check both CRSs."
             )
     return annotations
+
+
+def _report_doubts(layer: Layer, image: Path, problems: Problems) -> None:
+    if not layer.crs:
+        problems.warn(layer.path, f"no CRS fits its coordinates, so that of {image.name} is used.")
+    for number in layer.ids[shapely.is_missing(layer.shapes)]:
+        problems.warn(layer.path, f"feature {number} has no readable shape, so it is left out.")
 
 
 def _only_layer(layers: list[Layer], image: Path) -> list[Layer]:
