@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 
 from kcfs.evaluation.protocols import PROTOCOLS
+from kcfs.inference.options import PredictionOptions
 from kcfs.support.options import (
     IMGSZ_ALIASES,
     MAX_IMGSZ,
     MIN_IMGSZ,
     DataOptions,
-    RunOptions,
     option,
 )
 
 
 @dataclass(frozen=True, kw_only=True)
-class ValOptions(RunOptions, DataOptions):
+class ValOptions(PredictionOptions, DataOptions):
     weights: str | None = option(
         None,
         "a checkpoint or an exported model (default: the shipped one); "
@@ -34,22 +34,13 @@ class ValOptions(RunOptions, DataOptions):
         low=MIN_IMGSZ,
         high=MAX_IMGSZ,
     )
-    batch_size: int | None = option(
-        None,
-        "images per batch (default: up to 16 on a GPU; a CPU gives each core its own)",
-        "--batch",
-        low=1,
-    )
     conf_thres: float = option(0.001, "lowest score to keep", "--conf", low=0, high=1)
     iou_thres: float = option(
         0.6, "overlap at which the weaker of two boxes is dropped", "--iou", low=0, high=1
     )
     max_det: int | None = option(None, "most objects per image (default: no limit)", low=1)
-    half: bool = option(False, "compute in 16 bits where the device has them, as is the default")
     single_cls: bool = option(False, "treat all classes as one")
     verbose: bool = option(False, "print every class's row, as is always done")
-    save_txt: bool = option(False, "write labels/<stem>.txt: class cx cy w h, from 0 to 1")
-    save_conf: bool = option(False, "add the score to each line of --save-txt")
     save_json: bool = option(False, "write the detections, and the labels, in COCO's format")
     noplots: bool = option(False, "write no plots and no review page")
     project: str = option("runs/val", "where run folders go")

@@ -28,7 +28,22 @@ class SelectionOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DetectOptions(RunOptions, SceneOptions, SelectionOptions):
+class PredictionOptions(RunOptions):
+    """What `val.py` and `detect.py` share."""
+
+    batch_size: int | None = option(
+        None,
+        "images per batch (default: up to 16 on a GPU; a CPU gives each core its own)",
+        "--batch",
+        low=1,
+    )
+    half: bool = option(False, "compute in 16 bits where the device has them, as is the default")
+    save_txt: bool = option(False, "write labels/<stem>.txt: class cx cy w h, from 0 to 1")
+    save_conf: bool = option(False, "add the score to each line of --save-txt")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectOptions(PredictionOptions, SceneOptions, SelectionOptions):
     weights: str | None = option(
         None, "a checkpoint or an exported model (default: the shipped NWPU model)"
     )
@@ -49,15 +64,6 @@ class DetectOptions(RunOptions, SceneOptions, SelectionOptions):
         low=MIN_IMGSZ,
         high=MAX_IMGSZ,
     )
-    batch_size: int | None = option(
-        None,
-        "images per batch (default: up to 16 on a GPU; a CPU gives each core its own)",
-        "--batch",
-        low=1,
-    )
-    half: bool = option(False, "compute in 16 bits where the device has them, as is the default")
-    save_txt: bool = option(False, "write labels/<stem>.txt: class cx cy w h, from 0 to 1")
-    save_conf: bool = option(False, "add the score to each line of --save-txt")
     save_csv: bool = option(False, "write all objects to predictions.csv")
     save_crop: bool = option(False, "write each object to crops/<class>/")
     nosave: bool = option(False, "write no pictures")
