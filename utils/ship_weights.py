@@ -4,9 +4,11 @@ python utils/ship_weights.py runs/train/exp/weights/best.pt
 """
 
 import argparse
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import kcfs
 from kcfs.inference.checkpoint import SHIPPED_WEIGHTS, load_checkpoint
 from kcfs.support.files import MIB
 from kcfs.training.options import TrainOptions
@@ -17,7 +19,11 @@ MAX_BYTES = 16 * MIB
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint")
-    checkpoint = load_checkpoint(parser.parse_args().checkpoint)
+    checkpoint = load_checkpoint(path := parser.parse_args().checkpoint)
+    if checkpoint.confidence is None:  # one from within a run that did not validate
+        with tempfile.TemporaryDirectory() as folder:
+            metrics = kcfs.validate(weights=path, project=folder, noplots=True).metrics
+        checkpoint = replace(checkpoint, confidence=metrics["confidence"])
     # Statistics can pass the range of 16 bits, and are a small part of the file.
     weights = {
         name: tensor.half() if tensor.ndim == 4 else tensor
