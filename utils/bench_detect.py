@@ -108,6 +108,8 @@ class Bench:
         for _ in range(self.repeats):
             outcome = detect(job := self._job(self.many, conf, iou=0.45))
             written = sorted((int(path.stem), path.stat().st_mtime) for path in job.label_files())
+            if len(written) < 2:
+                raise SystemExit(f"Nothing scores above {conf}: the model's best scores are tied.")
             (first, began), (last, ended) = written[0], written[-1]
             results.append(
                 {

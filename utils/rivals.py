@@ -83,8 +83,9 @@ class Peer:
             "YOLO_AUTOINSTALL": "false",
             "YOLO_CONFIG_DIR": str(self._scratch),
             "OMP_NUM_THREADS": str(torch.get_num_threads()),
-            "PYTHONPATH": str(self._scratch),
         }
+        if str(settings.get("model")).endswith((".pt", ".yaml")):  # its exports are slower for it
+            variables["PYTHONPATH"] = str(self._scratch)
         words = [f"{key}={value}" for key, value in settings.items()]
         return _run(["unshare", "-rn", self._program, mode, *words], variables, self._scratch)
 

@@ -68,7 +68,8 @@ def keep_freed_memory() -> None:
     This acts on the whole process, so only the command line asks for it.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # parameters of mallopt(3)
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # parameters of mallopt(3)
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(trim_threshold, 1 << 30)
         mallopt(mmap_threshold, 1 << 28)
+        mallopt(arena_max, 1)  # or each thread would keep freed blocks of its own
