@@ -135,7 +135,10 @@ class Raster:
     def _reading(self, cache_bytes: int = 0) -> Iterator[None]:
         cache_bytes = min(max(cache_bytes, _CACHE_BYTES[0]), _CACHE_BYTES[1])
         try:
-            with rasterio.Env(GDAL_CACHEMAX=cache_bytes, GDAL_VRT_ENABLE_PYTHON="NO"):
+            # With more threads, a VRT reads a missing source as black and reports no error.
+            with rasterio.Env(
+                GDAL_CACHEMAX=cache_bytes, GDAL_VRT_ENABLE_PYTHON="NO", VRT_NUM_THREADS=1
+            ):
                 yield
         except (RasterioError, CPLE_BaseError) as error:
             raise InputError(

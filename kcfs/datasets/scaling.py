@@ -75,7 +75,7 @@ def fit_scaling(
     elif not each_fits and typical * small < _TOO_SMALL:
         typical = max(min(_WELL_SEEN / small, 1), typical)
     elif each_fits and not any(sample.region for sample in samples):  # parts must be scaled alike
-        below = min(float(fits.min()), typical / 2)
+        below = min(float(fits.min()), typical * imgsz / (2 * max(imgsz, DEFAULT_IMGSZ)))
     rule = Scaling(imgsz=imgsz, scene_below=below, scene_scale=typical, assumed_gsd=assumed_gsd)
     known = [own for one in samples if (own := one.gsd[1] if one.gsd else assumed_gsd)]
     if len(known) < len(samples) or max(known) > _MAX_GSD_SPREAD * min(known):
