@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.datasets.sample import Sample
-from kcfs.geometry.boxes import Floats, areas, centres, clip, xyxy_to_quads
+from kcfs.geometry.boxes import Floats, areas, centres, clip, within, xyxy_to_quads
 from kcfs.geometry.windows import Grid, Window
 
 CUT = "cut"  # stands for the split of a scene whose parts are in two
@@ -27,11 +27,8 @@ def split_by_area(sample: Sample, known: Mapping[int, str]) -> tuple[Sample, Sam
 
     def cost(cut: tuple[Window, Window]) -> tuple[bool, float]:
         train, val = (np.array(window) for window in cut)
-        in_val = ((middles >= val[:2]) & (middles < val[2:])).all(axis=1).sum()
-        both = [
-            areas(sample.boxes.clip(np.tile(part[:2], 2), np.tile(part[2:], 2))) > 0
-            for part in (train, val)
-        ]
+        in_val = _inside(middles, cut[1]).sum()
+        both = [areas(within(sample.boxes, part)) > 0 for part in (train, val)]
         imbalance = abs(in_val - _VAL_SHARE * len(middles)) + len(middles) * (
             in_val in (0, len(middles))
         )
@@ -63,13 +60,17 @@ def tiles_of(sample: Sample, grid: Grid, min_visible: float) -> Iterator[Sample]
 def part_of(sample: Sample, window: Window) -> Sample:
     """An object belongs where its centre is. What shows of it elsewhere is ignored there."""
     part, middles = _cropped(sample, window), centres(sample.boxes)
-    own = ((middles >= window[:2]) & (middles < window[2:])).all(axis=1)
+    own = _inside(middles, window)
     offcuts = ~own & (areas(part.boxes) > 0)
     part = _keep(
         replace(part, crowd=part.crowd | offcuts),
         np.r_[np.flatnonzero(own), np.flatnonzero(offcuts)],
     )
     return replace(part, offcuts=int(offcuts.sum()))
+
+
+def _inside(points: Floats, window: Window) -> NDArray[np.bool_]:
+    return np.asarray(((points >= window[:2]) & (points < window[2:])).all(axis=1))
 
 
 def _cuts(sample: Sample) -> Iterator[tuple[Window, Window]]:

@@ -41,16 +41,7 @@ def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
     model = None
     if not options.predictions:
         options = replace(options, weights=choose_weights(options.weights))
-        assert options.weights
-        model = Model(
-            options.weights,
-            options.device,
-            options.imgsz,
-            options.noamp,
-            scale=options.scale,
-            gsd=options.gsd,
-            bands=options.bands,
-        )
+        model = Model.from_options(options, options.imgsz)
         options = _with_trained_dataset(options, model)
     known = model.checkpoint.known_splits() if model else {}
     dataset = open_for_use(options, known).with_stretch(model.checkpoint.stretch if model else None)

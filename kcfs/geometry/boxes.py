@@ -53,3 +53,8 @@ def quads_to_xyxy(quads: Floats) -> Floats:
 
 def clip(xyxy: Floats, width: float, height: float) -> Floats:
     return np.clip(xyxy, 0, [width, height, width, height])
+
+
+def within(xyxy: Floats, window: Floats) -> Floats:
+    """The part of each box that lies in an xyxy window."""
+    return xyxy.clip(np.tile(window[:2], 2), np.tile(window[2:], 2))

@@ -79,17 +79,8 @@ def detect(options: DetectOptions) -> DetectResult:
 
 class _Job:
     def __init__(self, options: DetectOptions, names: dict[Path, Path]) -> None:
-        assert options.weights
         self.options, self.names, self.aoi = options, names, None
-        self.model = Model(
-            options.weights,
-            options.device,
-            options.imgsz,
-            options.noamp,
-            scale=options.scale,
-            gsd=options.gsd,
-            bands=options.bands,
-        )
+        self.model = Model.from_options(options, options.imgsz)
         if options.data:
             self.model.rename(class_names_in(options.data), options.data)
         self.selection = self.model.selection(options)

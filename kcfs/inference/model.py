@@ -12,7 +12,7 @@ from kcfs.datasets.pixels import Pixels, Stretch, to_rgb
 from kcfs.datasets.scenes import ImageFile
 from kcfs.inference.checkpoint import SHIPPED_WEIGHTS, Checkpoint, load_checkpoint
 from kcfs.inference.detections import Detections
-from kcfs.inference.options import SelectionOptions
+from kcfs.inference.options import PredictionOptions, SelectionOptions
 from kcfs.inference.predictor import Predictor
 from kcfs.inference.runtimes import is_exported, open_exported
 from kcfs.inference.sources import find_inputs
@@ -54,6 +54,19 @@ class Model:
                 "match. Give --scale instead."
             )
         self.predictor = Predictor(network, self.names, learned.overridden(imgsz, scale, gsd))
+
+    @classmethod
+    def from_options(cls, options: PredictionOptions, imgsz: int | Sequence[int] | None) -> "Model":
+        assert options.weights
+        return cls(
+            options.weights,
+            options.device,
+            imgsz,
+            options.noamp,
+            scale=options.scale,
+            gsd=options.gsd,
+            bands=options.bands,
+        )
 
     def file(self, path: Path) -> ImageFile:
         return ImageFile(

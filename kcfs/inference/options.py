@@ -28,9 +28,12 @@ class SelectionOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictionOptions(RunOptions):
+class PredictionOptions(RunOptions, SceneOptions):
     """What `val.py` and `detect.py` share."""
 
+    weights: str | None = option(
+        None, "a checkpoint or an exported model (default: the shipped NWPU model)"
+    )
     batch_size: int | None = option(
         None,
         "images per batch (default: up to 16 on a GPU; a CPU gives each core its own)",
@@ -43,10 +46,7 @@ class PredictionOptions(RunOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DetectOptions(PredictionOptions, SceneOptions, SelectionOptions):
-    weights: str | None = option(
-        None, "a checkpoint or an exported model (default: the shipped NWPU model)"
-    )
+class DetectOptions(PredictionOptions, SelectionOptions):
     source: str | None = option(None, "an image, a raster, a video, a folder tree or a glob")
     aoi: str | None = option(None, "a layer of polygons to limit the work to")
     resume: str | None = option(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kcfs.geometry.boxes import Floats, Ints, areas, centres, sides
+from kcfs.geometry.boxes import Floats, Ints, areas, centres, sides, within
 from kcfs.geometry.windows import Grid
 
 _LEEWAY_PIXELS, _LEEWAY_SHARE = 4, 0.08  # how far two windows may differ about one box
@@ -88,15 +88,15 @@ def _matches(
 ) -> Iterator[tuple[int, int]]:
     """Pairs of rows that are one object. Each has one partner at most, so neighbours stay apart."""
     near = [
-        np.flatnonzero(areas(_within(one.found.boxes, other.window)) > 0)
+        np.flatnonzero(areas(within(one.found.boxes, other.window)) > 0)
         for one, other in ((first, second), (second, first))
     ]
     a, b = first.found.take(near[0]), second.found.take(near[1])
     a_cut, b_cut = first.cut[near[0], None], second.cut[near[1]]
     # A box is compared with a piece by only the part that the piece's window could see.
     agreement = _iou(
-        np.where(b_cut[..., None], _within(a.boxes, second.window)[:, None], a.boxes[:, None]),
-        np.where(a_cut[..., None], _within(b.boxes, first.window), b.boxes),
+        np.where(b_cut[..., None], within(a.boxes, second.window)[:, None], a.boxes[:, None]),
+        np.where(a_cut[..., None], within(b.boxes, first.window), b.boxes),
     )
     needed = np.where(
         a_cut & b_cut, _SAME_PIECES, np.where(a_cut | b_cut, _SAME_OBJECT, min(iou, _SAME_OBJECT))
@@ -131,10 +131,6 @@ def _is_cut(boxes: Floats, grid: Grid, index: int) -> NDArray[np.bool_]:
 def _leeway(boxes: Floats, grid: Grid) -> Floats:
     pixels = _LEEWAY_PIXELS / grid.scale
     return np.clip(_LEEWAY_SHARE * sides(boxes), pixels, 8 * pixels)
-
-
-def _within(boxes: Floats, window: Floats) -> Floats:
-    return boxes.clip(np.tile(window[:2], 2), np.tile(window[2:], 2))
 
 
 def _iou(a: Floats, b: Floats) -> Floats:
