@@ -194,7 +194,7 @@ def main() -> None:
     parser.add_argument("--cfg", default="kcfs-n.yaml", help="ours, from random weights")
     parser.add_argument("--pretrained-cfg", help="also train this graph with a timm backbone")
     parser.add_argument("--peer-models", nargs="+", default=PEER_MODELS)
-    parser.add_argument("--peer-imgsz", type=int, nargs="+", default=[416], help="each is tried")
+    parser.add_argument("--peer-imgsz", type=int, nargs="+", default=[320], help="each is tried")
     parser.add_argument("--plot", type=Path, default=Path("runs/bench/train.png"))
     arguments = parser.parse_args()
     minutes = arguments.minutes

@@ -72,4 +72,6 @@ class Detector(Graph, ABC):
 
 def to_input(pixels: NDArray[np.uint8], device: torch.device) -> Tensor:
     """Turns (B, H, W, 3) bytes into a detector's input, which is then channels-last."""
-    return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).float().div_(255)
+    if device.type == "cpu":  # where PyTorch converts bytes one by one
+        return torch.from_numpy(np.divide(pixels, 255, dtype=np.float32)).permute(0, 3, 1, 2)
+    return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 255

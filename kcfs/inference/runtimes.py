@@ -23,7 +23,7 @@ from kcfs.inference.lanes import cpu_lanes
 from kcfs.support.errors import InputError, UsageError
 
 METADATA_KEY = "kcfs"
-Run = Callable[[NDArray[np.float32]], Sequence[NDArray[np.float32]]]  # gives the head's logits
+Run = Callable[[Pixels], Sequence[NDArray[np.float32]]]  # gives the head's logits
 
 
 class ExportedNetwork:
@@ -34,7 +34,7 @@ class ExportedNetwork:
         self._anchors, self._strides = torch.tensor(head["anchors"]), head["strides"]
 
     def predict(self, pixels: Pixels, min_score: float) -> list[Candidates]:
-        levels = list(map(torch.from_numpy, self._run(as_input(pixels))))
+        levels = list(map(torch.from_numpy, self._run(pixels)))
         return candidates(levels, self._anchors, self._strides, min_score)
 
 
@@ -124,8 +124,8 @@ def _open_onnx(path: Path, _noamp: bool) -> tuple[Run, str | None]:
     except Exception as error:  # their errors share no other base
         raise InputError(path, "the file is damaged, or is not an ONNX model.") from error
 
-    def run(images: NDArray[np.float32]) -> list[NDArray[np.float32]]:
-        return list(session.run(None, {"images": images}))
+    def run(pixels: Pixels) -> list[NDArray[np.float32]]:
+        return list(session.run(None, {"images": as_input(pixels)}))
 
     return run, text
 
@@ -140,7 +140,7 @@ def _open_openvino(path: Path, noamp: bool) -> tuple[Run, str | None]:
     if not model.has_rt_info(METADATA_KEY):
         raise _foreign(path)
     text = model.get_rt_info(METADATA_KEY).astype(str)
-    model = logits_only(model)
+    model = _channels_last(logits_only(model))
     settings: dict[str, object] = {
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),
         "NUM_STREAMS": cpu_lanes(),
@@ -149,12 +149,22 @@ def _open_openvino(path: Path, noamp: bool) -> tuple[Run, str | None]:
         settings["INFERENCE_PRECISION_HINT"] = "f32"
     compiled, own = core.compile_model(model, "CPU", settings), threading.local()
 
-    def run(images: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+    def run(pixels: Pixels) -> list[NDArray[np.float32]]:
         if not hasattr(own, "request"):
             own.request = compiled.create_infer_request()
+        images = np.divide(pixels, 255, dtype=np.float32)
         return list(own.request.infer(images, share_inputs=True, share_outputs=True).values())
 
     return run, text
+
+
+def _channels_last(model: Any) -> Any:
+    """OpenVINO computes channels-last, so planes would only be turned back."""
+    openvino = import_extra("openvino")
+    steps = openvino.preprocess.PrePostProcessor(model)
+    steps.input().tensor().set_layout(openvino.Layout("NHWC"))
+    steps.input().model().set_layout(openvino.Layout("NCHW"))
+    return steps.build()
 
 
 def _foreign(path: Path) -> InputError:

@@ -18,6 +18,7 @@ from kcfs.geometry.boxes import centres, clip, sides
 from kcfs.geometry.windows import Window
 from kcfs.inference.folding import folded
 from kcfs.inference.lanes import cpu_lanes
+from kcfs.inference.onednn import fuse_activations
 from kcfs.inference.seams import Found
 from kcfs.support.devices import autocast, precision
 
@@ -39,6 +40,8 @@ class TorchNetwork:
         self.lanes = cpu_lanes() if device.type == "cpu" else 0
         self._detector = folded(detector)
         self._detector.place(device)
+        if device.type == "cpu":
+            fuse_activations(self._detector, self._dtype)
 
     @torch.inference_mode()
     def predict(self, pixels: Pixels, min_score: float) -> list[Candidates]:

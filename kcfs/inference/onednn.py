@@ -1,0 +1,35 @@
+"""Running a convolution and its activation as one oneDNN kernel, on x86 CPUs.
+
+These are the operators that `torch.compile` emits, without its minutes of compiling.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from kcfs.nn.blocks import Conv
+
+
+class _ConvSiLU(nn.Module):
+    def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._dtype = dtype
+        self._layout = (conv.padding, conv.stride, conv.dilation, conv.groups)
+        self._weight = torch.ops.mkldnn._reorder_convolution_weight(
+            conv.weight.to(dtype), *self._layout, [1, conv.in_channels, 64, 64]
+        )
+        self._bias = conv.bias
+
+    def forward(self, features: Tensor) -> Tensor:
+        output: Tensor = torch.ops.mkldnn._convolution_pointwise(
+            features.to(self._dtype), self._weight, self._bias, *self._layout, "swish", [], ""
+        )
+        return output
+
+
+def fuse_activations(network: nn.Module, dtype: torch.dtype) -> None:
+    """Changes a folded network, which can then be neither copied nor moved."""
+    if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return
+    for block in list(network.modules()):
+        if isinstance(block, Conv) and isinstance(block.act, nn.SiLU):
+            block.conv, block.act = _ConvSiLU(block.conv, dtype), nn.Identity()  # type: ignore[assignment]
