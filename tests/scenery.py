@@ -16,7 +16,7 @@ UTM = {"crs": "EPSG:32633", "transform": Affine(0.5, 0, 500_000, 0, -0.5, 6_650_
 class Oracle:
     """Boxes each patch of red (class 0) and blue. A fragment scores higher than a whole object."""
 
-    stride, device, lanes = 32, torch.device("cpu"), 1
+    stride, device, lanes, oriented = 32, torch.device("cpu"), 1, False
 
     def __init__(self):
         self.views = []

@@ -3,6 +3,7 @@
 Run it alone: python utils/bench_detect.py
 """
 
+import argparse
 import json
 import re
 import shutil
@@ -12,13 +13,18 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
+from timeit import repeat
 from typing import Any
 
+import numpy as np
+import torch
 from rivals import Outcome, Peer, common_options, gflops, machine, run_ours, yolo_copy
 
 import kcfs
 from kcfs.inference.checkpoint import SHIPPED_WEIGHTS
 from kcfs.inference.lanes import cpu_lanes
+from kcfs.inference.viewer import TorchNetwork
+from kcfs.support.devices import keep_freed_memory, select_device
 from kcfs.support.tables import format_table
 
 IMGSZ = 640
@@ -224,14 +230,22 @@ def compare(bench: Bench, peer: Peer, graph: str, data: Path, exports: list[str]
     return row
 
 
-def main() -> None:
-    parser = common_options(__doc__)
-    parser.add_argument("--graphs", nargs="*", default=["yolov5s", "yolov5n"])
-    parser.add_argument("--weights", type=Path, default=SHIPPED_WEIGHTS, help="timed on its own")
-    parser.add_argument("--exports", nargs="*", default=list(EXPORTS), choices=EXPORTS)
-    parser.add_argument("--copies", type=int, default=1, help="of the val images")
-    parser.add_argument("--repeats", type=int, default=2)
-    arguments = parser.parse_args()
+def figures_of_network(cfg: str, device: torch.device) -> dict[str, Any]:
+    """Tiles of 1024 px one by one, as in ORCNN-X's Table 7. Any weights cost the same."""
+    detector, tile = (
+        kcfs.build(cfg),
+        np.random.default_rng(0).integers(256, size=(1, 1024, 1024, 3), dtype=np.uint8),
+    )
+    network = TorchNetwork(detector, device, noamp=False)
+    seconds = min(repeat(lambda: network.predict(tile, 0.5), number=1, repeat=5))
+    return {
+        "ours": 1 / seconds,
+        "ours_gflops": gflops(detector, 1024),
+        "million_parameters": sum(layer.parameters for layer in detector.layers) / 1e6,
+    }
+
+
+def from_files_to_labels(arguments: argparse.Namespace) -> tuple[dict[str, dict[str, Any]], str]:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         peer, data = Peer(arguments.peer_env, scratch), yolo_copy(arguments, scratch / "data")
@@ -246,12 +260,32 @@ def main() -> None:
             for graph in arguments.graphs
         }
         figures[arguments.weights.stem] = figures_of_ours(bench, arguments.weights)
+    return figures, f"ultralytics {peer.version}"
+
+
+def main() -> None:
+    parser = common_options(__doc__)
+    parser.add_argument("--graphs", nargs="*", default=["yolov5s", "yolov5n"])
+    parser.add_argument("--weights", type=Path, default=SHIPPED_WEIGHTS, help="timed on its own")
+    parser.add_argument("--exports", nargs="*", default=list(EXPORTS), choices=EXPORTS)
+    parser.add_argument("--networks", nargs="+", help="only time these graphs, such as orcnn-x-50")
+    parser.add_argument("--device", default="cpu", help="for --networks")
+    parser.add_argument("--copies", type=int, default=1, help="of the val images")
+    parser.add_argument("--repeats", type=int, default=2)
+    arguments = parser.parse_args()
+    if arguments.networks:
+        keep_freed_memory()
+        device = select_device(arguments.device)
+        figures = {cfg: figures_of_network(f"{cfg}.yaml", device) for cfg in arguments.networks}
+        setting = f"on {device}"
+    else:
+        figures, setting = from_files_to_labels(arguments)
     keys = dict.fromkeys(key for row in figures.values() for key in row)
     rows = [
         (key, *(f"{row[key]:.4g}" if key in row else "" for row in figures.values()))
         for key in keys
     ]
-    print(f"{machine()}, ultralytics {peer.version}. `ours` and `peer` are images per second.")
+    print(f"{machine()}, {setting}. `ours` and `peer` are images per second.")
     print(format_table([("", *figures), *rows]))
     if arguments.json:
         arguments.json.write_text(json.dumps(figures, indent=2))

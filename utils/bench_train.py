@@ -1,30 +1,35 @@
 """Accuracy for the same wall-clock time of training on the CPU, ours beside the peer's.
 
 Run it alone: python utils/bench_train.py --minutes 30
+For oriented boxes, add: --cfg orcnn-x-tiny.yaml --data dota-small.yaml
 """
 
+import argparse
 import csv
-import io
 import json
 import math
 import shutil
 import tempfile
-from contextlib import redirect_stdout
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
+from oriented_peer import cut_tiles, merge_windows, write_windows
 from rivals import Peer, common_options, machine, run_ours, yolo_copy
+from upright_peer import add_transposes, score
 
+import kcfs
+from kcfs.datasets.opening import open_for_use
+from kcfs.datasets.sample import Dataset
+from kcfs.inference.predictor import WINDOW
+from kcfs.support.options import DataOptions
 from kcfs.support.tables import format_table
 from kcfs.visuals.figures import figure
 
 Result = dict[str, Any]
 
-PEER_MODELS = ("yolo26n", "yolov5n")
+PEER_SAVING = {"save_txt": True, "save_conf": True, "max_det": 3000, "device": "cpu", "name": "val"}
 PEER_SETTINGS = {
     "device": "cpu",
     "pretrained": False,
@@ -42,61 +47,6 @@ PEER_SETTINGS = {
 }
 
 
-def add_transposes(dataset: Path) -> None:
-    """With the peer's two flips, this gives it all eight flips and quarter turns."""
-    for path in sorted((dataset / "images/train").iterdir()):
-        turned = path.with_stem(f"{path.stem}-transposed")
-        Image.open(path).transpose(Image.Transpose.TRANSPOSE).save(turned, quality=95)
-        rows = read_rows(dataset / "labels/train" / f"{path.stem}.txt", 5)
-        np.savetxt(
-            dataset / "labels/train" / f"{turned.stem}.txt", rows[:, [0, 2, 1, 4, 3]], "%.7g"
-        )
-
-
-def read_rows(path: Path, columns: int) -> Any:
-    return np.array(path.read_text().split() if path.exists() else [], float).reshape(-1, columns)
-
-
-def score(dataset: Path, predictions: Path) -> Result:
-    """Either side's YOLO label files, through one pycocotools call."""
-    images, labels, found = sorted((dataset / "images/val").iterdir()), [], []  # type: ignore[var-annotated]
-    for number, path in enumerate(images):
-        size = np.tile(Image.open(path).size, 2)
-        for folder, columns, objects in (
-            (dataset / "labels/val", 5, labels),
-            (predictions, 6, found),
-        ):
-            for row in read_rows(folder / f"{path.stem}.txt", columns):
-                x, y, width, height = row[1:5] * size
-                objects.append(
-                    {
-                        "id": len(objects) + 1,
-                        "image_id": number,
-                        "category_id": int(row[0]),
-                        "bbox": [x - width / 2, y - height / 2, width, height],
-                        "area": width * height,
-                        "iscrowd": 0,
-                        "score": row[-1],
-                    }
-                )
-    if not found:
-        return {"map50": 0.0, "map50_95": 0.0}
-    truth = COCO()
-    truth.dataset = {
-        "images": [{"id": number} for number in range(len(images))],
-        "categories": [{"id": index} for index in {label["category_id"] for label in labels}],
-        "annotations": labels,
-    }
-    with redirect_stdout(io.StringIO()):
-        truth.createIndex()
-        scoring = COCOeval(truth, truth.loadRes(found), "bbox")
-        scoring.params.maxDets = [len(found)]
-        scoring.evaluate()
-        scoring.accumulate()
-    precision = scoring.eval["precision"][..., 0, 0]  # of objects of all sizes
-    return {"map50": float(precision[0].mean()), "map50_95": float(precision.mean())}
-
-
 def read_curve(run: Path, column: str) -> list[tuple[float, float]]:
     """Seconds and val mAP50, by the trainer's own clock and scorer."""
     with (run / "results.csv").open() as file:
@@ -107,68 +57,124 @@ def read_curve(run: Path, column: str) -> list[tuple[float, float]]:
     return [point for point in points if not math.isnan(point[1])]
 
 
-def train_ours(cfg: str, data: Path, minutes: float, scratch: Path) -> Result:
-    run = scratch / Path(cfg).stem
-    outcome = run_ours(
-        "train",
-        "--cfg",
-        cfg,
-        "--data",
-        data,
-        "--time",
-        minutes / 60,
-        "--project",
-        scratch,
-        "--name",
-        run.name,
-    )
-    run_ours(
-        "val",
-        "--weights",
-        run / "weights/best.pt",
-        "--save-conf",
-        "--noplots",
-        "--project",
-        run,
-        "--name",
-        "val",
-    )
-    return score(data.parent, run / "val/labels") | {
-        "seconds": outcome.seconds,
-        "curve": read_curve(run, "metrics/mAP_0.5"),
-    }
+class Race:
+    """Upright boxes. Both sides read one YOLO copy of the dataset."""
+
+    peer_models: tuple[str, ...] = ("yolo26n", "yolov5n")
+    peer_imgsz = 320
+
+    def __init__(self, arguments: argparse.Namespace, scratch: Path) -> None:
+        self.arguments, self.scratch, self.hours = arguments, scratch, arguments.minutes / 60
+        self.peer = Peer(arguments.peer_env, scratch)
+
+    def ours(self, name: str, *flags: object) -> Result:
+        run, place = self.scratch / name, ("--project", self.scratch, "--name", name)
+        outcome = run_ours("train", *flags, *self.our_data(), "--time", self.hours, *place)
+        weights = run / "weights/best.pt"
+        run_ours(
+            "val",
+            "--weights",
+            weights,
+            "--save-conf",
+            "--noplots",
+            "--project",
+            run,
+            "--name",
+            "val",
+        )
+        curve = read_curve(run, "metrics/mAP_0.5")
+        return self.score(run / "val/labels") | {"seconds": outcome.seconds, "curve": curve}
+
+    def theirs(self, model: str, imgsz: int) -> Result:
+        """Its `time` leaves out start-up and the final validation, so it gets those for free."""
+        run, data = self.scratch / f"{model}-{imgsz}", self.peer_data(imgsz)
+        outcome = self.peer.run(
+            "train",
+            model=f"{model}.yaml",
+            time=self.hours,
+            project=self.scratch,
+            name=run.name,
+            data=data,
+            imgsz=imgsz,
+            **PEER_SETTINGS,
+        )
+        curve = read_curve(run, "metrics/mAP50(B)")
+        found = self.peer_labels(run, data, imgsz)
+        return self.score(found) | {"seconds": outcome.seconds, "curve": curve}
+
+    @cached_property
+    def copy(self) -> Path:
+        return yolo_copy(self.arguments, self.scratch / "plain")
+
+    def our_data(self) -> list[object]:
+        return ["--data", self.copy]
+
+    def peer_data(self, imgsz: int) -> Path:
+        if not (turned := self.scratch / "turned").exists():
+            add_transposes(shutil.copytree(self.copy.parent, turned))
+        return turned / self.copy.name
+
+    def peer_labels(self, run: Path, data: Path, imgsz: int) -> Path:
+        self.peer.run(
+            "val",
+            model=run / "weights/best.pt",
+            data=data,
+            imgsz=imgsz,
+            project=run,
+            plots=False,
+            **PEER_SAVING,
+        )
+        return run / "val/labels"
+
+    def score(self, labels: Path) -> Result:
+        return score(self.copy.parent, labels)
 
 
-def train_peer(
-    peer: Peer, model: str, imgsz: int, data: Path, minutes: float, scratch: Path
-) -> Result:
-    """Its `time` leaves out start-up and the final validation, so it gets those for free."""
-    run, both = scratch / f"{model}-{imgsz}", {"data": data, "imgsz": imgsz}
-    outcome = peer.run(
-        "train",
-        model=f"{model}.yaml",
-        time=minutes / 60,
-        project=scratch,
-        name=run.name,
-        **both,
-        **PEER_SETTINGS,
-    )
-    peer.run(
-        "val",
-        model=run / "weights/best.pt",
-        save_txt=True,
-        save_conf=True,
-        plots=False,
-        max_det=3000,
-        device="cpu",
-        project=run,
-        name="val",
-        **both,
-    )
-    return score(data.parent, run / "val/labels") | {
-        "seconds": outcome.seconds,
-        "curve": read_curve(run, "metrics/mAP50(B)"),
-    }
+class OrientedRace(Race):
+    """The peer trains on tiles. Both sides are scored on whole scenes, as polygons."""
+
+    peer_models = ("yolo26n-obb",)
+    peer_imgsz = 384
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        options = DataOptions(data=self.arguments.data, data_root=self.arguments.data_root)
+        return open_for_use(options, oriented=True)
+
+    def our_data(self) -> list[object]:
+        root = self.arguments.data_root
+        return ["--data", self.arguments.data, *(["--data-root", root] if root else [])]
+
+    def peer_data(self, imgsz: int) -> Path:
+        return cut_tiles(self.dataset, imgsz, self.scratch / f"tiles-{imgsz}")
+
+    def peer_labels(self, run: Path, data: Path, imgsz: int) -> Path:
+        scenes = self.dataset.splits["val"]
+        write_windows(scenes, run / "windows")
+        self.peer.run(
+            "predict",
+            model=run / "weights/best.pt",
+            source=run / "windows",
+            imgsz=WINDOW,
+            conf=0.001,
+            save=False,
+            project=run,
+            **PEER_SAVING,
+        )
+        merge_windows(scenes, self.dataset.names, run / "val/labels", run / "scenes")
+        return run / "scenes"
+
+    def score(self, labels: Path) -> Result:
+        if not labels.exists():
+            return {"map50": 0.0, "map50_95": 0.0}
+        metrics = kcfs.validate(
+            predictions=labels,
+            data=self.arguments.data,
+            data_root=self.arguments.data_root,
+            noplots=True,
+            project=self.scratch,
+        ).metrics
+        return {key: metrics[key] for key in ("map50", "map50_95", "map50_interval", "per_class")}
 
 
 def plot(path: Path, runs: dict[str, Result], title: str) -> None:
@@ -179,7 +185,7 @@ def plot(path: Path, runs: dict[str, Result], title: str) -> None:
             [line] = axes.plot(seconds / 60, scores, label=f"{name}: {run['map50']:.3f}")
             axes.plot(run["seconds"] / 60, run["map50"], "o", color=line.get_color())
         axes.set(
-            xlabel="minutes (lines: each trainer's own scores; dots: pycocotools)",
+            xlabel="minutes (lines: each trainer's own scores; dots: one scorer for all)",
             ylabel="val mAP50",
             xlim=(0, None),
             ylim=(0, 1),
@@ -188,56 +194,66 @@ def plot(path: Path, runs: dict[str, Result], title: str) -> None:
         drawn.legend(loc="outside right upper", frameon=False)
 
 
+def summary(own: Result, best: Result) -> tuple[float | None, str]:
+    """When we reach the best peer's final score, and both results in words."""
+    reached = next((seconds for seconds, map50 in own["curve"] if map50 >= best["map50"]), None)
+    when = f"in {reached / best['seconds']:.0%} of its time" if reached else "never"
+    lead = own["map50"] - best["map50"]
+    return reached, f"Our lead over the best peer is {lead:+.3f} mAP50. We reach its score {when}."
+
+
 def main() -> None:
     parser = common_options(__doc__)
     parser.add_argument("--minutes", type=float, required=True, help="for each model")
-    parser.add_argument("--cfg", default="kcfs-n.yaml", help="ours, from random weights")
+    parser.add_argument("--cfg", default="kcfs-n.yaml", help="ours")
+    parser.add_argument(
+        "--no-pretrained", action="store_true", help="for a --cfg with a timm backbone"
+    )
     parser.add_argument("--pretrained-cfg", help="also train this graph with a timm backbone")
-    parser.add_argument("--peer-models", nargs="+", default=PEER_MODELS)
-    parser.add_argument("--peer-imgsz", type=int, nargs="+", default=[320], help="each is tried")
+    parser.add_argument("--peer-models", nargs="*", help="(default: its nano models)")
+    parser.add_argument("--peer-imgsz", type=int, nargs="+", help="each is tried")
     parser.add_argument("--plot", type=Path, default=Path("runs/bench/train.png"))
     arguments = parser.parse_args()
-    minutes = arguments.minutes
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        peer, data = Peer(arguments.peer_env, scratch), yolo_copy(arguments, scratch / "plain")
-        add_transposes(turned := shutil.copytree(data.parent, scratch / "turned"))
-        ours = {
-            cfg: train_ours(cfg, data, minutes, scratch)
-            for cfg in (arguments.cfg, arguments.pretrained_cfg)
-            if cfg
-        }
+    kind = OrientedRace if kcfs.build(arguments.cfg).oriented else Race
+    with tempfile.TemporaryDirectory() as scratch:
+        race, flags = kind(arguments, Path(scratch)), ["--no-pretrained"] * arguments.no_pretrained
+        own = race.ours("ours", "--cfg", arguments.cfg, *flags)
+        pretrained = arguments.pretrained_cfg and race.ours(
+            "pretrained", "--cfg", arguments.pretrained_cfg
+        )
         peers = {
-            f"{model} at {imgsz}": train_peer(
-                peer, model, imgsz, turned / data.name, minutes, scratch
+            f"{model} at {imgsz}": race.theirs(model, imgsz)
+            for model in (
+                kind.peer_models if arguments.peer_models is None else arguments.peer_models
             )
-            for model in arguments.peer_models
-            for imgsz in arguments.peer_imgsz
+            for imgsz in arguments.peer_imgsz or [kind.peer_imgsz]
         }
-    own, runs, setting = (
-        ours[arguments.cfg],
-        ours | peers,
-        f"{machine()}, ultralytics {peer.version}",
-    )
+    runs = {
+        " ".join([arguments.cfg, *flags]): own,
+        **({arguments.pretrained_cfg: pretrained} if pretrained else {}),
+        **peers,
+    }
     rows = [
-        (name, f"{run['map50']:.3f}", f"{run['map50_95']:.3f}", round(run["seconds"]))
+        (
+            name,
+            f"{run['map50']:.3f}",
+            " to ".join(f"{end:.3f}" for end in run.get("map50_interval") or ()),
+            f"{run['map50_95']:.3f}",
+            round(run["seconds"]),
+        )
         for name, run in runs.items()
     ]
-    print(setting, format_table([("Model", "mAP50", "mAP50-95", "Seconds"), *rows]), sep="\n")
-    best = max(peers.values(), key=lambda run: run["map50"])
-    reached = next((seconds for seconds, map50 in own["curve"] if map50 >= best["map50"]), None)
-    print(f"Our lead over the best peer: {own['map50'] - best['map50']:+.3f} mAP50.")
-    print(
-        f"We reach its final score in {reached / best['seconds']:.0%} of its time."
-        if reached
-        else "We never reach its final score."
-    )
-    plot(arguments.plot, runs, setting)
+    setting, reached = f"{machine()}, ultralytics {race.peer.version}", None
+    print(setting, format_table([("Model", "mAP50", "", "mAP50-95", "Seconds"), *rows]), sep="\n")
+    if peers:
+        reached, words = summary(own, max(peers.values(), key=lambda run: run["map50"]))
+        print(words)
     if arguments.json:
-        figures = {"ours": own, "pretrained": ours.get(arguments.pretrained_cfg), "peers": peers}
+        figures = {"ours": own, "pretrained": pretrained, "peers": peers}
         arguments.json.write_text(
             json.dumps(figures | {"seconds_to_best_peer": reached, "setting": setting})
         )
+    plot(arguments.plot, runs, setting)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Checks a GPU in under 10 minutes: agreement with the CPU, throughput, then real training.
 
-python utils/check_gpu.py [--data nwpu.yaml]. With --device cpu it only exercises itself.
+python utils/check_gpu.py [--data nwpu.yaml] [--cfg orcnn-x-50.yaml]
+With --device cpu it only exercises itself.
 """
 
 import argparse
@@ -28,7 +29,8 @@ from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from kcfs.training.schedule import Rates
 
-CPU, RECIPE = torch.device("cpu"), load_recipe(TrainOptions())
+CPU = torch.device("cpu")
+RECIPES = {oriented: load_recipe(TrainOptions(), oriented) for oriented in (False, True)}
 Check = tuple[str, float, bool]  # what, its figure, and whether that passes
 
 
@@ -37,10 +39,12 @@ def loss_and_gradient(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     (detector := copy.deepcopy(detector)).place(device)
     images, targets = to_input(batch.pixels, device), targets_of(batch, device)
-    if device.type == "cuda":
+    if device.type == "cuda" and not detector.oriented:  # which must, to suppress proposals
         torch.cuda.set_sync_debug_mode("error")  # the loss must not wait for the host
     with autocast(device, dtype):
-        terms = torch.stack(list(detector.loss(images, targets, RECIPE).values()))
+        terms = torch.stack(
+            list(detector.loss(images, targets, RECIPES[detector.oriented]).values())
+        )
     if device.type == "cuda":
         torch.cuda.set_sync_debug_mode("default")
     gradients = torch.autograd.grad(terms.sum(), list(detector.parameters()))
@@ -74,7 +78,10 @@ def throughput(
 ) -> Iterator[Check]:
     dtype, rates = fast_dtype(device), Rates(1e-4, 1e-4, 0.9, 1)
     size = automatic_batch_size(detector, sampler.side, sampler.views_per_epoch, device, dtype)
-    learner, ready = Learner(copy.deepcopy(detector), RECIPE, device, dtype), sampler.batch(0, size)
+    learner, ready = (
+        Learner(copy.deepcopy(detector), RECIPES[detector.oriented], device, dtype),
+        sampler.batch(0, size),
+    )
     alone = per_second(lambda: learner.learn(ready, rates), size, steps)
     print(f"      {alone:,.0f} views per second at a batch of {size}, without loading")
     with closing(feed(sampler, 0, size, None, device)) as batches:
@@ -91,6 +98,7 @@ def training(arguments: argparse.Namespace, folder: Path) -> Iterator[Check]:
         data_root=arguments.data_root,
         time=arguments.minutes / 60,
         device=arguments.device,
+        no_pretrained=arguments.no_pretrained,
         project=folder,
     )
     map50 = run.metrics["map50"]
@@ -116,6 +124,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="0")
     parser.add_argument("--cfg", default="kcfs.yaml")
+    parser.add_argument(
+        "--no-pretrained", action="store_true", help="for a machine that is offline"
+    )
     parser.add_argument("--data", help="(default: the demo scenes)")
     parser.add_argument("--data-root")
     parser.add_argument("--minutes", type=float, default=3, help="of training")
@@ -125,9 +136,15 @@ def main() -> int:
     print(
         torch.cuda.get_device_name(device) if device.type == "cuda" else device, torch.__version__
     )
-    dataset = open_for_use(DataOptions(data=arguments.data, data_root=arguments.data_root), None)
+    oriented = kcfs.build(arguments.cfg).oriented
+    dataset = open_for_use(
+        DataOptions(data=arguments.data, data_root=arguments.data_root), None, oriented
+    )
     sampler = ViewSampler(
-        dataset.splits["train"], RECIPE, fit_scaling(dataset.splits["train"], 640), seed=0
+        dataset.splits["train"],
+        RECIPES[oriented],
+        fit_scaling(dataset.splits["train"], 640),
+        seed=0,
     )
     torch.manual_seed(0)
     detector, failed = kcfs.build(arguments.cfg, len(dataset.names)), False

@@ -93,7 +93,7 @@ class Peer:
 def gflops(detector: Detector, side: int) -> float:
     """Two for each multiply-add on one square image, as the peer counts them."""
     with FlopCounterMode(display=False) as counter, torch.no_grad():
-        detector.eval().run(torch.zeros(1, 3, side, side))
+        detector.eval()(torch.zeros(1, 3, side, side))
     return float(counter.get_total_flops()) / 1e9
 
 

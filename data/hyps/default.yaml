@@ -1,19 +1,30 @@
 # The default recipe, made for overhead images and for runs of any length.
 # A file for --hyp needs only the keys that it changes.
+# For an oriented model, default-oriented.yaml changes some of them first.
+
+# Unless options say otherwise
+epochs: 100
+batch: 0 # views for each device; 0 fits it to the device
 
 # Optimiser
 optimizer: Muon # Muon (with AdamW for what is not a hidden convolution), AdamW, Adam or SGD
 lr0: 0.004 # the peak learning rate
 lrf: 0.01 # the last learning rate, as a share of lr0
+stepped: false # true reaches it in two steps, at 8/12 and 11/12 of the run, and not along a line
+freeze_backbone: false # fixes a pretrained backbone's first stage and its BatchNorm statistics
 backbone_lr: 1.0 # a timm backbone's learning rate, as a share of the others'
 momentum: 0.9
+nesterov: true # for SGD
+max_gradient: 10.0 # a longer gradient is shortened to this
 weight_decay: 0.05
 nominal_batch: 4 # smaller batches are summed up to this many views per update
 warmup_epochs: 3.0 # warm-up lasts this long,
 warmup_batches: 30 # or at least this long,
 warmup_share: 0.05 # but for no more than this share of the run
 warmup_momentum: 0.9 # momentum at the start
-warmup_bias_lr: 0.0 # the biases' learning rate at the start
+warmup_lr: 0.0 # the learning rate at the start,
+warmup_bias_lr: 0.0 # and that of the biases
+ema: true # whether a moving average of the weights is what is validated and saved
 ema_share: 0.05 # the weights are averaged over this share of the run so far; 0 is YOLOv5's rule
 
 # Loss
@@ -26,6 +37,9 @@ cls_pw: 1.0
 fl_gamma: 0.0 # above 0, the focal loss's exponent
 label_smoothing: 0.0
 anchor_t: 4.0 # a label matches the anchors within this factor of its sides
+proposals: 2000 # oriented: the boxes that the first stage proposes for a view,
+rois: 512 # and how many of them the second learns from
+border_anchors: true # oriented: whether anchors that cross a view's border learn too
 
 # Views
 crop: 320 # the side of a training view in pixels; 0 trains on whole images

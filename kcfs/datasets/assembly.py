@@ -13,7 +13,8 @@ from kcfs.datasets.formats.base import Annotation, Label
 from kcfs.datasets.images import signature
 from kcfs.datasets.sample import Problems, Sample
 from kcfs.datasets.scenes import ImageFile, Scene
-from kcfs.geometry.boxes import clip
+from kcfs.geometry.boxes import Floats, clip, corners
+from kcfs.geometry.quads import rectangle_around, untangled
 from kcfs.support.errors import sentence, suggest
 from kcfs.support.files import fold
 
@@ -106,7 +107,6 @@ def assemble(
                     annotation.file, f"{where}the box is clipped to the image.", label.line
                 )
     labels = list(kept.values())
-    quads = [label.quad for label in labels]
     return Sample(
         id=name,
         path=image,
@@ -117,12 +117,18 @@ def assemble(
         classes=np.array([label.category for label in labels], np.int64),
         difficult=np.array([label.difficult for label in labels], bool),
         crowd=np.array([label.crowd for label in labels], bool),
-        quads=np.array(quads, np.float64).reshape(-1, 4, 2) if quads and all(quads) else None,
+        quads=_corners(labels) if any(label.quad for label in labels) else None,
         coco=annotation.coco,
         gsd=scene.gsd,
         footprint=scene.georeference.footprint if scene.georeference else None,
         bands=file.bands,
     )
+
+
+def _corners(labels: list[Label]) -> Floats:
+    points = (np.reshape(label.quad or corners(np.array([label.box])), (-1, 2)) for label in labels)
+    quads = [own if len(own) == 4 else rectangle_around(own) for own in points]
+    return untangled(np.array(quads, np.float64))
 
 
 def _in_pixels(label: Label, width: int, height: int) -> Label:
@@ -149,7 +155,7 @@ def _require_in_image(
         )
     if max(left - width, top - height, -right, -bottom) > _SLACK:
         raise ValueError(f"the box lies wholly outside the {width}×{height} image.")
-    if label.quad and _is_flat(label.quad):
+    if label.quad and len(label.quad) == 8 and _is_flat(label.quad):
         raise ValueError("the corners lie on one line, so the box has no area.")
 
 

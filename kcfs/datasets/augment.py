@@ -8,7 +8,19 @@ import numpy as np
 from numpy.random import Generator
 
 from kcfs.datasets.pixels import GREY, Pixels
-from kcfs.geometry.boxes import Floats, Ints, areas, clip, quads_to_xyxy, sides, xyxy_to_quads
+from kcfs.geometry.boxes import (
+    Boxes,
+    Floats,
+    Ints,
+    areas,
+    centres,
+    clip,
+    corners,
+    is_oriented,
+    moved,
+    sides,
+    upright,
+)
 
 _MIN_SIDE = 2.0
 
@@ -39,7 +51,7 @@ class Augmentation:
 @dataclass(frozen=True)
 class View:
     pixels: Pixels
-    boxes: Floats  # (N, 4) xyxy
+    boxes: Boxes
     classes: Ints
 
     @property
@@ -76,8 +88,9 @@ def warp(view: View, matrix: Floats, width: int, height: int, min_visible: float
         pixels = cv2.warpPerspective(view.pixels, centred, (width, height), borderValue=(GREY,) * 3)
     else:
         pixels = cv2.warpAffine(view.pixels, centred[:2], (width, height), borderValue=(GREY,) * 3)
-    corners = xyxy_to_quads(view.boxes) @ matrix[:, :2].T + matrix[:, 2]
-    whole = quads_to_xyxy(corners[..., :2] / corners[..., 2:].clip(1e-6))
+    points = corners(view.boxes) @ matrix[:, :2].T + matrix[:, 2]
+    whole = points[..., :2] / points[..., 2:].clip(1e-6)
+    whole = whole if is_oriented(view.boxes) else upright(whole)
     boxes = clip(whole, width, height)
     # An object larger than the view is judged by the most of it that could be seen.
     most = np.minimum(sides(whole), max(width, height)).prod(axis=1)
@@ -86,15 +99,29 @@ def warp(view: View, matrix: Floats, width: int, height: int, min_visible: float
     return View(np.asarray(pixels, np.uint8), boxes[kept], view.classes[kept])
 
 
+def with_upright_squares(view: View, classes: Ints) -> View:
+    """Turns the oriented boxes of round classes back upright, which is how they are labelled."""
+    rows, boxes = np.isin(view.classes, classes), view.boxes.copy()
+    middles, reach = centres(boxes[rows]), np.sqrt(areas(boxes[rows]))[:, None] / 2
+    boxes[rows] = corners(np.hstack([middles - reach, middles + reach]))
+    return View(view.pixels, boxes, view.classes)
+
+
+def round_classes(boxes: Boxes, classes: Ints) -> Ints:
+    """Those whose oriented labels are nearly all upright squares, such as storage tanks."""
+    bounds = upright(boxes)
+    lengths = np.sort(sides(bounds), axis=1)
+    plain = (areas(boxes) > 0.9 * areas(bounds)) & (lengths[:, 0] > 0.75 * lengths[:, 1])
+    return np.flatnonzero(np.bincount(classes, plain) > 0.7 * np.bincount(classes))
+
+
 def paste(pieces: Sequence[tuple[View, int, int]], side: int) -> View:
     """Lays views on a grey square, each with its top-left corner at the given x and y."""
     canvas = np.full((side, side, 3), GREY, np.uint8)
     for view, x, y in pieces:
         part = view.pixels[max(-y, 0) : side - y, max(-x, 0) : side - x]
         canvas[max(y, 0) :, max(x, 0) :][: part.shape[0], : part.shape[1]] = part
-    boxes = clip(
-        np.vstack([view.boxes + np.array([x, y, x, y]) for view, x, y in pieces]), side, side
-    )
+    boxes = clip(np.vstack([moved(view.boxes, shift=(x, y)) for view, x, y in pieces]), side, side)
     return View(canvas, boxes, np.concatenate([view.classes for view, _, _ in pieces]))
 
 

@@ -1,4 +1,4 @@
-"""Writing a dataset in the YOLO or COCO format."""
+"""Writing a dataset in the YOLO, YOLO-OBB or COCO format."""
 
 import json
 import shutil
@@ -67,6 +67,7 @@ class CocoNumbering:
 
 def convert(dataset: Dataset, target: str, folder: Path) -> None:
     """Copies the images to a new `folder`, with their labels, splits and a `data.yaml`."""
+    dataset, label_format = dataset.with_boxes(target == "yolo-obb"), target.removesuffix("-obb")
     splits = {split: samples for split, samples in dataset.splits.items() if samples}
     with building_folder(folder) as partial:
         for split, samples in splits.items():
@@ -79,10 +80,12 @@ def convert(dataset: Dataset, target: str, folder: Path) -> None:
                     write_image(partial / "images" / split / name, Scene(sample.file).read())
             WRITERS[target](partial, split, samples, names, dataset.names)
         content = {split: f"images/{split}" for split in splits}
-        write_yaml(partial / "data.yaml", {**content, "format": target, "names": dataset.names})
+        write_yaml(
+            partial / "data.yaml", {**content, "format": label_format, "names": dataset.names}
+        )
     if any(one.gsd and not _is_copied(one) for samples in splits.values() for one in samples):
         log.warning("The rasters were written as 8-bit PNGs, which have no georeference.")
-    if target == "yolo" and (
+    if label_format == "yolo" and (
         flagged := sum(int((one.difficult | one.crowd).sum()) for one in dataset.samples)
     ):
         log.warning(
@@ -112,7 +115,7 @@ def _write_yolo(
 ) -> None:
     (folder / "labels" / split).mkdir(parents=True)
     for sample, file in zip(samples, files, strict=True):
-        rows = yolo_rows(sample.boxes, sample.classes, sample.size, digits=12)
+        rows = yolo_rows(sample.shapes, sample.classes, sample.size, digits=12)
         rows = rows[: -sample.offcuts or None]
         (folder / "labels" / split / file.with_suffix(".txt")).write_text(
             "".join(f"{row}\n" for row in rows), encoding="utf-8"
@@ -128,5 +131,6 @@ def _write_coco(
 
 WRITERS: dict[str, Callable[[Path, str, Sequence[Sample], list[Path], list[str]], None]] = {
     "yolo": _write_yolo,
+    "yolo-obb": _write_yolo,
     "coco": _write_coco,
 }

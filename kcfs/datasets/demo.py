@@ -28,20 +28,20 @@ _HALF_OUTLINES = {
 }
 
 
-def demo_dataset() -> Path:
+def demo_dataset(oriented: bool = False) -> Path:
     """The demo scenes' YAML. They are drawn on first use."""
-    folder = cache_folder() / "demo"
+    folder = cache_folder() / ("demo-oriented" if oriented else "demo")
     if not folder.is_dir():
         with building_folder(folder) as partial:
-            _write_scenes(partial)
+            _write_scenes(partial, oriented)
     return folder / "demo.yaml"
 
 
-def _write_scenes(folder: Path) -> None:
+def _write_scenes(folder: Path, oriented: bool) -> None:
     rng = np.random.default_rng(0)
     for split, count in _SCENES.items():
         for number in range(count):
-            pixels, rows = _draw_scene(rng)
+            pixels, rows = _draw_scene(rng, oriented)
             write_image(folder / "images" / split / f"{split}{number:02}.jpg", pixels)
             write_text(folder / "labels" / split / f"{split}{number:02}.txt", "".join(rows))
     write_yaml(
@@ -50,7 +50,7 @@ def _write_scenes(folder: Path) -> None:
     )
 
 
-def _draw_scene(rng: Generator) -> tuple[Pixels, list[str]]:
+def _draw_scene(rng: Generator, oriented: bool) -> tuple[Pixels, list[str]]:
     """Land and water, with at most one object in each cell of a grid."""
     water = _smooth_noise(rng, 4) > 0.3
     land = np.array([112, 124, 88]) + _smooth_noise(rng, 12)[..., None] * [22, 10, 16]
@@ -62,22 +62,29 @@ def _draw_scene(rng: Generator) -> tuple[Pixels, list[str]]:
         if rng.random() < 0.25:
             centre = (np.array(cell) + rng.uniform(0.4, 0.6, 2)) * _CELL
             name = "ship" if water[int(centre[1]), int(centre[0])] else NAMES[rng.choice([0, 2])]
-            outline = centre + _outline(name, rng)
+            outline, quad = (centre + points for points in _outline(name, rng))
             colour = (rng.uniform(185, 240) + rng.uniform(-15, 15, 3)).tolist()
             cv2.fillPoly(pixels, [outline.round().astype(np.int32) + 2], (30, 36, 40), cv2.LINE_AA)
             cv2.fillPoly(pixels, [outline.round().astype(np.int32)], colour, cv2.LINE_AA)
             low, high = outline.min(axis=0), outline.max(axis=0) + 1
-            shares = np.array([(low + high) / 2, high - low]) / [_WIDTH, _HEIGHT]
+            values = quad + 0.5 if oriented else np.array([(low + high) / 2, high - low])
+            shares = values / [_WIDTH, _HEIGHT]
             rows.append(
                 f"{NAMES.index(name)} {' '.join(f'{share:.5f}' for share in shares.flat)}\n"
             )
     return pixels, rows
 
 
-def _outline(name: str, rng: Generator) -> Floats:
+def _outline(name: str, rng: Generator) -> tuple[Floats, Floats]:
+    """An object's points about its centre, and the corners of its oriented box."""
     half = np.array(_HALF_OUTLINES[name]) @ [1, 1j]
-    turned = np.concatenate([half, half[::-1].conj()]) * np.exp(1j * rng.uniform(0, 2 * np.pi))
-    return np.asarray(np.c_[turned.real, turned.imag] * rng.uniform(16, 30))
+    heading, size = np.exp(1j * rng.uniform(0, 2 * np.pi)), rng.uniform(16, 30)
+    outline = np.concatenate([half, half[::-1].conj()]) * heading * size
+    quad = half.real.max() * np.array([-1, 1, 1, -1]) + half.imag.max() * np.array(
+        [-1j, -1j, 1j, 1j]
+    )
+    quad *= size * (1 if name == "storage tank" else heading)
+    return np.c_[outline.real, outline.imag], np.c_[quad.real, quad.imag]
 
 
 def _smooth_noise(rng: Generator, cells: int) -> Floats:

@@ -15,7 +15,7 @@ from rasterio.errors import CRSError
 from kcfs.geometry.boxes import Floats
 
 WGS84 = "EPSG:4326"
-_EARTH_RADIUS = 6_371_000.0
+_EQUATOR_RADIUS, _ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669437999014
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +77,7 @@ class Georeference:
         centre, *steps = self.to_map(
             np.divide(self.size, 2) + np.array([[0, 0], [1, 0], [0, 1]]), WGS84
         )
-        degrees = (np.array(steps) - centre + 180) % 360 - 180
-        east, north = np.radians(degrees).T * _EARTH_RADIUS
-        across, down = np.hypot(east * math.cos(math.radians(centre[1])), north).tolist()
+        across, down = np.hypot(*ground_steps(centre[None], np.array(steps)).T).tolist()
         return (across, down) if 0 < across * down < math.inf else None
 
     @property
@@ -88,6 +86,15 @@ class Georeference:
 
     def _heights(self, points: Floats) -> Floats | None:
         return None if self.height is None else np.full(len(points), self.height)
+
+
+def ground_steps(starts: Floats, ends: Floats) -> Floats:
+    """Metres east and north between nearby WGS84 points."""
+    latitude = np.radians(starts[:, 1])
+    squash = 1 - _ECCENTRICITY_SQUARED * np.sin(latitude) ** 2
+    radii = np.column_stack([np.cos(latitude), (1 - _ECCENTRICITY_SQUARED) / squash])
+    angles = np.radians((ends - starts + 180) % 360 - 180)
+    return np.asarray(angles * radii * _EQUATOR_RADIUS / np.sqrt(squash)[:, None])
 
 
 def reproject(points: Floats, source: str, target: str) -> Floats:

@@ -132,6 +132,8 @@ def _read_list(
         found = [exact] if exact else tree.matching(PurePosixPath(text))
         if len(found) > 1 and among is not None:
             found = [path for path in found if path in among] or found
+        # HRSC2016 holds each image once more, in Train/ or Test/.
+        found = [path for path in found if "FullDataSet" in path.parts] or found
         if len(found) == 1:
             images[found[0]] = None
         elif found:

@@ -88,9 +88,11 @@ def open_dataset(
     )
 
 
-def open_as_given(options: DataOptions, known_splits: Mapping[int, str] | None = None) -> Dataset:
+def open_as_given(
+    options: DataOptions, known_splits: Mapping[int, str] | None = None, oriented: bool = False
+) -> Dataset:
     return open_dataset(
-        options.data or demo_dataset(),
+        options.data or demo_dataset(oriented),
         options.data_root,
         options.format,
         known_splits,
@@ -100,19 +102,24 @@ def open_as_given(options: DataOptions, known_splits: Mapping[int, str] | None =
     )
 
 
-def open_for_use(options: DataOptions, known_splits: Mapping[int, str] | None = None) -> Dataset:
-    """Opens `--data`, or else the demo scenes. Errors are raised, and warnings logged."""
+def open_for_use(
+    options: DataOptions, known_splits: Mapping[int, str] | None = None, oriented: bool = False
+) -> Dataset:
+    """Opens `--data`, or else the demo scenes. Errors are raised, and warnings logged.
+
+    Its boxes are upright, unless `oriented` ones are wanted and its labels have corners.
+    """
     if not options.data and options.data_root:
         raise UsageError("--data-root needs --data: the YAML of the dataset that lies there.")
     if not options.data:
         log.info("No --data was given, so this uses generated demo scenes.")
-    dataset = open_as_given(options, known_splits)
+    dataset = open_as_given(options, known_splits, oriented)
     raise_errors(dataset.problems)
     for problem in dataset.problems[:PROBLEMS_SHOWN]:
         log.warning("%s", problem)
     if len(dataset.problems) > PROBLEMS_SHOWN:
         log.warning("`kcfs dataset` lists all %d warnings.", len(dataset.problems))
-    return dataset
+    return dataset.with_boxes(oriented and dataset.has_corners)
 
 
 def _complete(splits: dict[str, list[Sample]], known: Mapping[int, str]) -> tuple[str, ...]:

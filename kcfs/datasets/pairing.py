@@ -13,7 +13,7 @@ from kcfs.datasets.sample import Problems
 from kcfs.support.files import fold, list_folder
 
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
-_IMAGE_FOLDER = re.compile(r"images?|imgs?|jpegimages|positive image set")
+_IMAGE_FOLDER = re.compile(r"images?|imgs?|jpegimages|allimages|positive image set")
 _LABEL_FOLDER = re.compile(r"labels?|annotations?|xmls?|labeltxt.*|ground truth")
 _BACKGROUND_FOLDER = re.compile(r"neg|negatives?|negative image set|backgrounds?")
 _NOT_LABELS = re.compile(r"classes|trainval|readme.*|licen[cs]e.*")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.datasets.sample import Sample
-from kcfs.geometry.boxes import Floats, areas, centres, clip, within, xyxy_to_quads
+from kcfs.geometry.boxes import Floats, areas, centres, clip, corners, within
 from kcfs.geometry.windows import Grid, Window
 
 CUT = "cut"  # stands for the split of a scene whose parts are in two
@@ -129,7 +129,7 @@ def _digest(facts: object) -> int:
 def _footprint(sample: Sample, window: Window) -> Floats | None:
     if sample.footprint is None:
         return None
-    u, v = (xyxy_to_quads(np.array([window], float))[0] / sample.size).T
+    u, v = (corners(np.array([window], float))[0] / sample.size).T
     return np.asarray(
         np.column_stack([(1 - u) * (1 - v), u * (1 - v), u * v, (1 - u) * v]) @ sample.footprint
     )

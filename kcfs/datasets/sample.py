@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kcfs.datasets.pixels import Stretch
 from kcfs.datasets.scenes import ImageFile
-from kcfs.geometry.boxes import Floats, Ints
+from kcfs.geometry.boxes import Boxes, Floats, Ints, corners
 from kcfs.geometry.windows import Size, Window
 from kcfs.support.errors import InputError, UsageError
 
@@ -51,6 +51,11 @@ class Sample:
     @property
     def size(self) -> Size:
         return self.width, self.height
+
+    @property
+    def shapes(self) -> Boxes:
+        """The corners where it has them, or else the upright boxes."""
+        return self.boxes if self.quads is None else self.quads
 
     @property
     def file(self) -> ImageFile:
@@ -99,6 +104,16 @@ class Dataset:
         """Every image, once."""
         return self.uncut or list(
             {sample.id: sample for split in self.splits.values() for sample in split}.values()
+        )
+
+    @property
+    def has_corners(self) -> bool:
+        return any(one.quads is not None and len(one.quads) for one in self.samples)
+
+    def with_boxes(self, oriented: bool) -> "Dataset":
+        """Makes the `shapes` of all samples of one kind."""
+        return self._changed(
+            lambda one: replace(one, quads=corners(one.shapes) if oriented else None)
         )
 
     def labelled(self, split: str) -> list[Sample]:

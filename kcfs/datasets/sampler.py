@@ -16,15 +16,18 @@ from kcfs.datasets.augment import (
     paste,
     random_distortion,
     recolour,
+    round_classes,
     translation,
     warp,
+    with_upright_squares,
 )
 from kcfs.datasets.images import is_raster
 from kcfs.datasets.regions import tiles_of
 from kcfs.datasets.sample import Sample
 from kcfs.datasets.scaling import Scaling
 from kcfs.datasets.scenes import Scene
-from kcfs.geometry.boxes import Floats, Ints, centres, sides
+from kcfs.geometry.boxes import Boxes, Floats, Ints, centres, is_oriented, moved, sides, upright
+from kcfs.geometry.quads import from_rboxes, to_rboxes
 from kcfs.geometry.windows import Grid, Size
 from kcfs.support.files import MIB
 
@@ -37,8 +40,9 @@ _TILE = 1024
 class Batch:
     pixels: NDArray[np.uint8]  # (B, side, side, 3)
     images: Ints  # (N,) each object's position in the batch
-    boxes: Floats
+    boxes: Boxes
     classes: Ints
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,12 @@ class ViewSampler:
         self._order, self._pool = lru_cache(2)(self._shuffle), lru_cache(2)(self._gather)
         counts = np.bincount(np.concatenate([one.classes[~one.crowd] for one in samples]))
         self._class_weights = np.maximum(counts, 1) ** -float(settings.balance)
+        shapes, classes = (
+            np.concatenate(parts)
+            for parts in zip(*((one.shapes, one.classes) for one in samples), strict=True)
+        )
+        turning = settings.degrees and is_oriented(shapes)
+        self._round = round_classes(shapes, classes) if turning else classes[:0]
         # As many as have the pixels of one pass over the images.
         self.views_per_epoch = round(int(np.maximum(pixels, imgsz**2).sum()) / self.side**2)
 
@@ -106,6 +116,7 @@ class ViewSampler:
             images=np.repeat(np.arange(len(views)), [len(view.boxes) for view in views]),
             boxes=np.vstack([view.boxes for view in views]),
             classes=np.concatenate([view.classes for view in views]),
+            seed=hash((self.seed, number, share.start or 0)),
         )
 
     def _view(self, number: int) -> View:
@@ -115,6 +126,8 @@ class ViewSampler:
         view = self._compose(int(pool.images[position % len(pool.images)]), pool, rng)
         if rng.random() < self.settings.mixup:
             view = blend(view, self._compose(pool.any_image(rng), pool, rng), rng.beta(32, 32))
+        if len(self._round):
+            view = with_upright_squares(view, self._round)
         return recolour(view, self.settings, rng)
 
     def _compose(self, index: int, pool: _Pool, rng: Generator) -> View:
@@ -139,7 +152,7 @@ class ViewSampler:
         if len(pool.chances) and rng.random() < self.settings.on_object:
             index, row = pool.any_object(rng)
             source = self._image(index)
-            box = source.boxes[[row]]
+            box = upright(source.boxes[[row]])
             centre = centres(box)[0] + rng.uniform(-1, 1, 2) * np.abs(reach - sides(box)[0] / 2)
         else:
             source = self._image(index)
@@ -197,5 +210,7 @@ class ViewSampler:
         pixels = Scene(sample.file).read(size=self._sizes[index])
         if pixels.base is not None:  # a window must not keep its whole image alive
             pixels = pixels.copy()
-        scale = np.tile(np.divide(pixels.shape[1::-1], (sample.width, sample.height)), 2)
-        return View(pixels, sample.boxes[~sample.crowd] * scale, sample.classes[~sample.crowd])
+        boxes = moved(sample.shapes[~sample.crowd], np.divide(pixels.shape[1::-1], sample.size))
+        if is_oriented(boxes):
+            boxes = from_rboxes(to_rboxes(boxes))
+        return View(pixels, boxes, sample.classes[~sample.crowd])

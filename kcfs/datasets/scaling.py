@@ -67,7 +67,7 @@ def fit_scaling(
     size of their objects. `each_fits` does so anyway, as YOLOv5 does; `scale` gives the factor.
     """
     fits = np.array([imgsz / max(sample.size) for sample in samples])
-    sizes = np.sqrt(np.concatenate([areas(one.boxes[~one.crowd]) for one in samples]))
+    sizes = np.sqrt(np.concatenate([areas(one.shapes[~one.crowd]) for one in samples]))
     small, typical = float(np.percentile(sizes, _SMALL_PERCENTILE)), float(np.median(fits))
     below = _ALWAYS
     if scale:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from kcfs.datasets.sample import Sample
 from kcfs.evaluation.matching import NO_LABEL, find_overlaps
 from kcfs.evaluation.protocols import IOU_THRESHOLDS, SIZES, Protocol
-from kcfs.geometry.boxes import Floats, Ints, areas
+from kcfs.geometry.boxes import Boxes, Floats, Ints, areas
 from kcfs.inference.detections import Detections
 
 RIGHT, WRONG, IGNORED = 1, 0, -1
@@ -58,12 +58,12 @@ class ClassRecord:
 
 def judge(sample: Sample, found: Detections, protocol: Protocol) -> JudgedImage:
     ignored = sample.difficult | sample.crowd
-    counted = _in_ranges(sample.boxes) & ~ignored[:, None]
+    counted = _in_ranges(sample.shapes) & ~ignored[:, None]
     # A detection that takes no label is wrong only within its own range of areas.
-    unmatched = np.where(_in_ranges(found.boxes), WRONG, IGNORED).astype(np.int8)
+    unmatched = np.where(_in_ranges(found.shapes), WRONG, IGNORED).astype(np.int8)
     outcomes = unmatched[..., None].repeat(len(IOU_THRESHOLDS), axis=2)
     partners = np.full(len(found), NO_LABEL)
-    grown = np.array([0, 0, 1, 1]) * protocol.inclusive_pixels
+    grown = np.array([0, 0, 1, 1]) if protocol.inclusive_pixels and not found.oriented else 0
     for index in np.intersect1d(sample.classes, found.classes):
         rows, labels = (
             np.flatnonzero(found.classes == index),
@@ -71,7 +71,7 @@ def judge(sample: Sample, found: Detections, protocol: Protocol) -> JudgedImage:
         )
         regions = ignored[labels] if protocol.ignored_are_regions else None
         overlaps = find_overlaps(
-            found.boxes[rows] + grown, sample.boxes[labels] + grown, 0.5, regions
+            found.shapes[rows] + grown, sample.shapes[labels] + grown, 0.5, regions
         )
         shared = ignored[labels].tolist()
         for area, counts in enumerate(counted[labels].T):
@@ -103,6 +103,6 @@ def pool(images: Sequence[JudgedImage]) -> dict[int, ClassRecord]:
     return records
 
 
-def _in_ranges(boxes: Floats) -> NDArray[np.bool_]:
+def _in_ranges(boxes: Boxes) -> NDArray[np.bool_]:
     area = areas(boxes)[:, None]
     return (area >= _AREA_RANGES[:, 0]) & (area <= _AREA_RANGES[:, 1])

@@ -19,7 +19,7 @@ class Mistake:
     """A miss has only a label, a false alarm only a detection, and a mix-up has both."""
 
     sample: Sample
-    box: Floats
+    box: Floats  # xyxy, or corners
     labelled: int | None
     detected: int | None
     score: float  # for a miss, that of the best detection on it, however low
@@ -59,17 +59,17 @@ def _mistakes(image: JudgedImage, confidence: float) -> Iterator[Mistake]:
         row: [
             pair for pair in pairs if sample.classes[missed[pair[1]]] != found.classes[wrong[row]]
         ]
-        for row, pairs in find_overlaps(found.boxes[wrong], sample.boxes[missed], 0.5).items()
+        for row, pairs in find_overlaps(found.shapes[wrong], sample.shapes[missed], 0.5).items()
     }
     none = [False] * len(missed)
     mixed_up = match_coco(other_class, 0.5, none, none)
-    near = find_overlaps(found.boxes[wrong], sample.boxes, _TOUCHING)
+    near = find_overlaps(found.shapes[wrong], sample.shapes, _TOUCHING)
     for row, detection in enumerate(wrong):
         labelled = int(sample.classes[missed[mixed_up[row]]]) if row in mixed_up else None
         detected, score = int(found.classes[detection]), float(found.scores[detection])
-        yield Mistake(sample, found.boxes[detection], labelled, detected, score, row in near)
+        yield Mistake(sample, found.shapes[detection], labelled, detected, score, row in near)
     faint = dict(zip(image.partners.tolist(), found.scores.tolist(), strict=True))
     for label in np.delete(missed, list(mixed_up.values())).tolist():
         yield Mistake(
-            sample, sample.boxes[label], int(sample.classes[label]), None, faint.get(label, 0)
+            sample, sample.shapes[label], int(sample.classes[label]), None, faint.get(label, 0)
         )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kcfs.evaluation.protocols import PROTOCOLS
-from kcfs.inference.options import PredictionOptions
+from kcfs.inference.options import SCORING_CONFIDENCE, PredictionOptions
 from kcfs.support.options import (
     IMGSZ_ALIASES,
     MAX_IMGSZ,
@@ -26,7 +26,9 @@ class ValOptions(PredictionOptions, DataOptions):
         "the split to score, or speed to time detection on val",
         choices=("val", "test", "train", "speed"),
     )
-    protocol: str = option("coco", "how to match and average", choices=PROTOCOLS)
+    protocol: str | None = option(
+        None, "how to match and average (default: coco, or dota if oriented)", choices=PROTOCOLS
+    )
     imgsz: int | None = option(
         None,
         "long side to scale images to (default: as trained)",
@@ -34,9 +36,13 @@ class ValOptions(PredictionOptions, DataOptions):
         low=MIN_IMGSZ,
         high=MAX_IMGSZ,
     )
-    conf_thres: float = option(0.001, "lowest score to keep", "--conf", low=0, high=1)
-    iou_thres: float = option(
-        0.6, "overlap at which the weaker of two boxes is dropped", "--iou", low=0, high=1
+    conf_thres: float = option(SCORING_CONFIDENCE, "lowest score to keep", "--conf", low=0, high=1)
+    iou_thres: float | None = option(
+        None,
+        "overlap at which the weaker of two boxes is dropped (default: 0.6, or 0.1 if oriented)",
+        "--iou",
+        low=0,
+        high=1,
     )
     max_det: int | None = option(None, "most objects per image (default: no limit)", low=1)
     single_cls: bool = option(False, "treat all classes as one")

@@ -79,7 +79,7 @@ def save_sheets(folder: Path, evaluation: Evaluation) -> None:
         save_label_sheet(folder / f"val_batch{number}_labels.jpg", samples, evaluation.names)
         shown = (image.found.above(evaluation.confidence) for image in images)
         pictures = [
-            thumbnail(found.scene(), found.boxes, found.classes, found.captions())
+            thumbnail(found.scene(), found.shapes, found.classes, found.captions())
             for found in shown
         ]
         write_image(

@@ -14,7 +14,8 @@ from kcfs.datasets.formats.rows import number, parse_rows
 from kcfs.datasets.formats.yolo import parse_yolo_row
 from kcfs.datasets.pairing import NAME_FILES
 from kcfs.datasets.sample import Dataset, Problems, Sample, raise_errors
-from kcfs.geometry.boxes import clip
+from kcfs.geometry.boxes import Floats, clip, corners, moved, upright
+from kcfs.geometry.quads import untangled
 from kcfs.inference.detections import Detections
 from kcfs.support.errors import InputError, UsageError, sentence
 from kcfs.support.files import fold, walk
@@ -26,7 +27,7 @@ _TASK_FILE = re.compile(r"task[12]_(.+)", re.IGNORECASE)
 class _Row(NamedTuple):
     score: float
     category: int
-    box: Sequence[float]
+    box: Floats  # xyxy, or (4, 2) corners
 
 
 class _Images:
@@ -93,7 +94,8 @@ def read_predictions(
             f"--predictions {folder}: none is for an image of this split. Choose another --task."
         )
     log.info("Read detections for %d of %d images", len(rows), len(samples))
-    return [_as_detections(rows[sample.id], sample, names) for sample in samples]
+    oriented = any(row.box.ndim == 2 for own in rows.values() for row in own)
+    return [_as_detections(rows[sample.id], sample, names, oriented) for sample in samples]
 
 
 def _read_yolo(file: Path, sample: Sample, classes: Classes, problems: Problems) -> list[_Row]:
@@ -101,7 +103,7 @@ def _read_yolo(file: Path, sample: Sample, classes: Classes, problems: Problems)
         if len(fields) not in (6, 10):
             raise ValueError("expected 'class cx cy w h score', as --save-txt --save-conf writes")
         label = parse_yolo_row(fields[:-1], line)
-        box = np.multiply(label.box, (sample.width, sample.height) * 2).tolist()
+        box = moved(_box(label.quad or label.box), sample.size)
         return _Row(_score(fields[-1]), classes.index(label.category), box)
 
     return parse_rows(file, problems, parse)
@@ -113,10 +115,14 @@ def _read_task(
     def parse(fields: list[str], _line: int) -> tuple[Sample | None, _Row]:
         if len(fields) not in (6, 10):
             raise ValueError("expected an image's name, a score, and two or four corners")
-        box = enclosing_box([number(text) for text in fields[2:]])
+        box = _box([number(text) for text in fields[2:]])
         return images.find(fields[0].split("/")), _Row(_score(fields[1]), category, box)
 
     return parse_rows(file, problems, parse)
+
+
+def _box(values: Sequence[float]) -> Floats:
+    return np.reshape(values, (4, 2)) if len(values) == 8 else np.array(enclosing_box(values))
 
 
 def _score(text: str) -> float:
@@ -125,10 +131,13 @@ def _score(text: str) -> float:
     return score
 
 
-def _as_detections(rows: list[_Row], sample: Sample, names: list[str]) -> Detections:
+def _as_detections(
+    rows: list[_Row], sample: Sample, names: list[str], oriented: bool
+) -> Detections:
     rows.sort(key=lambda row: -row.score)
+    quads = np.reshape([corners(row.box[None]) for row in rows], (-1, 4, 2))
     return Detections(
-        boxes=clip(np.array([row.box for row in rows]).reshape(-1, 4), sample.width, sample.height),
+        shapes=untangled(quads) if oriented else clip(upright(quads), *sample.size),
         scores=np.array([row.score for row in rows], np.float64),
         classes=np.array([row.category for row in rows], np.int64),
         names=names,

@@ -17,7 +17,7 @@ class Protocol:
     match: Matcher
     average: Callable[[Floats, Floats], float]  # of precision over recall
     ignored_are_regions: bool = False  # any detection mostly inside one is ignored
-    inclusive_pixels: bool = False  # a box from 1 to 10 is 10 wide
+    inclusive_pixels: bool = False  # an upright box from 1 to 10 is 10 wide
     f1_smoothing: float = 0  # as a share of the range of scores
 
 
@@ -56,5 +56,10 @@ PROTOCOLS = {
     "coco": Protocol(match_coco, _average_101_points, ignored_are_regions=True),
     "voc07": Protocol(match_voc, _average_11_points, inclusive_pixels=True),
     "voc12": Protocol(match_voc, _area_of_steps, inclusive_pixels=True),
+    "dota": Protocol(match_voc, _average_11_points, inclusive_pixels=True),
     "yolov5": Protocol(match_yolov5, _area_of_trapezoids, f1_smoothing=0.1),
 }
+
+
+def usual_protocol(oriented: bool) -> str:
+    return "dota" if oriented else "coco"

@@ -18,7 +18,7 @@ from kcfs.evaluation.evaluator import RIGHT
 from kcfs.evaluation.mistakes import Mistake
 from kcfs.evaluation.scores import Evaluation
 from kcfs.evaluation.summary import class_table, notes
-from kcfs.geometry.boxes import areas, centres, sides
+from kcfs.geometry.boxes import areas, centres, moved, sides, upright
 from kcfs.support.files import write_text
 from kcfs.support.tables import format_cell
 from kcfs.visuals.drawing import draw_boxes
@@ -91,7 +91,7 @@ def _gallery(ranked: list[Mistake], names: Sequence[str]) -> str:
 
 def _card(mistake: Mistake, scene: Scene, names: Sequence[str]) -> str:
     box, sample = mistake.box[None], mistake.sample
-    zoom = _CARD_SIDE / max(2 * sides(box).max(), 64)
+    zoom = _CARD_SIDE / max(2 * sides(upright(box)).max(), 64)
     around = centres(box)[0] + np.array([[-1], [1]]) * (_CARD_SIDE / zoom / 2 + 2)
     left, top, right, bottom = around.clip(0, scene.size).astype(int).flatten().tolist()
     pixels, origin = scene.read((left, top, right, bottom)), np.array([left, top])
@@ -100,11 +100,11 @@ def _card(mistake: Mistake, scene: Scene, names: Sequence[str]) -> str:
         @ np.diag([zoom, zoom, 1])
         @ translation(origin - centres(box)[0])
     )
-    boxes = box if mistake.detected is None else np.vstack([sample.boxes, box])
+    boxes = box if mistake.detected is None else np.vstack([sample.shapes, box])
     colours = np.full(len(boxes), _LABEL)
     colours[-1] = _LABEL if mistake.detected is None else _DETECTION
     view, file = (
-        warp(View(pixels, boxes - np.tile(origin, 2), colours), matrix, _CARD_SIDE, _CARD_SIDE, 0),
+        warp(View(pixels, moved(boxes, shift=-origin), colours), matrix, _CARD_SIDE, _CARD_SIDE, 0),
         io.BytesIO(),
     )
     Image.fromarray(draw_boxes(view.pixels, view.boxes, view.classes, thickness=2)).save(

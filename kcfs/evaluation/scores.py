@@ -8,7 +8,7 @@ import numpy as np
 
 from kcfs.datasets.sample import Sample
 from kcfs.evaluation.evaluator import ClassRecord, judge, pool
-from kcfs.evaluation.protocols import IOU_THRESHOLDS, PROTOCOLS, SIZES
+from kcfs.evaluation.protocols import IOU_THRESHOLDS, PROTOCOLS, SIZES, usual_protocol
 from kcfs.geometry.boxes import Floats
 from kcfs.inference.detections import Detections
 
@@ -34,6 +34,7 @@ class Scores:
     """Fractions of 1, as means over the classes that have objects."""
 
     protocol: str
+    oriented: bool
     images: int
     instances: int
     map50: float
@@ -58,11 +59,14 @@ class Evaluation:
         self,
         pairs: Iterable[tuple[Sample, Detections]],
         names: Sequence[str],
-        protocol: str = "coco",
+        protocol: str | None = None,
         confidence: float | None = None,
     ) -> None:
         """`confidence` fixes the threshold for precision and recall; else the best F1 sets it."""
-        self.names, self.protocol_name, self.protocol = names, protocol, PROTOCOLS[protocol]
+        pairs = list(pairs)
+        self.names, self.oriented = names, pairs[0][1].oriented
+        self.protocol_name = protocol or usual_protocol(self.oriented)
+        self.protocol = PROTOCOLS[self.protocol_name]
         self.images = [judge(sample, found, self.protocol) for sample, found in pairs]
         self.records = pool(self.images)
         self.confidence = confidence or self._best_confidence()
@@ -90,6 +94,7 @@ class Evaluation:
         )
         return Scores(
             protocol=self.protocol_name,
+            oriented=self.oriented,
             images=len(self.images),
             instances=sum(scores.instances for scores in per_class),
             map50=float(mean_aps[0]),

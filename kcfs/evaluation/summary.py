@@ -25,12 +25,13 @@ def class_table(scores: Scores) -> list[tuple[object, ...]]:
 def notes(evaluation: Evaluation) -> list[str]:
     scores, interval = evaluation.scores, evaluation.map50_interval
     within = f", 95% interval {interval[0]:.3f} to {interval[1]:.3f}" if interval else ""
+    on_polygons = " on oriented boxes" * scores.oriented
     by_size = ", ".join(
         f"{size} {format_cell(row['map50_95'])}" for size, row in scores.per_size.items()
     )
     lines = [
-        f"mAP50 {scores.map50:.3f} by the {scores.protocol} protocol{within}.",
-        f"mAP50-95 by object size: {by_size}.",
+        f"mAP50 {scores.map50:.3f} by the {scores.protocol} protocol{on_polygons}{within}.",
+        f"mAP75 {scores.map75:.3f}. mAP50-95 by object size: {by_size}.",
         f"P and R are at IoU 0.5 and confidence {scores.confidence:.3f}.",
     ]
     if not all(row.instances for row in scores.per_class.values()):

@@ -1,7 +1,5 @@
 """Scoring a model, or saved detections, on a dataset."""
 
-import json
-import os
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,25 +8,22 @@ from typing import Any
 import numpy as np
 
 from kcfs.datasets.assembly import name_key
-from kcfs.datasets.convert import CocoNumbering
 from kcfs.datasets.opening import open_for_use
 from kcfs.datasets.regions import CUT, identity
 from kcfs.datasets.sample import Dataset, Sample
-from kcfs.datasets.scenes import ImageFile, Scene
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.predictions import read_predictions
 from kcfs.evaluation.report import report
+from kcfs.evaluation.saving import save_detections
 from kcfs.evaluation.scores import Evaluation
-from kcfs.geometry.boxes import xyxy_to_xywh
 from kcfs.inference.detections import Detections
 from kcfs.inference.model import Model, choose_weights
 from kcfs.inference.options import SelectionOptions
 from kcfs.inference.predictor import Predictor
-from kcfs.inference.viewer import Selection
-from kcfs.inference.writers import write_labels
+from kcfs.inference.viewer import Selection, usual_iou
 from kcfs.support import ranks
 from kcfs.support.errors import UsageError, raising
-from kcfs.support.files import distinct_stems, make_run_folder, write_text
+from kcfs.support.files import make_run_folder
 from kcfs.support.progress import log, progress
 from kcfs.support.yamls import write_yaml
 
@@ -44,7 +39,8 @@ def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
         model = Model.from_options(options, options.imgsz)
         options = _with_trained_dataset(options, model)
     known = model.checkpoint.known_splits() if model else {}
-    dataset = open_for_use(options, known).with_stretch(model.checkpoint.stretch if model else None)
+    dataset = open_for_use(options, known, oriented=not model or model.oriented)
+    dataset = dataset.with_stretch(model.checkpoint.stretch if model else None)
     labelled_names = dataset.names
     if options.single_cls:
         dataset = dataset.with_one_class()
@@ -63,6 +59,7 @@ def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
         )
         saved = read_predictions(Path(options.predictions), samples, dataset, labelled_names)
         found = [one.above(options.conf_thres).first(options.max_det) for one in saved]
+    samples, found = _of_one_kind(samples, found)
     renumbered = (replace(one, classes=np.take(numbers, one.classes), names=names) for one in found)
     # A threshold is a setting, so the test split must not choose its own.
     confidence = model.checkpoint.confidence if model and split == "test" else None
@@ -78,6 +75,20 @@ def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
     return ranks.by_leader(lambda: _write_run(evaluation, about, model, options))
 
 
+def _of_one_kind(
+    samples: list[Sample], found: list[Detections]
+) -> tuple[list[Sample], list[Detections]]:
+    """Boxes are matched as polygons only where both sides have corners."""
+    if found[0].oriented and samples[0].quads is not None:
+        return samples, found
+    if found[0].oriented:
+        log.info("The labels are upright, so each detection counts as the upright box around it.")
+    return (
+        [replace(sample, quads=None) for sample in samples],
+        [replace(one, shapes=one.boxes) for one in found],
+    )
+
+
 def _write_run(
     evaluation: Evaluation, about: dict[str, Any], model: Model | None, options: ValOptions
 ) -> tuple[Path, dict[str, Any]]:
@@ -88,7 +99,7 @@ def _write_run(
     )
     if model:
         log.info(model.predictor.describe_speed())
-    _save_detections(folder, evaluation, options)
+    save_detections(folder, evaluation, options)
     log.info("Results are in %s", folder)
     return folder, metrics
 
@@ -109,7 +120,12 @@ def predict_samples(
 def _predict(model: Model, samples: Sequence[Sample], options: ValOptions) -> list[Detections]:
     chosen = SelectionOptions(max_det=options.max_det, agnostic_nms=options.single_cls)
     if options.task != "speed":
-        chosen = replace(chosen, conf_thres=options.conf_thres, iou_thres=options.iou_thres)
+        iou = (
+            usual_iou(model.oriented, scoring=True)
+            if options.iou_thres is None
+            else options.iou_thres
+        )
+        chosen = replace(chosen, conf_thres=options.conf_thres, iou_thres=iou)
     return predict_samples(model.predictor, samples, model.selection(chosen), options.batch_size)
 
 
@@ -177,48 +193,3 @@ def _align(
     return names + others, [
         places[name if name in places else name_key(name)] for name in model_names
     ]
-
-
-def _in_whole_file(found: Detections) -> Detections:
-    if not (found.file and found.file.region):
-        return found
-    size = Scene(ImageFile(found.file.path)).size
-    return replace(found, boxes=found.boxes + np.tile(found.file.region[:2], 2), size=size)
-
-
-def _save_detections(folder: Path, evaluation: Evaluation, options: ValOptions) -> None:
-    samples = [image.sample for image in evaluation.images]
-    if options.save_txt or options.save_conf:
-        base = os.path.commonpath([sample.path.parent for sample in samples])
-        names = distinct_stems([sample.path.relative_to(base) for sample in samples])
-        for name, image in zip(names, evaluation.images, strict=True):
-            write_labels(
-                folder / "labels" / name.with_suffix(".txt"),
-                _in_whole_file(image.found),
-                options.save_conf,
-            )
-    if options.save_json:
-        ids = CocoNumbering(samples, evaluation.names)
-        results = [
-            {
-                "image_id": image_id,
-                "category_id": ids.categories[index],
-                "bbox": box,
-                "score": score,
-            }
-            for image_id, found in zip(
-                ids.images, (image.found for image in evaluation.images), strict=True
-            )
-            for box, score, index in zip(
-                xyxy_to_xywh(found.boxes).tolist(),
-                found.scores.tolist(),
-                found.classes,
-                strict=True,
-            )
-        ]
-        stem = Path(options.weights or "saved").stem
-        write_text(folder / f"{stem}_predictions.json", json.dumps(results))
-        write_text(
-            folder / "ground_truth.json",
-            json.dumps(ids.document([sample.id for sample in samples])),
-        )

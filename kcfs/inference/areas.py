@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kcfs.datasets.layers import Layer
 from kcfs.datasets.pixels import Pixels
 from kcfs.datasets.scenes import ImageFile, Scene
-from kcfs.geometry.boxes import Floats, centres
+from kcfs.geometry.boxes import Boxes, centres
 from kcfs.geometry.windows import Window
 from kcfs.support.errors import InputError
 from kcfs.support.progress import log
@@ -28,7 +28,7 @@ class Area:
     def touches(self, window: Window) -> bool:
         return bool(self._shape.intersects(shapely.box(*window)))
 
-    def holds(self, boxes: Floats) -> NDArray[np.bool_]:
+    def holds(self, boxes: Boxes) -> NDArray[np.bool_]:
         """Whether each box's centre is inside."""
         return np.asarray(shapely.intersects_xy(self._shape, centres(boxes)))
 

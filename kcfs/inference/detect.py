@@ -15,11 +15,12 @@ from kcfs.datasets.description import class_names_in
 from kcfs.inference.detections import Detections, describe_counts
 from kcfs.inference.journal import FOLDER, Journal, stamp
 from kcfs.inference.model import Model, choose_weights
-from kcfs.inference.options import DetectOptions
+from kcfs.inference.options import SCORING_CONFIDENCE, DetectOptions
 from kcfs.inference.outputs import Outputs, Summary
 from kcfs.inference.sources import find_inputs, output_names
+from kcfs.inference.submission import write_submission
 from kcfs.inference.video import Video, is_video
-from kcfs.inference.writers import CSV_HEADER
+from kcfs.inference.writers import csv_header
 from kcfs.support import ranks
 from kcfs.support.errors import InputError, UsageError, raising
 from kcfs.support.files import make_run_folder, write_text
@@ -67,7 +68,10 @@ def detect(options: DetectOptions) -> DetectResult:
     counts = sum((Counter(summary["counts"]) for summary in summaries), Counter[str]())
     if ranks.is_leader():
         if options.save_csv:
-            _write_table(folder / "predictions.csv", summaries)
+            _write_table(folder / "predictions.csv", summaries, job.model.oriented)
+        if options.save_dota:
+            rows = (row for summary in summaries for row in summary.get("task", []))
+            write_submission(folder, rows, job.model.names, job.model.oriented)
         shutil.rmtree(journal.folder)
     log.info("Found %s.", describe_counts(dict(counts.most_common())))
     log.info(job.model.predictor.describe_speed())
@@ -83,6 +87,8 @@ class _Job:
         self.model = Model.from_options(options, options.imgsz)
         if options.data:
             self.model.rename(class_names_in(options.data), options.data)
+        if options.save_dota:  # AP counts faint detections too
+            self.model.confidence = SCORING_CONFIDENCE
         self.selection = self.model.selection(options)
         if options.aoi:
             from kcfs.inference.areas import AreaOfInterest  # GDAL is slow to import
@@ -201,10 +207,10 @@ def _stamps(options: DetectOptions) -> list[str]:
     return [stamp(Path(path).expanduser()) for path in (options.weights, options.aoi) if path]
 
 
-def _write_table(path: Path, summaries: list[Summary]) -> None:
+def _write_table(path: Path, summaries: list[Summary], oriented: bool) -> None:
     text = io.StringIO("\ufeff")  # the mark by which Excel knows UTF-8
     text.seek(1)
     csv.writer(text).writerows(
-        [CSV_HEADER, *(row for summary in summaries for row in summary["rows"])]
+        [csv_header(oriented), *(row for summary in summaries for row in summary["rows"])]
     )
     write_text(path, text.getvalue())

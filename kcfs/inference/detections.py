@@ -12,7 +12,8 @@ from PIL import Image
 from kcfs.datasets.images import WRITABLE_SUFFIXES, write_image
 from kcfs.datasets.pixels import Pixels
 from kcfs.datasets.scenes import ImageFile, Scene
-from kcfs.geometry.boxes import Floats, Ints
+from kcfs.geometry.boxes import Boxes, Floats, Ints, clip, corners, is_oriented, upright
+from kcfs.geometry.quads import to_rboxes
 from kcfs.support.errors import InputError
 from kcfs.visuals.drawing import thumbnail
 
@@ -41,7 +42,9 @@ class Sighting:
 class Detections:
     """Objects from the highest score down. `names[classes[i]]` is the class of `boxes[i]`."""
 
-    boxes: Floats  # (N, 4) xyxy, in the source's pixels
+    shapes: (
+        Boxes  # in the source's pixels: (N, 4) xyxy, or (N, 4, 2) corners from an oriented model
+    )
     scores: Floats
     classes: Ints
     names: Sequence[str]
@@ -50,6 +53,25 @@ class Detections:
     georeference: "Georeference | None" = None
     sighting: Sighting | None = None
     opened: Scene | None = None  # if absent, drawing opens `file` again
+
+    @property
+    def oriented(self) -> bool:
+        return is_oriented(self.shapes)
+
+    @property
+    def boxes(self) -> Floats:
+        """(N, 4) xyxy. For oriented objects, the upright boxes around them within the image."""
+        return clip(upright(self.shapes), *self.size) if self.oriented else self.shapes
+
+    @property
+    def corners(self) -> Floats:
+        """(N, 4, 2)"""
+        return corners(self.shapes)
+
+    @property
+    def rboxes(self) -> Floats:
+        """(N, 5): centre, long side, short side, and the long side's clockwise angle in radians."""
+        return to_rboxes(self.corners)
 
     @property
     def path(self) -> Path | None:
@@ -66,7 +88,10 @@ class Detections:
 
     def first(self, count: int | None) -> "Detections":
         return replace(
-            self, boxes=self.boxes[:count], scores=self.scores[:count], classes=self.classes[:count]
+            self,
+            shapes=self.shapes[:count],
+            scores=self.scores[:count],
+            classes=self.classes[:count],
         )
 
     def counts(self) -> dict[str, int]:
@@ -91,7 +116,7 @@ class Detections:
         """An RGB copy of the image with the boxes, shrunk to PREVIEW_SIDE if it is larger."""
         captions = self.captions(scores) if labels else []
         side = min(max(self.size), PREVIEW_SIDE)
-        return thumbnail(self.scene(), self.boxes, self.classes, captions, side, thickness)
+        return thumbnail(self.scene(), self.shapes, self.classes, captions, side, thickness)
 
     def save(self, path: str | Path) -> None:
         """Writes the picture from `draw` or, for .gpkg and .geojson, a map layer."""
@@ -111,7 +136,7 @@ class Detections:
 
     def _repr_png_(self) -> bytes:
         side, file = min(max(self.size), _NOTEBOOK_SIDE), io.BytesIO()
-        picture = thumbnail(self.scene(), self.boxes, self.classes, self.captions(), side)
+        picture = thumbnail(self.scene(), self.shapes, self.classes, self.captions(), side)
         Image.fromarray(picture).save(file, "PNG")
         return file.getvalue()
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from kcfs.detectors.yolo.detector import YoloDetector
+from kcfs.detectors.base import Detector
 from kcfs.inference.checkpoint import SHIPPED_WEIGHTS, load_checkpoint
 from kcfs.inference.folding import folded
 from kcfs.inference.model import choose_weights
@@ -37,16 +37,13 @@ class ExportOptions(Options):
     simplify: bool = option(False, "fold constants, as is always done")
 
 
-class _WithLogits(nn.Module):
-    """Also gives the head's logits, of which kcfs decodes only the few that matter."""
-
-    def __init__(self, detector: YoloDetector) -> None:
+class _Outputs(nn.Module):
+    def __init__(self, detector: Detector) -> None:
         super().__init__()
         self.detector = detector
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        levels = self.detector.run(images)
-        return self.detector.decode(levels), *levels
+        return tuple(self.detector.outputs(images).values())
 
 
 def export(options: ExportOptions) -> list[Path]:
@@ -61,7 +58,8 @@ def export(options: ExportOptions) -> list[Path]:
     for package in ("onnxscript", *formats, *["nncf"] * options.int8):
         import_extra(package)
     detector = folded(checkpoint.build(weights))
-    assert isinstance(detector, YoloDetector)
+    if options.int8 and detector.oriented:
+        raise UsageError("--int8 is for upright models: an oriented one computes boxes midway.")
     folder = Path(
         options.out or (weights.parent if weights.exists() and weights != SHIPPED_WEIGHTS else ".")
     ).expanduser()
@@ -89,21 +87,22 @@ def export(options: ExportOptions) -> list[Path]:
     return written
 
 
-def _to_onnx(detector: YoloDetector, opset: int) -> Any:
+def _to_onnx(detector: Detector, opset: int) -> Any:
     stride, dimension = detector.stride, torch.export.Dim
     shape = {
         0: dimension("batch"),
         2: stride * dimension("rows", min=1, max=1024),
         3: stride * dimension("columns", min=1, max=1024),
     }
+    example = torch.zeros(2, 3, 4 * stride, 6 * stride)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # PyTorch's own, about its internals
         program = torch.onnx.export(
-            _WithLogits(detector).eval(),
-            (torch.zeros(2, 3, 4 * stride, 6 * stride),),
+            _Outputs(detector).eval(),
+            (example,),
             input_names=["images"],
-            output_names=["output0", *(f"logits{stride}" for stride in detector.head.strides)],
+            output_names=list(detector.outputs(example)),
             dynamic_shapes=[shape],
             opset_version=opset,
             verbose=False,

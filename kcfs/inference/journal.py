@@ -48,7 +48,7 @@ class Journal:
             self._windows.pop(entry["file"], None)
         else:
             boxes, scores, classes = entry["found"]
-            found = Found(np.reshape(boxes, (-1, 4)), np.array(scores), np.array(classes, np.int64))
+            found = Found(np.array(boxes), np.array(scores), np.array(classes, np.int64))
             self._windows.setdefault(entry["file"], {})[entry["window"]] = found
 
 

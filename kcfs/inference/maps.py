@@ -1,14 +1,15 @@
 """Detections as a map layer."""
 
 import io
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pyogrio.raw
 import shapely
 
-from kcfs.datasets.georeference import WGS84, Georeference
-from kcfs.geometry.boxes import xyxy_to_quads
+from kcfs.datasets.georeference import WGS84, Georeference, ground_steps
+from kcfs.geometry.boxes import Floats
 from kcfs.inference.detections import Detections
 from kcfs.support.errors import InputError
 from kcfs.support.files import replacing
@@ -24,13 +25,16 @@ def write_layer(path: Path, found: Detections, place: Georeference) -> None:
             found.path or path, "it has no place in WGS84, which GeoJSON needs. Use a GeoPackage."
         )
     crs = WGS84 if geojson else place.crs
-    corners = place.to_map(xyxy_to_quads(found.boxes).reshape(-1, 2), crs).reshape(-1, 4, 2)
+    corners = place.to_map(found.corners.reshape(-1, 2), crs).reshape(-1, 4, 2)
+    fields = {"class": np.array(found.names, object)[found.classes], "score": found.scores.round(6)}
+    if found.oriented:
+        fields |= _measures(found.corners, place)
     content = io.BytesIO()
     pyogrio.raw.write(
         content,
         shapely.to_wkb(shapely.orient_polygons(shapely.polygons(corners))),
-        [np.array(found.names, object)[found.classes], found.scores.round(6)],
-        ["class", "score"],
+        list(fields.values()),
+        list(fields),
         layer=path.stem if geojson else "detections",
         driver="GeoJSON" if geojson else "GPKG",
         geometry_type="Polygon",
@@ -39,3 +43,22 @@ def write_layer(path: Path, found: Detections, place: Georeference) -> None:
     )
     with replacing(path) as file:
         file.write(content.getbuffer())
+
+
+def _measures(corners: Floats, place: Georeference) -> dict[str, Floats]:
+    """Metres on the ground, and the long side's degrees clockwise from north, from 0 to 180.
+
+    A map with no place on the Earth gives its own units, and its own north.
+    """
+    on_earth = place.footprint is not None
+    points = [place.to_map(corners[:, corner], WGS84 if on_earth else None) for corner in range(3)]
+    steps = np.array(
+        [ground_steps(start, end) if on_earth else end - start for start, end in pairwise(points)]
+    )
+    lengths = np.linalg.norm(steps, axis=2)
+    east, north = steps[lengths.argmax(axis=0), np.arange(len(corners))].T
+    return {
+        "length": lengths.max(axis=0).round(3),
+        "width": lengths.min(axis=0).round(3),
+        "orientation": (np.degrees(np.arctan2(east, north)) % 180).round(2) % 180,
+    }

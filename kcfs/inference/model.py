@@ -16,7 +16,7 @@ from kcfs.inference.options import PredictionOptions, SelectionOptions
 from kcfs.inference.predictor import Predictor
 from kcfs.inference.runtimes import is_exported, open_exported
 from kcfs.inference.sources import find_inputs
-from kcfs.inference.viewer import Network, Selection, TorchNetwork
+from kcfs.inference.viewer import Network, Selection, TorchNetwork, usual_iou
 from kcfs.support.devices import select_device
 from kcfs.support.errors import UsageError, raising, suggest
 from kcfs.support.files import fold
@@ -42,7 +42,7 @@ class Model:
     ) -> None:
         bands = SceneOptions.from_keywords({"scale": scale, "gsd": gsd, "bands": bands}).bands
         network, self.checkpoint = open_network(Path(weights).expanduser(), device, noamp)
-        self.names = self.checkpoint.names
+        self.names, self.oriented = self.checkpoint.names, network.oriented
         self.confidence = self.checkpoint.confidence or DEFAULT_CONFIDENCE
         self.bands = bands or self.checkpoint.pixel_rule["bands"]
         learned = self.checkpoint.scaling_rule
@@ -98,7 +98,7 @@ class Model:
     def selection(self, options: SelectionOptions) -> Selection:
         return Selection(
             confidence=self.confidence if options.conf_thres is None else options.conf_thres,
-            iou=options.iou_thres,
+            iou=usual_iou(self.oriented) if options.iou_thres is None else options.iou_thres,
             limit=options.max_det,
             classes=None
             if options.classes is None

@@ -13,14 +13,20 @@ from kcfs.support.options import (
     option,
 )
 
+SCORING_CONFIDENCE = 0.001
+
 
 @dataclass(frozen=True, kw_only=True)
 class SelectionOptions(Options):
     conf_thres: float | None = option(
         None, "lowest score to keep (default: the model's best F1 on val)", "--conf", low=0, high=1
     )
-    iou_thres: float = option(
-        0.45, "overlap at which the weaker of two boxes is dropped", "--iou", low=0, high=1
+    iou_thres: float | None = option(
+        None,
+        "overlap at which the weaker of two boxes is dropped (default: 0.45, or 0.1 if oriented)",
+        "--iou",
+        low=0,
+        high=1,
     )
     max_det: int | None = option(None, "most objects per image (default: no limit)", low=1)
     classes: list[str] | None = option(None, "keep only these classes, by number or name")
@@ -41,8 +47,11 @@ class PredictionOptions(RunOptions, SceneOptions):
         low=1,
     )
     half: bool = option(False, "compute in 16 bits where the device has them, as is the default")
-    save_txt: bool = option(False, "write labels/<stem>.txt: class cx cy w h, from 0 to 1")
+    save_txt: bool = option(
+        False, "write labels/<stem>.txt: class and cx cy w h, or corners, from 0 to 1"
+    )
     save_conf: bool = option(False, "add the score to each line of --save-txt")
+    save_dota: bool = option(False, "write Task1.zip (Task2.zip if upright) for DOTA's server")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,11 +10,12 @@ from kcfs.datasets.images import WRITABLE_SUFFIXES, write_image
 from kcfs.datasets.pixels import Pixels
 from kcfs.inference.detections import PREVIEW_SIDE, Detections
 from kcfs.inference.options import DetectOptions
+from kcfs.inference.submission import task_rows
 from kcfs.inference.video import VideoWriter
 from kcfs.inference.writers import csv_rows, write_crops, write_labels
 from kcfs.support.progress import log
 
-Summary = dict[str, Any]  # `counts` by class, and `rows` for the table
+Summary = dict[str, Any]  # `counts` by class, `rows` for the table, and `task` for a submission
 
 
 class Outputs:
@@ -40,7 +41,8 @@ class Outputs:
                 self.folder / (name if as_it_is and not place else name.with_suffix(".jpg")),
                 self._picture(found),
             )
-        return {"counts": found.counts(), "rows": self._objects(name, source, found)}
+        task = task_rows(name.stem, found) if self.options.save_dota else []
+        return {"counts": found.counts(), "rows": self._objects(name, source, found), "task": task}
 
     def video(self, name: Path, source: str, frames: Iterable[Detections], fps: float) -> Summary:
         counts, rows = Counter[str](), []

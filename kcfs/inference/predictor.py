@@ -15,7 +15,7 @@ from kcfs.datasets.scenes import ImageFile, Scene
 from kcfs.geometry.windows import Grid
 from kcfs.inference.detections import Detections, Sighting
 from kcfs.inference.lanes import in_lanes
-from kcfs.inference.seams import NOTHING, Found, merge, owned
+from kcfs.inference.seams import Found, merge, nothing, owned
 from kcfs.inference.viewer import Network, Selection, Stopwatch, View, detect_in
 from kcfs.support.errors import InputError
 from kcfs.support.prefetch import prefetch
@@ -151,7 +151,7 @@ class Predictor:
             # A window of one colour is nodata, or a collar that was never declared so.
             filled = [view for view in views if _has_content(view.pixels)]
             found = dict(zip(filled, self._detect(filled, selection), strict=True))
-            return [found.get(view, NOTHING) for view in views]
+            return [found.get(view, nothing(self.network.oriented)) for view in views]
 
         if self.network.lanes and not batch_size:
             batches = in_lanes(lambda index: detect([view_of(index)]), wanted, self.network.lanes)
@@ -168,7 +168,7 @@ class Predictor:
         )
         for index, found in zip(wanted, results, strict=True):
             done[index] = owned(found, grid, index)
-        return merge(done, grid, selection.iou, selection.across_classes)
+        return merge(done, grid, selection.iou, selection.across_classes, self.network.oriented)
 
     def _detect(self, views: list[View], selection: Selection) -> list[Found]:
         return detect_in(views, self.network, selection, self._stopwatch) if views else []

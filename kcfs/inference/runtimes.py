@@ -15,27 +15,25 @@ import torch
 from numpy.typing import NDArray
 
 from kcfs.datasets.pixels import Pixels
-from kcfs.detectors.base import Candidates
-from kcfs.detectors.yolo.detector import YoloDetector
-from kcfs.detectors.yolo.head import candidates
+from kcfs.detectors import detector_kind
+from kcfs.detectors.base import Candidates, Detector
 from kcfs.inference.checkpoint import FORMAT_VERSION, Checkpoint, checked_content
 from kcfs.inference.lanes import cpu_lanes
 from kcfs.support.errors import InputError, UsageError
 
 METADATA_KEY = "kcfs"
-Run = Callable[[Pixels], Sequence[NDArray[np.float32]]]  # gives the head's logits
+Run = Callable[[Pixels], Sequence[NDArray[np.float32]]]  # gives what `Detector.read` takes
 
 
 class ExportedNetwork:
     device = torch.device("cpu")
 
-    def __init__(self, run: Run, head: dict[str, Any]) -> None:
-        self._run, self.stride, self.lanes = run, head["multiple"], cpu_lanes()
-        self._anchors, self._strides = torch.tensor(head["anchors"]), head["strides"]
+    def __init__(self, run: Run, kind: type[Detector], facts: dict[str, Any]) -> None:
+        self._run, self._read, self._facts = run, kind.read, facts
+        self.stride, self.oriented, self.lanes = facts["multiple"], kind.oriented, cpu_lanes()
 
     def predict(self, pixels: Pixels, min_score: float) -> list[Candidates]:
-        levels = list(map(torch.from_numpy, self._run(pixels)))
-        return candidates(levels, self._anchors, self._strides, min_score)
+        return self._read(list(map(torch.from_numpy, self._run(pixels))), self._facts, min_score)
 
 
 def as_input(pixels: Pixels) -> NDArray[np.float32]:
@@ -70,10 +68,11 @@ def open_exported(path: Path, device: str | int, noamp: bool) -> tuple[ExportedN
         split: torch.tensor(digests, dtype=torch.int64)
         for split, digests in content["splits"].items()
     }
-    return ExportedNetwork(run, head), checked_content(content | {"splits": splits}, path)
+    checkpoint = checked_content(content | {"splits": splits}, path)
+    return ExportedNetwork(run, detector_kind(checkpoint.graph), head), checkpoint
 
 
-def describe(checkpoint: Checkpoint, detector: YoloDetector) -> str:
+def describe(checkpoint: Checkpoint, detector: Detector) -> str:
     """The metadata that makes an exported file self-contained."""
     content = {entry.name: getattr(checkpoint, entry.name) for entry in fields(checkpoint)}
     splits = {split: digests.tolist() for split, digests in checkpoint.splits.items()}
@@ -81,11 +80,7 @@ def describe(checkpoint: Checkpoint, detector: YoloDetector) -> str:
         content
         | {
             "kcfs_format": FORMAT_VERSION,
-            "head": {
-                "multiple": detector.stride,
-                "strides": detector.head.strides,
-                "anchors": detector.head.anchors.tolist(),
-            },
+            "head": {"multiple": detector.stride, **detector.facts()},
             "splits": splits,
             "weights": {},
             "training": None,
@@ -114,7 +109,7 @@ def _open_onnx(path: Path, _noamp: bool) -> tuple[Run, str | None]:
     try:
         model = onnx.load(path, load_external_data=False)
         text = {entry.key: entry.value for entry in model.metadata_props}.get(METADATA_KEY)
-        if text:
+        if text and len(model.graph.output) > 1:
             model = onnx.utils.Extractor(model).extract_model(
                 ["images"], [output.name for output in model.graph.output[1:]]
             )
@@ -140,12 +135,13 @@ def _open_openvino(path: Path, noamp: bool) -> tuple[Run, str | None]:
     if not model.has_rt_info(METADATA_KEY):
         raise _foreign(path)
     text = model.get_rt_info(METADATA_KEY).astype(str)
-    model = _channels_last(logits_only(model))
+    computes_boxes = len(model.outputs) == 1  # whose coordinates 16 bits cannot hold
+    model = _channels_last(model if computes_boxes else logits_only(model))
     settings: dict[str, object] = {
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),
         "NUM_STREAMS": cpu_lanes(),
     }
-    if noamp:
+    if noamp or computes_boxes:
         settings["INFERENCE_PRECISION_HINT"] = "f32"
     compiled, own = core.compile_model(model, "CPU", settings), threading.local()
 

@@ -12,7 +12,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kcfs.geometry.boxes import Floats, Ints, areas, centres, sides, within
+from kcfs.geometry.boxes import (
+    Boxes,
+    Floats,
+    Ints,
+    around,
+    centres,
+    paired_iou,
+    shared_areas,
+    sides,
+    upright,
+    within,
+)
 from kcfs.geometry.windows import Grid
 
 _LEEWAY_PIXELS, _LEEWAY_SHARE = 4, 0.08  # how far two windows may differ about one box
@@ -25,7 +36,7 @@ Key = tuple[int, int]  # a window, and a row of its objects
 class Found(NamedTuple):
     """Objects in the scene's pixels."""
 
-    boxes: Floats
+    boxes: Boxes
     scores: Floats
     classes: Ints
 
@@ -33,7 +44,8 @@ class Found(NamedTuple):
         return Found(self.boxes[rows], self.scores[rows], self.classes[rows])
 
 
-NOTHING = Found(np.zeros((0, 4)), np.zeros(0), np.zeros(0, np.int64))
+def nothing(oriented: bool) -> Found:
+    return Found(np.zeros((0, 4, 2) if oriented else (0, 4)), np.zeros(0), np.zeros(0, np.int64))
 
 
 def owned(found: Found, grid: Grid, index: int) -> Found:
@@ -43,8 +55,13 @@ def owned(found: Found, grid: Grid, index: int) -> Found:
     return found.take(inside[:, 0] & inside[:, 1])
 
 
-def merge(windows: Mapping[int, Found], grid: Grid, iou: float, across_classes: bool) -> Found:
+def merge(
+    windows: Mapping[int, Found], grid: Grid, iou: float, across_classes: bool, oriented: bool
+) -> Found:
     """Takes what each window owns. The result runs from the highest score down."""
+    windows = {index: found for index, found in windows.items() if len(found.scores)}
+    if not windows:
+        return nothing(oriented)
     cut = {index: _is_cut(found.boxes, grid, index) for index, found in windows.items()}
     groups: dict[Key, set[Key]] = {}
     for index in sorted(windows):
@@ -88,26 +105,26 @@ def _matches(
 ) -> Iterator[tuple[int, int]]:
     """Pairs of rows that are one object. Each has one partner at most, so neighbours stay apart."""
     near = [
-        np.flatnonzero(areas(within(one.found.boxes, other.window)) > 0)
+        np.flatnonzero(shared_areas(upright(one.found.boxes), other.window) > 0)
         for one, other in ((first, second), (second, first))
     ]
     a, b = first.found.take(near[0]), second.found.take(near[1])
-    a_cut, b_cut = first.cut[near[0], None], second.cut[near[1]]
+    touching = shared_areas(upright(a.boxes)[:, None], upright(b.boxes)) > 0
+    rows, columns = np.nonzero(touching & ((a.classes[:, None] == b.classes) | across_classes))
+    a, b = a.take(rows), b.take(columns)
+    rows, columns = near[0][rows], near[1][columns]
+    a_cut, b_cut = first.cut[rows], second.cut[columns]
     # A box is compared with a piece by only the part that the piece's window could see.
-    agreement = _iou(
-        np.where(b_cut[..., None], within(a.boxes, second.window)[:, None], a.boxes[:, None]),
-        np.where(a_cut[..., None], within(b.boxes, first.window), b.boxes),
-    )
+    a.boxes[b_cut] = within(a.boxes[b_cut], second.window)
+    b.boxes[a_cut] = within(b.boxes[a_cut], first.window)
+    agreement = paired_iou(a.boxes, b.boxes)
     needed = np.where(
         a_cut & b_cut, _SAME_PIECES, np.where(a_cut | b_cut, _SAME_OBJECT, min(iou, _SAME_OBJECT))
     )
-    rows, columns = np.nonzero(
-        (agreement > needed) & ((a.classes[:, None] == b.classes) | across_classes)
-    )
-    strength = agreement[rows, columns] * np.minimum(a.scores[rows], b.scores[columns])
+    order = np.argsort(-agreement * np.minimum(a.scores, b.scores), kind="stable")
     taken: tuple[set[int], set[int]] = (set(), set())
-    for pair in np.argsort(-strength, kind="stable"):
-        row, column = int(near[0][rows[pair]]), int(near[1][columns[pair]])
+    for pair in order[(agreement > needed)[order]]:
+        row, column = int(rows[pair]), int(columns[pair])
         if row not in taken[0] and column not in taken[1]:
             taken[0].add(row)
             taken[1].add(column)
@@ -118,32 +135,20 @@ def _one_of(members: Found, cut: NDArray[np.bool_]) -> Found:
     """The best whole box or, where there are only pieces, the box around them."""
     rivals = members if cut.all() else members.take(~cut)
     best = rivals.take(np.array([rivals.scores.argmax()]))
-    around = np.r_[members.boxes[:, :2].min(axis=0), members.boxes[:, 2:].max(axis=0)]
-    return best._replace(boxes=around[None]) if cut.all() else best
+    return best._replace(boxes=around(members.boxes)) if cut.all() else best
 
 
-def _is_cut(boxes: Floats, grid: Grid, index: int) -> NDArray[np.bool_]:
+def _is_cut(boxes: Boxes, grid: Grid, index: int) -> NDArray[np.bool_]:
     """Whether each box reaches an edge of its window that is not the scene's."""
-    at_edge = np.abs(boxes - grid.window(index)) < np.tile(_leeway(boxes, grid), 2)
+    gaps = (upright(boxes) - grid.window(index)) * [1, 1, -1, -1]
+    at_edge = gaps < np.tile(_leeway(boxes, grid), 2)
     return np.asarray((at_edge & np.isfinite(grid.core(index))).any(axis=1))
 
 
-def _leeway(boxes: Floats, grid: Grid) -> Floats:
+def _leeway(boxes: Boxes, grid: Grid) -> Floats:
     pixels = _LEEWAY_PIXELS / grid.scale
-    return np.clip(_LEEWAY_SHARE * sides(boxes), pixels, 8 * pixels)
-
-
-def _iou(a: Floats, b: Floats) -> Floats:
-    shared = (
-        (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]))
-        .clip(0)
-        .prod(axis=-1)
-    )
-    return np.asarray(
-        shared
-        / (sum((one[..., 2:] - one[..., :2]).prod(axis=-1) for one in (a, b)) - shared + 1e-12)
-    )
+    return np.clip(_LEEWAY_SHARE * sides(upright(boxes)), pixels, 8 * pixels)
 
 
 def _joined(parts: list[Found]) -> Found:
-    return Found(*map(np.concatenate, zip(NOTHING, *parts, strict=True)))
+    return Found(*map(np.concatenate, zip(*parts, strict=True)))

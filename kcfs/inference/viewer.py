@@ -10,11 +10,13 @@ from typing import Protocol
 import cv2
 import numpy as np
 import torch
-from torchvision.ops import batched_nms, nms
+from torchvision.ops import batched_nms
 
 from kcfs.datasets.pixels import GREY, Pixels, is_blank
 from kcfs.detectors.base import Candidates, Detector, to_input
-from kcfs.geometry.boxes import centres, clip, sides
+from kcfs.geometry.boxes import centres, clip, moved, sides, upright
+from kcfs.geometry.rotated import rboxes_to_quads
+from kcfs.geometry.rotated_iou import rotated_nms
 from kcfs.geometry.windows import Window
 from kcfs.inference.folding import folded
 from kcfs.inference.lanes import cpu_lanes
@@ -27,6 +29,7 @@ class Network(Protocol):
     """A detector that is ready to predict, in PyTorch or exported."""
 
     stride: int
+    oriented: bool
     device: torch.device
     lanes: int  # how many threads should call it at once; 0 if it wants batches instead
 
@@ -37,6 +40,7 @@ class Network(Protocol):
 class TorchNetwork:
     def __init__(self, detector: Detector, device: torch.device, noamp: bool) -> None:
         self.stride, self.device, self._dtype = detector.stride, device, precision(device, noamp)
+        self.oriented = detector.oriented
         self.lanes = cpu_lanes() if device.type == "cpu" else 0
         self._detector = folded(detector)
         self._detector.place(device)
@@ -61,6 +65,11 @@ class Selection:
     across_classes: bool = False  # whether a box suppresses those of other classes too
 
 
+def usual_iou(oriented: bool, scoring: bool = False) -> float:
+    """For suppression. Oriented boxes of neighbours hardly overlap, unlike upright ones."""
+    return 0.1 if oriented else 0.6 if scoring else 0.45
+
+
 class View:
     """A window of a scene, scaled, and padded to a multiple of the stride."""
 
@@ -76,16 +85,14 @@ class View:
     def place(self, found: Found) -> Found:
         """Moves boxes into the scene's pixels, and drops those on padding or on nodata."""
         size = np.array(self.pixels.shape[1::-1])
-        boxes = clip(found.boxes - np.array([self.left, self.top] * 2), *size)
+        boxes = clip(moved(found.boxes, shift=(-self.left, -self.top)), *size)
         kept = np.asarray((sides(boxes) > 0).all(axis=1))
-        x, y = np.minimum(centres(boxes).astype(int), size - 1).T
+        x, y = centres(boxes).astype(int).clip(0, size - 1).T
         for row in np.flatnonzero(kept & (self.pixels[y, x] == GREY).all(axis=1)):
-            left, top, right, bottom = boxes[row].astype(int)
+            left, top, right, bottom = upright(boxes[[row]])[0].clip(0).astype(int)
             kept[row] = not is_blank(self.pixels[top : bottom + 1, left : right + 1])
         scale = np.subtract(self.window[2:], self.window[:2]) / size
-        return found._replace(boxes=boxes * np.tile(scale, 2) + np.tile(self.window[:2], 2)).take(
-            kept
-        )
+        return found._replace(boxes=moved(boxes, scale, self.window[:2])).take(kept)
 
 
 class Stopwatch:
@@ -121,12 +128,12 @@ def _select(found: Candidates, selection: Selection) -> Found:
     if selection.candidates and len(scores) > selection.candidates:
         scores, best = scores.topk(selection.candidates)
         boxes, classes = boxes[best], classes[best]
-    if selection.across_classes:
-        order = nms(boxes, scores, selection.iou)
-    else:
-        order = batched_nms(boxes, scores, classes, selection.iou)
+    groups = torch.zeros_like(classes) if selection.across_classes else classes
+    oriented = boxes.shape[1] == 5
+    order = (rotated_nms if oriented else batched_nms)(boxes, scores, groups, selection.iou)
+    boxes = boxes[order].cpu().double()
     return Found(
-        boxes[order].cpu().double().numpy(),
+        (rboxes_to_quads(boxes) if oriented else boxes).numpy(),
         scores[order].cpu().double().numpy(),
         classes[order].cpu().numpy(),
     )

@@ -1,5 +1,6 @@
 """Network blocks, and the parser that joins them as a model YAML says."""
 
-from kcfs.nn import attention, backbones, blocks, fusion
+from kcfs.nn import attention, backbones, blocks, dcsa, fusion, pyramids, resnest_plus
 
-__all__ = ["attention", "backbones", "blocks", "fusion"]  # importing them registers their modules
+# Importing them registers their modules.
+__all__ = ["attention", "backbones", "blocks", "dcsa", "fusion", "pyramids", "resnest_plus"]

@@ -1,5 +1,7 @@
 """Backbones from timm, which can start from weights learned on other images."""
 
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 
@@ -16,6 +18,7 @@ class Timm(nn.Module):
 
     mean: Tensor
     std: Tensor
+    _fixed_statistics = False
 
     def __init__(self, name: str, map_strides: list[int]) -> None:
         import timm  # slow to import, and most graphs do not need it
@@ -37,6 +40,24 @@ class Timm(nn.Module):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         return list(self.body((images - self.mean) / self.std))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.modules() if self._fixed_statistics else ():
+            if isinstance(module, nn.BatchNorm2d):
+                module.eval()
+        return self
+
+    def freeze_early(self) -> None:
+        """Fixes all up to the first map, and all BatchNorm statistics, for very small batches."""
+        self._fixed_statistics = True
+        last = self.body.feature_info.module_name()[0]  # type: ignore[union-attr, operator]
+        modules = dict(self.body.named_modules())
+        names = list(dict(self.body.named_parameters()))
+        prefix = last if last in modules else last.replace(".", "_")  # timm may flatten its stages
+        ends = [row for row, name in enumerate(names, 1) if name.startswith(f"{prefix}.")]
+        for name in names[: max(ends, default=0)]:
+            self.body.get_parameter(name).requires_grad_(False)
 
     def load_pretrained(self) -> None:
         """Downloads the weights from Hugging Face, unless its cache has them."""

@@ -17,7 +17,7 @@ PROBE_SIZE = 128  # the largest stride that a graph can have
 
 @dataclass(frozen=True)
 class Layer:
-    """A row as it was built. `channels` and `stride` are None for a head."""
+    """A row as it was built. `channels` and `stride` are of its last map, and None for a head."""
 
     row: Row
     parameters: int
@@ -106,7 +106,9 @@ def _gather(outputs: dict[int, Any], sources: int | list[int]) -> Any:
 
 def _measure(output: object) -> tuple[int | None, int | None]:
     """A probe's width and stride."""
-    if isinstance(output, Tensor):
+    if isinstance(output, list) and output:
+        output = output[-1]
+    if isinstance(output, Tensor) and output.ndim == 4:
         return output.shape[1], PROBE_SIZE // output.shape[2]
     return None, None
 

@@ -70,7 +70,7 @@ def bytes_per_view(detector: Detector, side: int, dtype: torch.dtype) -> int:
             _alive = probe.run(torch.zeros(views, 3, side, side))
         return sum(storages.values())
 
-    return (kept(2) - kept(1)) * dtype.itemsize // 4
+    return (kept(3) - kept(2)) * dtype.itemsize // 4
 
 
 def automatic_batch_size(

@@ -11,11 +11,10 @@ from kcfs.evaluation.scores import Evaluation, Scores
 from kcfs.evaluation.validate import predict_samples
 from kcfs.inference.checkpoint import Checkpoint, load_checkpoint
 from kcfs.inference.predictor import Predictor
-from kcfs.inference.viewer import Selection, TorchNetwork
+from kcfs.inference.viewer import Selection, TorchNetwork, usual_iou
 from kcfs.support import ranks
 from kcfs.training.start import Start
 
-_AS_IN_VAL = Selection(confidence=ValOptions.conf_thres, iou=ValOptions.iou_thres)
 _CANDIDATES_PER_OBJECT, _FEWEST_CANDIDATES = 40, 3000
 
 
@@ -69,7 +68,9 @@ class Keeper:
         samples, names = self.start.dataset.splits["val"], self.start.dataset.names
         network = TorchNetwork(detector, self.device, self.start.options.noamp)
         predictor = Predictor(network, names, self.start.checkpoint.scaling_rule)
-        found = predict_samples(predictor, samples, replace(_AS_IN_VAL, candidates=candidates))
+        iou = usual_iou(detector.oriented, scoring=True)
+        as_in_val = Selection(confidence=ValOptions.conf_thres, iou=iou, candidates=candidates)
+        found = predict_samples(predictor, samples, as_in_val)
         return Evaluation(zip(samples, found, strict=True), names)
 
     def _checkpoint(self) -> Checkpoint:

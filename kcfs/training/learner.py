@@ -21,7 +21,6 @@ from kcfs.training.optimizers import build_optimizers
 from kcfs.training.recipe import Recipe
 from kcfs.training.schedule import Rates, averaging_rate
 
-_MAX_GRADIENT_NORM = 10.0
 _MAX_FAILURES = 20  # in a row; fp16 needs up to 16 to find its loss scale
 
 
@@ -91,7 +90,8 @@ class Learner:
                 norm.momentum = max(momentum, averaging_rate(self.updates, self.recipe.ema_share))
         terms = self._loss(self._objective, batch, side)
         values, views = torch.stack(list(terms.values())), len(batch.pixels) * ranks.world_size()
-        self.scaler.scale(values.sum() * views).backward()  # type: ignore[no-untyped-call]
+        total = values.sum() * (views if self.detector.loss_grows_with_batch else 1)
+        self.scaler.scale(total).backward()  # type: ignore[no-untyped-call]
         values = values.detach().clone()
         ranks.average([values, *self._statistics], self._group)
         self.summed_batches += 1
@@ -141,14 +141,13 @@ class Learner:
     def _update(self, rates: Rates) -> None:
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
-        norm = clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
+        norm = clip_grad_norm_(self._parameters, self.recipe.max_gradient, foreach=True)
         finite = bool((norm + get_total_norm(self._statistics, foreach=True)).isfinite())
         if finite:
             self._step(rates)
             self.updates += 1
-            torch._foreach_lerp_(
-                self._averaged, self._live, averaging_rate(self.updates, self.recipe.ema_share)
-            )
+            rate = averaging_rate(self.updates, self.recipe.ema_share) if self.recipe.ema else 1
+            torch._foreach_lerp_(self._averaged, self._live, rate)
             torch._foreach_copy_(self._good_statistics, self._statistics)
         else:  # the forward pass has already written to BatchNorm's statistics
             torch._foreach_copy_(self._statistics, self._good_statistics)
@@ -182,6 +181,7 @@ def targets_of(batch: Batch, device: torch.device) -> Targets:
         images=torch.from_numpy(batch.images).to(device),
         boxes=torch.from_numpy(batch.boxes).float().to(device),
         classes=torch.from_numpy(batch.classes).to(device),
+        seed=batch.seed,
     )
 
 

@@ -15,7 +15,7 @@ def build_optimizers(detector: Detector, recipe: Recipe) -> list[optim.Optimizer
     """Only convolutions decay: biases, BatchNorm's scales and fusion weights do not."""
     paces = _backbone_paces(detector, recipe)
     stem = next(parameter for parameter in detector.parameters() if parameter.ndim > 1)
-    outer = {stem, *detector.model[-1].parameters()}
+    outer = {stem, *(own for layer in detector.output_layers() for own in layer.parameters())}
     sorted_parameters: dict[tuple[str, float], list[Tensor]] = defaultdict(list)
     for name, parameter in detector.named_parameters():
         if parameter.ndim <= 1:
@@ -36,7 +36,9 @@ def build_optimizers(detector: Detector, recipe: Recipe) -> list[optim.Optimizer
         }
         (hidden if kind == "hidden" else groups).append(group)
     if recipe.optimizer == "SGD":
-        return [optim.SGD(groups, recipe.lr0, recipe.momentum, nesterov=True, foreach=True)]
+        return [
+            optim.SGD(groups, recipe.lr0, recipe.momentum, nesterov=recipe.nesterov, foreach=True)
+        ]
     adam = optim.Adam if recipe.optimizer == "Adam" else optim.AdamW
     optimizers: list[optim.Optimizer] = [
         adam(groups, recipe.lr0, (recipe.momentum, 0.99), foreach=True)

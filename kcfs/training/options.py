@@ -24,7 +24,7 @@ class TrainOptions(RunOptions, DataOptions):
     no_pretrained: bool = option(False, "start a timm backbone from random weights too")
     hyp: str = option("default", "the recipe: default, paper, or a YAML of your own")
     epochs: int | None = option(
-        None, "passes over the data (default: 100, unless --time is given)", low=1
+        None, "passes over the data (default: the recipe's 100, unless --time is given)", low=1
     )
     time: float | None = option(
         None, "hours of wall-clock time to fit the whole run into", low=0.0001

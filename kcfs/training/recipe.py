@@ -36,8 +36,12 @@ _LIMITS: dict[str, tuple[float, float]] = {
     "anchor_t": (1.1, 100),
     "anchors": (0, 20),
     "nominal_batch": (1, 65_536),
+    "epochs": (1, 1e6),
+    "proposals": (1, 20_000),
+    "rois": (4, 20_000),
     "crop": (0, MAX_IMGSZ),
 }
+_FOLDER, _BASES = BUNDLED / "data" / "hyps", ("default", "paper")
 _ONLY_IN_YOLOV5 = ("iou_t", "copy_paste")
 
 
@@ -59,13 +63,23 @@ class Recipe(LossSettings, Augmentation):
     warmup_bias_lr: float
     ema_share: float
     anchors: int = 0  # per level, in place of the model YAML's
+    epochs: int = 100
+    batch: int = 0
+    stepped: bool = False
+    warmup_lr: float = 0.0
+    nesterov: bool = True
+    max_gradient: float = 10.0
+    ema: bool = True
+    freeze_backbone: bool = False
 
 
-def load_recipe(options: TrainOptions) -> Recipe:
+def load_recipe(options: TrainOptions, oriented: bool = False) -> Recipe:
     path = find_yaml(options.hyp, "data/hyps", "--hyp")
-    given = read_yaml(path)
+    bundled = path.resolve().parent == _FOLDER.resolve() and path.stem in _BASES
+    given = {} if bundled else read_yaml(path)
     # YOLOv5's own files, known by these keys, were tuned for its way of training.
     base = "paper" if given.keys() & set(_ONLY_IN_YOLOV5) else "default"
+    base = path.stem if bundled else base
     if given.get("copy_paste"):
         raise InputError(path, "copy_paste needs outlines, which kcfs does not use. Set it to 0.")
     own = {
@@ -73,7 +87,9 @@ def load_recipe(options: TrainOptions) -> Recipe:
         for key, value in given.items()
         if key not in _ONLY_IN_YOLOV5
     }
-    values = read_yaml(BUNDLED / "data" / "hyps" / f"{base}.yaml")
+    values = read_yaml(_FOLDER / f"{base}.yaml")
+    if oriented:
+        values |= read_yaml(_FOLDER / f"{base}-oriented.yaml")
     optimizer = options.optimizer or own.get("optimizer", values["optimizer"])
     suited = _OPTIMIZER_DEFAULTS[optimizer]
     values |= ({} if optimizer == values["optimizer"] else suited) | own
@@ -94,6 +110,10 @@ def _checked(key: str, value: Any, path: Path) -> Any:
         if str(value).lower() not in by_case:
             raise InputError(path, f"unknown {key} '{value}'. {suggest(value, _CHOICES[key])}")
         return by_case[value.lower()]
+    if types[key] is bool:
+        if value not in (True, False):
+            raise InputError(path, f"'{key}' must be true or false, not {value!r}.")
+        return bool(value)
     low, high = _LIMITS.get(key, (0, 1e6))
     try:
         number = float(value)  # YAML reads 1e-3 as text

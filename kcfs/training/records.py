@@ -78,13 +78,15 @@ def validation_cells(scores: Scores, losses: Row) -> Row:
     return cells | {f"val/{name}_loss": value for name, value in losses.items()}
 
 
-def describe_row(row: Row) -> str:
+def describe_row(row: Row, protocol: str) -> str:
     parts = [f"Epoch {row['epoch']:>3}"]
     for column, value in row.items():
         if column.startswith("train/"):
             parts.append(f"{column.removeprefix('train/').removesuffix('_loss')} {value:.4f}")
     if not math.isnan(map50 := row["metrics/mAP_0.5"]):
-        parts.append(f"val mAP50 {map50:.3f}  mAP50-95 {row['metrics/mAP_0.5:0.95']:.3f} (coco)")
+        parts.append(
+            f"val mAP50 {map50:.3f}  mAP50-95 {row['metrics/mAP_0.5:0.95']:.3f} ({protocol})"
+        )
     return "  ".join(parts)
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from kcfs.training.recipe import Recipe
 
+_STEPS = (8 / 12, 11 / 12)  # of the run
+
 
 @dataclass(frozen=True)
 class Rates:
@@ -28,12 +30,16 @@ class Schedule:
         warmth = min(max((batch + 1) / warmup, progress / max(recipe.warmup_share, 1e-9)), 1)
         left = (1 + math.cos(math.pi * progress)) / 2 if self.cosine else 1 - progress
         rate = recipe.lr0 * (recipe.lrf + (1 - recipe.lrf) * left)
+        if recipe.stepped and not self.cosine:
+            rate = recipe.lr0 * recipe.lrf ** (
+                sum(progress >= step for step in _STEPS) / len(_STEPS)
+            )
 
         def warmed(start: float, end: float) -> float:
             return start + (end - start) * warmth
 
         return Rates(
-            weights=warmed(0, rate),
+            weights=warmed(recipe.warmup_lr, rate),
             biases=warmed(recipe.warmup_bias_lr, rate),
             momentum=warmed(recipe.warmup_momentum, recipe.momentum),
             batches_per_update=max(round(warmed(1, recipe.nominal_batch / self.batch_size)), 1),

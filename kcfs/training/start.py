@@ -15,7 +15,6 @@ from kcfs.datasets.scaling import DEFAULT_IMGSZ, box_sizes, fit_scaling
 from kcfs.detectors import build_detector, read_graph
 from kcfs.detectors.base import Detector
 from kcfs.inference.checkpoint import PIXEL_RULE, Checkpoint, load_checkpoint
-from kcfs.nn.backbones import Timm
 from kcfs.support import ranks
 from kcfs.support.devices import precision
 from kcfs.support.errors import InputError, UsageError
@@ -26,8 +25,9 @@ from kcfs.support.tables import format_table
 from kcfs.training.feed import automatic_batch_size
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import Recipe, load_recipe
+from kcfs.training.transfer import freeze, start_backbones, take_weights
 
-_DEFAULT_EPOCHS = _DEFAULT_PATIENCE = 100
+_DEFAULT_PATIENCE = 100
 _FREE_ON_RESUME = ("device", "workers", "compile", "cache", "data", "data_root", "labels")
 
 
@@ -42,22 +42,25 @@ class Start:
 
 
 def start_new(options: TrainOptions, device: torch.device) -> Start:
-    recipe = load_recipe(options)
     source = load_checkpoint(options.weights) if options.weights else None
     if source and not options.cfg:
         graph, origin = source.graph, str(options.weights)
     else:
         graph, origin = read_graph(options.cfg or "kcfs.yaml")
-    build_detector(graph, origin)  # so that a bad graph is reported before a dataset is read
+    oriented = build_detector(graph, origin).oriented  # a bad graph is reported before any data
+    recipe = load_recipe(options, oriented)
     if source and not options.bands:
         options = replace(options, bands=source.pixel_rule["bands"])
-    dataset, each_fits = _open(options, source), bool(options.imgsz) or not recipe.crop
+    dataset, each_fits = _open(options, source, oriented), bool(options.imgsz) or not recipe.crop
     stretch = shared_stretch(dataset.splits["train"])
     dataset = dataset.with_stretch(stretch)
     options = replace(
         _with_absolute_data(options, dataset),
-        imgsz=options.imgsz or (source.imgsz if source else DEFAULT_IMGSZ),
-        epochs=options.epochs or (None if options.time else _DEFAULT_EPOCHS),
+        imgsz=options.imgsz or max(source.imgsz if source else DEFAULT_IMGSZ, recipe.crop),
+        batch_size=options.batch_size
+        if options.batch_size > 0
+        else recipe.batch * ranks.world_size() or -1,
+        epochs=options.epochs or (None if options.time else recipe.epochs),
         patience=options.patience
         if options.time or options.patience is not None
         else _DEFAULT_PATIENCE,
@@ -68,10 +71,10 @@ def start_new(options: TrainOptions, device: torch.device) -> Start:
     with torch.random.fork_rng([]):
         torch.manual_seed(options.seed)
         detector = build_detector(graph, origin)
-    _freeze(detector, options)
+    freeze(detector, options, recipe)
     _log_layers(detector, origin)
-    has_anchors = source is not None and _take_weights(detector, source, options)
-    _start_backbones(detector, source, options)
+    has_anchors = source is not None and take_weights(detector, source, options)
+    start_backbones(detector, source, options)
     assert options.imgsz
     imgsz = -(-options.imgsz // detector.stride) * detector.stride
     scaling = fit_scaling(dataset.splits["train"], imgsz, each_fits, options.scale, options.gsd)
@@ -140,20 +143,18 @@ def start_again(given: TrainOptions, path: Path, checkpoint: Checkpoint) -> Star
     saved = TrainOptions(**checkpoint.options)
     instead = f"start a new run with --weights {path}"
     options = replace(saved, **changes_on_resume(given, saved, _FREE_ON_RESUME, instead))
-    dataset = _open(options, checkpoint).with_stretch(checkpoint.stretch)
+    detector, recipe = checkpoint.build(path), Recipe(**checkpoint.recipe)
+    dataset = _open(options, checkpoint, detector.oriented).with_stretch(checkpoint.stretch)
     if dataset.names != checkpoint.names:
         raise InputError(
             dataset.origin, f"its classes have changed. Start a new run with --weights {path}."
         )
     options = _with_absolute_data(options, dataset)
-    detector = checkpoint.build(path)
-    _freeze(detector, options)
+    freeze(detector, options, recipe)
     checkpoint = replace(
         checkpoint, options=asdict(options), splits=_signatures(dataset, checkpoint)
     )
-    return Start(
-        options, Recipe(**checkpoint.recipe), dataset, detector, checkpoint, run_folder_of(path)
-    )
+    return Start(options, recipe, dataset, detector, checkpoint, run_folder_of(path))
 
 
 def run_folder_of(checkpoint: Path) -> Path:
@@ -161,8 +162,13 @@ def run_folder_of(checkpoint: Path) -> Path:
     return folder.parent if folder.name == "weights" else folder
 
 
-def _open(options: TrainOptions, earlier: Checkpoint | None) -> Dataset:
-    dataset = open_for_use(options, earlier.known_splits() if earlier else None)
+def _open(options: TrainOptions, earlier: Checkpoint | None, oriented: bool) -> Dataset:
+    dataset = open_for_use(options, earlier.known_splits() if earlier else None, oriented)
+    if oriented and not dataset.has_corners:
+        raise UsageError(
+            f"{dataset.origin}: its labels are upright boxes, from which this model cannot learn "
+            "angles. Use --cfg kcfs.yaml, or labels with corners."
+        )
     counts = (f"{len(dataset.labelled(split)):,} {split}" for split in ("train", "val"))
     made = ", split here as it has no val split" * bool(dataset.made_splits)
     log.info(
@@ -203,47 +209,6 @@ def _signatures(dataset: Dataset, earlier: Checkpoint | None) -> dict[str, torch
     return {
         split: torch.tensor(sorted(found), dtype=torch.int64) for split, found in splits.items()
     }
-
-
-def _take_weights(detector: Detector, source: Checkpoint, options: TrainOptions) -> bool:
-    """Copies the tensors whose name and shape match. Says whether anchors were among them."""
-    own = detector.state_dict()
-    taken = {
-        name: tensor
-        for name, tensor in source.weights.items()
-        if name in own
-        and own[name].shape == tensor.shape
-        and not (options.cfg and name.endswith("anchors"))
-    }
-    if not any(tensor.ndim > 1 for tensor in taken.values()):
-        raise UsageError(
-            f"No layer of {options.weights} fits {options.cfg}. Leave out --cfg or --weights."
-        )
-    detector.load_state_dict(taken, strict=False)
-    log.info("Took %d of %d tensors from %s", len(taken), len(own), options.weights)
-    return any(name.endswith("anchors") for name in taken)
-
-
-def _start_backbones(detector: Detector, source: Checkpoint | None, options: TrainOptions) -> None:
-    """Loads timm's weights into each backbone that `--weights` did not fill."""
-    for place, module in detector.named_modules():
-        if not isinstance(module, Timm):
-            continue
-        if source and module.state_dict(prefix=f"{place}.").keys() <= source.weights.keys():
-            continue
-        if not options.no_pretrained:
-            module.load_pretrained()
-        origin = "random" if options.no_pretrained else "its pretrained"
-        log.info("The backbone %s starts from %s weights", module.name, origin)
-
-
-def _freeze(detector: Detector, options: TrainOptions) -> None:
-    listed = options.freeze or []
-    rows = range(listed[0]) if len(listed) == 1 else listed
-    if any(row >= len(detector.model) - 1 for row in rows):
-        raise UsageError(f"--freeze: only layers 0 to {len(detector.model) - 2} can be frozen.")
-    for row in rows:
-        detector.model[row].requires_grad_(False)
 
 
 def _log_layers(detector: Detector, origin: str) -> None:

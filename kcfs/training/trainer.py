@@ -12,6 +12,7 @@ import torch
 from tqdm import tqdm
 
 from kcfs.datasets.sampler import Batch, ViewSampler
+from kcfs.evaluation.protocols import usual_protocol
 from kcfs.evaluation.report import report
 from kcfs.evaluation.scores import Evaluation
 from kcfs.support import ranks
@@ -171,7 +172,7 @@ class Trainer:
         if not ranks.is_leader():
             return
         records.write_results(self.start.folder, position.history)
-        log.info(records.describe_row(row))
+        log.info(records.describe_row(row, usual_protocol(self.start.detector.oriented)))
         if options.save_period > 0 and epoch % options.save_period == 0:
             self.keeper.save_epoch(epoch)
 

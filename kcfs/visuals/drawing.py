@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from kcfs.datasets.pixels import Pixels
 from kcfs.datasets.scenes import Scene
-from kcfs.geometry.boxes import Floats, Ints
+from kcfs.geometry.boxes import Boxes, Ints, corners, is_oriented, upright
 
 Colour = tuple[int, int, int]
 
@@ -30,7 +30,7 @@ def class_colour(index: int) -> Colour:
 
 def draw_boxes(
     pixels: Pixels,
-    boxes: Floats,
+    boxes: Boxes,
     classes: Ints,
     captions: Sequence[str] = (),
     thickness: int | None = None,
@@ -42,28 +42,36 @@ def draw_boxes(
     thickness = thickness or max(round(side / 600), 1)
     font = _font(max(round(side / 80), 10))
     taken = np.zeros(pixels.shape[:2], bool)
-    for (left, top, right, bottom), index in zip(
-        boxes.round().astype(int).tolist(), classes.tolist(), strict=True
-    ):
-        outline = (left - thickness, top - thickness, right + thickness - 1, bottom + thickness - 1)
-        canvas.rectangle(outline, outline=class_colour(index), width=thickness)
+    bounds = upright(boxes).round().astype(int).clip(0).tolist()
+    for box, (left, top, right, bottom), index in zip(boxes, bounds, classes.tolist(), strict=True):
+        if is_oriented(boxes):
+            ring = (box[[0, 1, 2, 3, 0, 1]] - 0.5).round().flatten().tolist()
+            canvas.line(ring, class_colour(index), thickness, joint="curve")
+        else:
+            outline = (
+                left - thickness,
+                top - thickness,
+                right + thickness - 1,
+                bottom + thickness - 1,
+            )
+            canvas.rectangle(outline, outline=class_colour(index), width=thickness)
         # A caption may lie on a large box's inside, but not on a small object.
         if max(right - left, bottom - top) < 8 * font.size:
             taken[top:bottom, left:right] = True
     named: set[int] = set()
     for box, index, caption in zip(
-        boxes.round().astype(int).tolist(), classes.tolist(), captions, strict=False
+        _caption_places(boxes), classes.tolist(), captions, strict=False
     ):
         width, height = round(font.getlength(caption)) + 4, round(font.size) + 4
-        x = max(min(box[0] - thickness, image.width - width), 0)
+        above, below = (max(min(x - thickness, image.width - width), 0) for x in box[::2])
         places = [
-            y
-            for y in (box[1] - thickness - height, box[3] + thickness)
+            (x, y)
+            for x, y in ((above, box[1] - thickness - height), (below, box[3] + thickness))
             if 0 <= y <= image.height - height
         ]
-        free = [y for y in places if not taken[y : y + height, x : x + width].any()]
+        free = [(x, y) for x, y in places if not taken[y : y + height, x : x + width].any()]
         # Each class is named at least once, so that its colour can be told.
-        for y in free[:1] or ([] if index in named else [*places, box[1]][:1]):
+        for x, y in free[:1] or ([] if index in named else [*places, (above, max(box[1], 0))][:1]):
             canvas.rectangle((x, y, x + width - 1, y + height - 1), fill=class_colour(index))
             canvas.text((x + 2, y + height / 2), " ".join(caption.split()), "black", font, "lm")
             taken[y : y + height, x : x + width] = True
@@ -71,9 +79,18 @@ def draw_boxes(
     return np.array(image)
 
 
+def _caption_places(boxes: Boxes) -> list[list[int]]:
+    """The x and y of each box's highest corner and of its lowest, the left one of two."""
+    points = corners(boxes).round().astype(int).tolist()
+    return [
+        [*min(own, key=lambda xy: (xy[1], xy[0])), *min(own, key=lambda xy: (-xy[1], xy[0]))]
+        for own in points
+    ]
+
+
 def thumbnail(
     scene: Scene,
-    boxes: Floats,
+    boxes: Boxes,
     classes: Ints,
     captions: Sequence[str],
     side: int = 480,

@@ -57,7 +57,7 @@ def save_label_sheet(path: Path, samples: Sequence[Sample], names: Sequence[str]
     pictures = [
         thumbnail(
             Scene(sample.file),
-            sample.boxes,
+            sample.shapes,
             sample.classes,
             [names[index] for index in sample.classes],
         )

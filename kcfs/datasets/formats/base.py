@@ -16,7 +16,7 @@ class Label(NamedTuple):
     line: int | None
     category: int | str  # an index, or a name
     box: Sequence[float]  # xyxy
-    quad: Sequence[float] | None = None  # x1 y1 … x4 y4
+    quad: Sequence[float] | None = None  # x y pairs: four corners, or an outline to fit them to
     difficult: bool = False
     crowd: bool = False
 

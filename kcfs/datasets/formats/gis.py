@@ -125,4 +125,5 @@ def _label(shape: Any, classes: NDArray[Any] | None, row: int) -> Label:
     value = ONLY_CLASS if classes is None else classes[row]
     if isinstance(value, float):  # as whole numbers are read where one of them is missing
         value = None if math.isnan(value) else f"{value:.15g}"
-    return Label(None, class_name(value), shapely.bounds(shape).tolist())
+    outline = shapely.get_coordinates(shape.convex_hull)[:-1].flatten().tolist()
+    return Label(None, class_name(value), shapely.bounds(shape).tolist(), outline)

@@ -7,7 +7,7 @@ import numpy as np
 from kcfs.datasets.formats.base import Annotation, FileFormat, Label, enclosing_box
 from kcfs.datasets.formats.rows import class_id, first_row, is_number, number, parse_rows
 from kcfs.datasets.sample import Problems
-from kcfs.geometry.boxes import Floats, Ints, centres, sides
+from kcfs.geometry.boxes import Boxes, Ints, centres, is_oriented, sides
 
 _LARGEST_SHARE = 1.9  # a stray coordinate stays below this; a value in pixels does not
 
@@ -23,15 +23,16 @@ def parse_yolo_row(fields: list[str], line: int) -> Label:
         hint = " (and commas cannot both separate numbers and mark decimals)" * (len(values) > 4)
         raise ValueError(f"{largest:g} is not from 0 to 1: divide pixels by the image's size{hint}")
     if len(values) > 4:
-        return Label(line, category, enclosing_box(values), values if len(values) == 8 else None)
+        return Label(line, category, enclosing_box(values), values)
     x, y, width, height = values
     if min(width, height) < 0:
         raise ValueError("the width or height is negative")
     return Label(line, category, (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
 
 
-def yolo_rows(boxes: Floats, classes: Ints, size: tuple[int, int], digits: int = 6) -> list[str]:
-    shares = np.hstack([centres(boxes) / size, sides(boxes) / size]).tolist()
+def yolo_rows(boxes: Boxes, classes: Ints, size: tuple[int, int], digits: int = 6) -> list[str]:
+    values = boxes if is_oriented(boxes) else np.stack([centres(boxes), sides(boxes)], axis=1)
+    shares = [own.flatten().tolist() for own in values / size]
     return [
         " ".join([str(index), *(f"{share:.{digits}g}" for share in row)])
         for index, row in zip(classes.tolist(), shares, strict=True)

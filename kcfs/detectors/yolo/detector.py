@@ -1,5 +1,8 @@
 """A graph that ends in the Detect head."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -9,26 +12,14 @@ from kcfs.detectors.yolo.anchors import best_possible_recall, kmeans_plus_plus, 
 from kcfs.detectors.yolo.head import OBJECTNESS, Detect, candidates, decode_boxes
 from kcfs.detectors.yolo.loss import yolo_loss
 from kcfs.geometry.boxes import Floats
-from kcfs.nn.spec import GraphSpec
-from kcfs.support.errors import UsageError
 from kcfs.support.progress import log
 
 _GOOD_RECALL = 0.98
 
 
 class YoloDetector(Detector):
-    def __init__(self, spec: GraphSpec) -> None:
-        super().__init__(spec)
-        if not isinstance(self.model[-1], Detect):
-            raise UsageError(
-                f"{spec.origin}, layer {len(self.model) - 1}: the last must be Detect."
-            )
-
-    @property
-    def head(self) -> Detect:
-        head = self.model[-1]
-        assert isinstance(head, Detect)
-        return head
+    loss_grows_with_batch = True
+    head: Detect
 
     def forward(self, images: Tensor) -> Tensor:
         """Every anchor's prediction, ordered by level, anchor, row and column.
@@ -71,8 +62,21 @@ class YoloDetector(Detector):
     def predict(self, images: Tensor, min_score: float) -> list[Candidates]:
         return candidates(self._logits(images), self.head.anchors, self.head.strides, min_score)
 
+    def outputs(self, images: Tensor) -> dict[str, Tensor]:
+        """The head's logits too, of which `read` decodes only the few that matter."""
+        levels = self.run(images)
+        names = (f"logits{stride}" for stride in self.head.strides)
+        return {"output0": self.decode(levels), **dict(zip(names, levels, strict=True))}
+
+    def facts(self) -> dict[str, Any]:
+        return {"strides": self.head.strides, "anchors": self.head.anchors.tolist()}
+
+    @staticmethod
+    def read(
+        outputs: Sequence[Tensor], facts: dict[str, Any], min_score: float
+    ) -> list[Candidates]:
+        return candidates(outputs, torch.tensor(facts["anchors"]), facts["strides"], min_score)
+
     def _logits(self, images: Tensor) -> list[Tensor]:
-        below, right = (-side % self.stride for side in images.shape[2:])
-        padded = pad(images, (0, right, 0, below), mode="replicate") if below or right else images
-        levels: list[Tensor] = self.run(padded)
+        levels: list[Tensor] = self.run(self.padded(images))
         return levels

@@ -1,0 +1,72 @@
+"""Which anchors and proposals learn from which label."""
+
+import torch
+from torch import Generator, Tensor
+
+from kcfs.geometry.pairs import touching_pairs
+from kcfs.geometry.rotated_iou import overlapping
+
+BACKGROUND, IGNORED = -1, -2
+_ANCHOR_POSITIVE, _ANCHOR_NEGATIVE = 0.7, 0.3
+_PROPOSAL_POSITIVE = 0.5
+_APART = 8192.0  # pixels between the images of a batch, when they are laid in one column
+
+
+def assign_anchors(anchors: Tensor, labels: Tensor, images: Tensor, batch: int) -> Tensor:
+    """(batch, anchors): a label's row, BACKGROUND or IGNORED. Both sets of boxes are `xyxy`."""
+    rows, columns = touching_pairs(anchors, labels)
+    ious = _upright_iou(anchors.index_select(0, rows), labels.index_select(0, columns))
+    near = (ious >= _ANCHOR_NEGATIVE).nonzero()[:, 0]
+    rows, columns, ious = rows[near], columns[near], ious[near]
+    slots = images[columns] * len(anchors) + rows
+    # Each label also claims its best anchors, or a small or slim one would never be learned.
+    claims = ious >= _highest(columns, ious, len(labels))[columns] - 1e-6
+    positive = claims | (ious >= _ANCHOR_POSITIVE)
+    strengths, columns = (ious + claims)[positive], columns[positive]
+    assigned = _strongest(slots[positive], columns, strengths, batch * len(anchors))
+    assigned[slots[assigned[slots] == BACKGROUND]] = IGNORED
+    return assigned.view(batch, -1)
+
+
+def assign_proposals(proposals: Tensor, owners: Tensor, labels: Tensor, images: Tensor) -> Tensor:
+    """A label's row or BACKGROUND for each proposal. `owners` are the proposals' images."""
+
+    def apart(rboxes: Tensor, places: Tensor) -> Tensor:
+        return torch.cat(
+            [rboxes[:, :1], rboxes[:, 1:2] + _APART * places[:, None], rboxes[:, 2:]], 1
+        )
+
+    rows, columns, ious = overlapping(
+        apart(proposals, owners), apart(labels, images), _PROPOSAL_POSITIVE
+    )
+    return _strongest(rows, columns, ious, len(proposals))
+
+
+def sample(assigned: Tensor, count: int, positive_share: float, generator: Generator) -> Tensor:
+    """Up to `count` random places of one image that are not ignored."""
+
+    def some(wanted: Tensor, most: int) -> Tensor:
+        rows = wanted.nonzero()[:, 0]
+        return rows[torch.randperm(len(rows), generator=generator)[:most].to(rows.device)]
+
+    positives = some(assigned >= 0, int(count * positive_share))
+    return torch.cat([positives, some(assigned == BACKGROUND, count - len(positives))])
+
+
+def _strongest(slots: Tensor, labels: Tensor, strengths: Tensor, count: int) -> Tensor:
+    """For each slot the label of its strongest pair, or BACKGROUND."""
+    best = strengths == _highest(slots, strengths, count)[slots]
+    return slots.new_full((count,), BACKGROUND).scatter_reduce_(
+        0, slots[best], labels[best], "amax"
+    )
+
+
+def _highest(groups: Tensor, values: Tensor, count: int) -> Tensor:
+    return values.new_zeros(count).scatter_reduce_(0, groups, values, "amax")
+
+
+def _upright_iou(first: Tensor, second: Tensor) -> Tensor:
+    a, b = first.T, second.T
+    width, height = (a[n + 2].minimum(b[n + 2]) - a[n].maximum(b[n]) for n in (0, 1))
+    areas = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1])
+    return width * height / (areas - width * height)

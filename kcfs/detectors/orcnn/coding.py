@@ -1,0 +1,66 @@
+"""Rotated boxes as offsets: from an upright anchor, and from a rotated proposal."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from kcfs.geometry.boxes import xyxy_to_cxcywh
+from kcfs.geometry.rotated import rboxes_to_quads, rboxes_to_xyxy, regular, turn, wrap
+
+_MIDPOINT_STD = 0.5
+_SHIFT_STD, _SIZE_STD, _ANGLE_STD = 0.1, 0.2, 0.1
+_MAX_LOG_RATIO = math.log(1000 / 16)
+_TIED = 0.1  # pixels
+
+
+def encode_midpoints(rboxes: Tensor, anchors: Tensor) -> Tensor:
+    """(N, 6) offsets from `cxcywh` anchors: the enclosing box, and where on it the top and the
+    rightmost corners lie.
+    """
+    bounds = rboxes_to_xyxy(rboxes)
+    centre, size = xyxy_to_cxcywh(bounds).split(2, dim=1)
+    xs, ys = rboxes_to_quads(rboxes).unbind(2)
+    corner = xs.masked_fill(ys > bounds[:, 1:2] + _TIED, -math.inf).argmax(dim=1, keepdim=True)
+    # Seeking the rightmost by itself could, at a slight angle, give the opposite corner.
+    top, rightmost = xs.gather(1, corner), ys.gather(1, (corner + 1) % 4)
+    slides = (torch.cat([top, rightmost], dim=1) - centre) / size / _MIDPOINT_STD
+    shift, ratio = (centre - anchors[:, :2]) / anchors[:, 2:], size / anchors[:, 2:]
+    return torch.cat([shift, ratio.log(), slides], dim=1)
+
+
+def decode_midpoints(offsets: Tensor, anchors: Tensor) -> Tensor:
+    centre = anchors[..., :2] + offsets[..., :2] * anchors[..., 2:]
+    size = anchors[..., 2:] * _ratios(offsets[..., 2:4])
+    alpha, beta = ((offsets[..., 4:] * _MIDPOINT_STD).clamp(-0.5, 0.5) * size).unbind(-1)
+    width, height = size.unbind(-1)
+    # These two corners and their mirror images make a parallelogram. With its diagonals
+    # stretched to one length it is a rectangle, which their directions describe.
+    top, right = torch.atan2(-height / 2, alpha), torch.atan2(beta, width / 2)
+    diagonal = torch.maximum(4 * alpha**2 + height**2, width**2 + 4 * beta**2).sqrt()
+    half = (right - top) / 2
+    sides = [diagonal * half.cos().abs(), diagonal * half.sin().abs()]
+    return regular(torch.cat([centre, torch.stack([*sides, top + half], dim=-1)], dim=-1))
+
+
+def encode_refinements(rboxes: Tensor, proposals: Tensor) -> Tensor:
+    """(N, 5) offsets. A box is read with whichever side is nearer to the proposal's direction."""
+    along, across = turn(*(rboxes[:, :2] - proposals[:, :2]).unbind(1), -proposals[:, 4])
+    angle = wrap(rboxes[:, 4:] - proposals[:, 4:])
+    size = torch.where(angle.abs() > math.pi / 4, rboxes[:, 2:4].flip(1), rboxes[:, 2:4])
+    angle = torch.where(angle.abs() > math.pi / 4, wrap(angle + math.pi / 2), angle)
+    shift, ratio = torch.stack([along, across], 1) / proposals[:, 2:4], size / proposals[:, 2:4]
+    return torch.cat([shift / _SHIFT_STD, ratio.log() / _SIZE_STD, angle / _ANGLE_STD], dim=1)
+
+
+def decode_refinements(offsets: Tensor, proposals: Tensor) -> Tensor:
+    along, across = (offsets[..., :2] * _SHIFT_STD * proposals[..., 2:4]).unbind(-1)
+    centre = proposals[..., :2] + torch.stack(turn(along, across, proposals[..., 4]), dim=-1)
+    size = proposals[..., 2:4] * _ratios(offsets[..., 2:4] * _SIZE_STD)
+    return regular(
+        torch.cat([centre, size, proposals[..., 4:] + offsets[..., 4:] * _ANGLE_STD], -1)
+    )
+
+
+def _ratios(logs: Tensor) -> Tensor:
+    return logs.clamp(-_MAX_LOG_RATIO, _MAX_LOG_RATIO).exp()

@@ -1,0 +1,94 @@
+"""The layers of both stages: the oriented RPN, and the head that judges its proposals."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from kcfs.geometry.roi_align import rotated_roi_align
+from kcfs.nn.registry import register
+
+ASPECTS = (0.5, 1, 2)  # of anchors: height over width
+_BINS = 7
+_CELLS_ACROSS = 14  # a box is pooled from the level on which it spans at least this many cells
+_MAX_PROPOSALS = 20_000
+
+
+class Pyramid(NamedTuple):
+    """The neck's maps, and what the RPN makes of them and of one coarser level."""
+
+    maps: list[Tensor]
+    logits: list[Tensor]  # each (B, rows, columns, anchors)
+    offsets: list[Tensor]  # each (B, rows, columns, anchors × 6)
+
+
+@register
+class OrientedRCNN(nn.Module):
+    """An anchor is `anchor_scale` strides across. Detection judges `proposals` boxes a view."""
+
+    def __init__(
+        self,
+        in_channels: Sequence[int],
+        classes: int,
+        hidden: int = 1024,
+        anchor_scale: float = 8,
+        proposals: int = 2000,
+        *,
+        strides: Sequence[int],
+    ) -> None:
+        super().__init__()
+        if list(strides) != [strides[0] << level for level in range(len(strides))]:
+            raise ValueError(
+                f"each map must be half the size of the last, not at strides {strides}"
+            )
+        if not (anchor_scale > 0 and 0 < proposals <= _MAX_PROPOSALS):
+            raise ValueError(
+                f"it needs an anchor scale above 0, and 1 to {_MAX_PROPOSALS:,} proposals"
+            )
+        self.classes, self.strides = classes, list(strides)
+        self.anchor_scale, self.proposals, width = anchor_scale, proposals, in_channels[0]
+        self.rpn = nn.Conv2d(width, width, 3, padding=1)
+        self.rpn_logits = nn.Conv2d(width, len(ASPECTS), 1)
+        self.rpn_offsets = nn.Conv2d(width, 6 * len(ASPECTS), 1)
+        self.fc1, self.fc2 = nn.Linear(width * _BINS**2, hidden), nn.Linear(hidden, hidden)
+        self.class_logits = nn.Linear(hidden, classes + 1)  # background is last
+        self.refinements = nn.Linear(hidden, 5)
+        for layer in self.children():
+            assert isinstance(layer, nn.Conv2d | nn.Linear)
+            assert layer.bias is not None
+            nn.init.zeros_(layer.bias)
+            if layer in (self.fc1, self.fc2):
+                nn.init.xavier_uniform_(layer.weight)
+            else:
+                nn.init.normal_(layer.weight, std=0.001 if layer is self.refinements else 0.01)
+
+    def forward(self, maps: list[Tensor]) -> Pyramid:
+        shared = [self.rpn(level).relu() for level in (*maps, maps[-1][..., ::2, ::2])]
+        logits, offsets = (
+            [layer(level).permute(0, 2, 3, 1) for level in shared]
+            for layer in (self.rpn_logits, self.rpn_offsets)
+        )
+        return Pyramid(maps, logits, offsets)
+
+    def anchors(self, pyramid: Pyramid) -> list[Tensor]:
+        """For each level, `cxcywh` boxes in the order of its flattened logits."""
+        found = []
+        for level, logits in enumerate(pyramid.logits):
+            stride = self.strides[0] << level
+            ys, xs = (torch.arange(n, device=logits.device) * stride for n in logits.shape[1:3])
+            roots = xs.new_tensor(ASPECTS, dtype=torch.float32).sqrt()
+            side = self.anchor_scale * stride
+            parts = torch.broadcast_tensors(
+                xs[:, None].float(), ys[:, None, None].float(), side / roots, side * roots
+            )
+            found.append(torch.stack(parts, dim=-1).flatten(0, 2))
+        return found
+
+    def judge(self, maps: list[Tensor], rboxes: Tensor, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The class logits and refinements of (N, 5) proposals."""
+        cells = (rboxes[:, 2] * rboxes[:, 3]).sqrt() / self.strides[0]
+        levels = (cells / _CELLS_ACROSS + 1e-6).log2().floor().long().clamp(0, len(maps) - 1)
+        pooled = rotated_roi_align(maps, self.strides, rboxes, images, levels, _BINS)
+        features = self.fc2(self.fc1(pooled.flatten(1)).relu()).relu()
+        return self.class_logits(features).float(), self.refinements(features).float()

@@ -1,0 +1,102 @@
+"""The losses of both stages."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Generator, Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, pad, smooth_l1_loss
+
+from kcfs.detectors.base import LossSettings, Targets
+from kcfs.detectors.orcnn.assignment import IGNORED, assign_anchors, assign_proposals, sample
+from kcfs.detectors.orcnn.coding import encode_midpoints, encode_refinements
+from kcfs.detectors.orcnn.head import OrientedRCNN, Pyramid
+from kcfs.detectors.orcnn.proposals import propose
+from kcfs.geometry.boxes import cxcywh_to_xyxy
+from kcfs.geometry.rotated import rboxes_to_xyxy, smallest_rboxes
+
+_ANCHORS_SAMPLED = 256
+_MIN_SIDE = 2.0
+
+
+class _Labels(NamedTuple):
+    rboxes: Tensor
+    images: Tensor
+    classes: Tensor
+
+
+def orcnn_loss(
+    pyramid: Pyramid, head: OrientedRCNN, targets: Targets, settings: LossSettings
+) -> dict[str, Tensor]:
+    rboxes = smallest_rboxes(targets.boxes)
+    usable = rboxes[:, 3] >= _MIN_SIDE
+    labels = _Labels(rboxes[usable], targets.images[usable], targets.classes[usable])
+    anchors, generator = head.anchors(pyramid), Generator().manual_seed(targets.seed)
+    size = (
+        None
+        if settings.border_anchors
+        else [n * head.strides[0] for n in pyramid.maps[0].shape[2:]]
+    )
+    objectness, placement = _rpn_loss(pyramid, torch.cat(anchors), labels, size, generator)
+    proposals, images, assigned = _sample_proposals(
+        *propose(pyramid, anchors, settings.proposals), labels, settings.rois, generator
+    )
+    logits, refinements = head.judge(pyramid.maps, proposals, images)
+    # BACKGROUND, as an index, takes the class that is put last.
+    classes = pad(labels.classes, (0, 1), value=head.classes)[assigned]
+    positive = assigned >= 0
+    wanted = encode_refinements(labels.rboxes[assigned[positive]], proposals[positive])
+    box = smooth_l1_loss(refinements[positive], wanted, reduction="sum")
+    cls = cross_entropy(logits, classes, reduction="sum", label_smoothing=settings.label_smoothing)
+    count = max(len(proposals), 1)
+    return {
+        "box": box / count * settings.box,
+        "obj": objectness * settings.obj,
+        "cls": cls / count * settings.cls,
+        "proposal": placement * settings.obj,
+    }
+
+
+def _rpn_loss(
+    pyramid: Pyramid, anchors: Tensor, labels: _Labels, size: list[int] | None, generator: Generator
+) -> tuple[Tensor, Tensor]:
+    """Given the height and width of a view, anchors that cross its border are left out."""
+    logits = torch.cat([level.flatten(1) for level in pyramid.logits], dim=1)
+    offsets = torch.cat([level.flatten(1) for level in pyramid.offsets], dim=1).unflatten(
+        1, (-1, 6)
+    )
+    boxes, usable = cxcywh_to_xyxy(anchors), torch.arange(len(anchors), device=anchors.device)
+    if size:
+        usable = usable[
+            (boxes[:, :2] >= 0).all(1) & (boxes[:, 2] < size[1]) & (boxes[:, 3] < size[0])
+        ]
+    assigned = assign_anchors(
+        boxes[usable], rboxes_to_xyxy(labels.rboxes), labels.images, len(logits)
+    )
+    images, rows = _joined([sample(own, _ANCHORS_SAMPLED, 0.5, generator) for own in assigned])
+    assigned, rows = assigned[images, rows], usable[rows]
+    positive, count = assigned >= 0, max(len(rows), 1)
+    objectness = binary_cross_entropy_with_logits(
+        logits[images, rows].float(), positive.float(), reduction="sum"
+    )
+    images, rows = images[positive], rows[positive]
+    wanted = encode_midpoints(labels.rboxes[assigned[positive]], anchors[rows])
+    placement = smooth_l1_loss(offsets[images, rows].float(), wanted, reduction="sum", beta=1 / 9)
+    return objectness / count, placement / count
+
+
+def _sample_proposals(
+    proposals: Tensor, real: Tensor, labels: _Labels, count: int, generator: Generator
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Boxes, their images, and their labels' rows. The labels count as proposals too."""
+    images = torch.cat([real.nonzero()[:, 0], labels.images])
+    proposals = torch.cat([proposals[real], labels.rboxes])
+    assigned = assign_proposals(proposals, images, labels.rboxes, labels.images)
+    of_each = (assigned.masked_fill(images != image, IGNORED) for image in range(len(real)))
+    rows = torch.cat([sample(own, count, 0.25, generator) for own in of_each])
+    return proposals[rows], images[rows], assigned[rows]
+
+
+def _joined(rows: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """Each image's rows as one index into a batch."""
+    images = [torch.full_like(own, image) for image, own in enumerate(rows)]
+    return torch.cat(images), torch.cat(rows)

@@ -1,0 +1,62 @@
+"""ResNeSt+ (ORCNN-X §3.1), made from timm's ResNeSt so that its pretrained kernels carry over."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from kcfs.nn.backbones import Timm
+from kcfs.nn.dcsa import BranchAttention
+from kcfs.nn.registry import register
+
+
+class MultiGrid(nn.Module):
+    """A ResNeSt block's grouped 3×3 convolution, with branch r dilated by 2^r."""
+
+    def __init__(self, grouped: Any, radix: int) -> None:
+        super().__init__()
+        self.branches = nn.ModuleList()
+        for number, kernels in enumerate(grouped.weight.chunk(radix)):
+            branch = nn.Conv2d(
+                grouped.in_channels // radix,
+                len(kernels),
+                3,
+                grouped.stride,
+                padding=2**number,
+                dilation=2**number,
+                groups=grouped.groups // radix,
+                bias=False,
+            )
+            branch.load_state_dict({"weight": kernels})
+            self.branches.append(branch)
+
+    def forward(self, features: Tensor) -> Tensor:
+        parts = features.chunk(len(self.branches), dim=1)
+        return torch.cat([conv(parts[number]) for number, conv in enumerate(self.branches)], 1)
+
+
+@register
+class ResNeStPlus(Timm):
+    """`multi_grid` dilates the branches, and `dcsa` takes the place of split attention."""
+
+    def __init__(
+        self, name: str, map_strides: list[int], multi_grid: bool = True, dcsa: bool = True
+    ) -> None:
+        self.multi_grid, self.dcsa = multi_grid, dcsa
+        super().__init__(name, map_strides)
+
+    def _create(self, pretrained: bool) -> nn.Module:
+        from timm.models.resnest import ResNestBottleneck
+
+        body = super()._create(pretrained)
+        blocks: list[Any] = [one for one in body.modules() if isinstance(one, ResNestBottleneck)]
+        if not blocks:
+            raise ValueError(f"{self.name} is not a ResNeSt")
+        for block in blocks:
+            split = block.conv2
+            if self.multi_grid:
+                split.conv = MultiGrid(split.conv, split.radix)
+            if self.dcsa:
+                attention = BranchAttention(block.conv3.in_channels, split.radix)
+                block.conv2 = nn.Sequential(split.conv, split.bn0, split.act0, attention)
+        return body

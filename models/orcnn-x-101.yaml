@@ -1,0 +1,12 @@
+# ORCNN-X on ResNeSt+ 101. To leave a part out, delete its row or set its switch to False.
+nc: 15 # the dataset's class count overrides this
+
+# [from, number, module, args]
+backbone:
+  - [-1, 1, ResNeStPlus, [resnest101e.in1k, [4, 8, 16, 32], True, True]] # multi-grid, DCSA
+
+head: # the first three rows are the W-PAFPN
+  - [-1, 1, DCSA, []]
+  - [-1, 1, PAFPN, [256, True]] # lateral shortcuts
+  - [-1, 1, ASFF, []]
+  - [-1, 1, OrientedRCNN, [nc]]

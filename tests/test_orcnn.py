@@ -1,0 +1,106 @@
+"""The oriented detector's graphs, assignment and recipes."""
+
+import math
+
+import pytest
+import torch
+from torchvision.ops import box_iou
+
+import kcfs
+from kcfs.detectors.base import Targets
+from kcfs.detectors.orcnn.assignment import BACKGROUND, IGNORED, assign_anchors, assign_proposals
+from kcfs.nn.backbones import Timm
+from kcfs.nn.pyramids import FPN, PAFPN
+from kcfs.nn.resnest_plus import MultiGrid, ResNeStPlus
+from kcfs.training.options import TrainOptions
+from kcfs.training.recipe import load_recipe
+from kcfs.training.schedule import Schedule
+from tests.helpers import write
+from tests.polygons import TINY_ORCNN, quad
+
+
+def count(module, trainable=False):
+    return sum(one.numel() for one in module.parameters() if one.requires_grad or not trainable)
+
+
+@pytest.mark.parametrize(
+    ("cfg", "total", "trainable"),
+    [("orcnn-r50.yaml", 41_365_098, 41_139_754), ("orcnn-r101.yaml", 60_357_226, 60_131_882)],
+)
+def test_the_baselines_have_the_published_sizes(cfg, total, trainable):
+    detector = kcfs.build(cfg, nc=15)
+    detector.model[0].freeze_early()
+    assert (count(detector), count(detector, trainable=True)) == (total, trainable)
+    assert not detector.train().model[0].body.layer4[0].bn1.training
+
+
+def test_the_climbing_path_has_the_published_size():
+    widths = [256, 512, 1024, 2048]
+    assert count(PAFPN(widths, 256)) - count(FPN(widths, 256)) == 3_540_480
+
+
+def test_multi_grid_keeps_the_kernels_and_dilates_the_second_branch():
+    grouped, features = (
+        torch.nn.Conv2d(8, 16, 3, 1, 1, groups=4, bias=False),
+        torch.randn(1, 8, 9, 9),
+    )
+    found = MultiGrid(grouped, 2)(features)
+    wide = torch.conv2d(features, grouped.weight, None, 1, 2, 2, 4)
+    assert torch.allclose(found[:, :8], grouped(features)[:, :8], atol=1e-5)
+    assert torch.allclose(found[:, 8:], wide[:, 8:], atol=1e-5)
+
+
+def test_resnest_plus_with_its_switches_off_is_resnest():
+    arguments = ("resnest14d", [4, 8])
+    plain = Timm(*arguments).state_dict().keys()
+    assert ResNeStPlus(*arguments, False, False).state_dict().keys() == plain
+    whole = ResNeStPlus(*arguments)
+    assert not any(".fc1." in name for name in whole.state_dict())
+    assert [tuple(one.shape) for one in whole(torch.rand(1, 3, 64, 64))] == [
+        (1, 256, 16, 16),
+        (1, 512, 8, 8),
+    ]
+
+
+def test_anchors_are_assigned_as_a_full_table_of_ious_would():
+    rng = torch.Generator().manual_seed(0)
+    starts, sizes = torch.rand(2, 3030, 2, generator=rng)
+    anchors, labels = torch.cat([starts * 90, starts * 90 + sizes * 30 + 5], 1).split([3000, 30])
+    images = torch.arange(30) % 2
+    for image, found in enumerate(assign_anchors(anchors, labels, images, 2)):
+        ious = box_iou(anchors, labels) * (images == image)
+        positive = (ious >= 0.7) | ((ious == ious.amax(0)) & (ious >= 0.3))
+        assert torch.equal(found >= 0, positive.any(1))
+        assert positive[found >= 0, found[found >= 0]].all()
+        assert torch.equal(found == BACKGROUND, ious.amax(1) < 0.3)
+        assert (found == IGNORED).any()
+
+
+def test_a_proposal_learns_from_a_label_of_its_own_image_at_its_own_angle():
+    label = torch.tensor([[50, 50, 40, 10, 0.7]])
+    proposals = label + torch.tensor([[1, 1, 0, 0, 0], [0, 0, 0, 0, 0], [0, 0, 0, 0, -1.4]])
+    found = assign_proposals(proposals, torch.tensor([1, 0, 1]), label, torch.tensor([1]))
+    assert found.tolist() == [0, BACKGROUND, BACKGROUND]
+
+
+@pytest.mark.parametrize("hyp", ["default", "paper"])
+@pytest.mark.parametrize("objects", [0, 2])
+def test_every_weight_gets_a_finite_gradient_with_objects_or_without(tmp_path, hyp, objects):
+    detector = kcfs.build(write(tmp_path / "tiny.yaml", TINY_ORCNN))
+    quads = torch.tensor(quad(30, 30, 30, 12, 0.5)).float().expand(objects, 4, 2)
+    targets = Targets(torch.arange(objects), quads, torch.arange(objects))
+    terms = detector.loss(
+        torch.rand(2, 3, 64, 64), targets, load_recipe(TrainOptions(hyp=hyp), True)
+    )
+    sum(terms.values()).backward()
+    assert terms["obj"].item() == pytest.approx(math.log(2), abs=0.05)
+    assert terms["cls"].item() == pytest.approx(math.log(3), abs=0.1)
+    assert all(one.grad.isfinite().all() for one in detector.parameters())
+
+
+def test_the_paper_recipe_is_oriented_rcnns():
+    recipe = load_recipe(TrainOptions(hyp="paper"), oriented=True)
+    schedule = Schedule(recipe, 2, 1000, cosine=False)
+    rates = [schedule.rates(n, n / 12_000).weights for n in (0, 500, 7999, 8001, 11_001)]
+    assert rates == pytest.approx([0.005 / 3, 0.005, 0.005, 0.0005, 0.00005], rel=0.01)
+    assert (recipe.optimizer, recipe.epochs, recipe.batch, recipe.crop) == ("SGD", 12, 2, 1024)

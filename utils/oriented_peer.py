@@ -1,0 +1,86 @@
+"""Giving the peer's OBB models whole scenes, which they cannot read by themselves."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+import shapely
+
+from kcfs.datasets.formats.yolo import yolo_rows
+from kcfs.datasets.images import write_image
+from kcfs.datasets.pixels import GREY, Pixels
+from kcfs.datasets.sample import Dataset, Sample
+from kcfs.datasets.scenes import Scene
+from kcfs.geometry.boxes import areas, clip, moved
+from kcfs.geometry.quads import from_rboxes, to_rboxes
+from kcfs.geometry.windows import Grid
+from kcfs.inference.detections import Detections
+from kcfs.inference.predictor import OVERLAP, WINDOW
+from kcfs.inference.seams import Found, merge, owned
+from kcfs.inference.viewer import usual_iou
+from kcfs.inference.writers import write_labels
+from kcfs.support.files import write_text
+from kcfs.support.yamls import write_yaml
+
+_MIN_INSIDE = 0.7  # of an object's area, as in the usual cutting of DOTA
+_EVERY_EMPTY = 10  # one in this many tiles without objects is kept
+
+
+def cut_tiles(dataset: Dataset, side: int, folder: Path) -> Path:
+    """Overlapping tiles at the scenes' own scale, as YOLO-OBB. Returns their YAML."""
+    for split in ("train", "val"):
+        for number, sample in enumerate(dataset.splits[split]):
+            grid = Grid(sample.size, sample.size, side, side // 4, multiple=side)
+            objects = shapely.polygons(sample.shapes)
+            for index, pixels in _tiles(sample, grid, side):
+                window, name = grid.window(index), f"{number}-{index}"
+                inside = shapely.area(shapely.clip_by_rect(objects, *window))
+                kept = inside >= _MIN_INSIDE * np.minimum(areas(sample.shapes), side**2 / 2)
+                if not kept.any() and (number + index) % _EVERY_EMPTY:
+                    continue
+                rectangles = from_rboxes(to_rboxes(sample.shapes[kept] - window[:2]))
+                # It would drop a whole tile for one corner outside.
+                quads = clip(rectangles, side, side).clip(0, side)
+                rows = yolo_rows(quads, sample.classes[kept], (side, side))
+                write_image(folder / "images" / split / f"{name}.png", pixels)
+                write_text(folder / "labels" / split / f"{name}.txt", "\n".join(rows))
+    content = {"train": "images/train", "val": "images/val", "names": dataset.names}
+    write_yaml(folder / "data.yaml", content)
+    return folder / "data.yaml"
+
+
+def write_windows(samples: Sequence[Sample], folder: Path) -> None:
+    """The windows that kcfs would detect in, each padded to WINDOW so that none is resized."""
+    for number, sample in enumerate(samples):
+        for index, pixels in _tiles(sample, _windows(sample), WINDOW):
+            write_image(folder / f"{number}-{index}.png", pixels)
+
+
+def merge_windows(samples: Sequence[Sample], names: list[str], labels: Path, folder: Path) -> None:
+    """Joins its label files for those windows into one for each scene, as kcfs joins its own."""
+    for number, sample in enumerate(samples):
+        grid, windows = _windows(sample), {}
+        for index in range(len(grid)):
+            if (path := labels / f"{number}-{index}.txt").exists():
+                rows = np.loadtxt(path, ndmin=2)
+                quads = moved(rows[:, 1:9].reshape(-1, 4, 2), WINDOW, grid.window(index)[:2])
+                windows[index] = owned(
+                    Found(quads, rows[:, 9], rows[:, 0].astype(int)), grid, index
+                )
+        found = merge(windows, grid, usual_iou(oriented=True), False, oriented=True)
+        path = folder / f"{sample.path.stem}.txt"
+        write_labels(path, Detections(*found, names, sample.size), with_scores=True)
+
+
+def _windows(sample: Sample) -> Grid:
+    return Grid(sample.size, sample.size, WINDOW, OVERLAP)
+
+
+def _tiles(sample: Sample, grid: Grid, side: int) -> Iterator[tuple[int, Pixels]]:
+    scene = Scene(sample.file)
+    for index in range(len(grid)):
+        pixels = scene.read(grid.window(index))
+        margins = (0, side - pixels.shape[0], 0, side - pixels.shape[1])
+        padded = cv2.copyMakeBorder(pixels, *margins, cv2.BORDER_CONSTANT, value=(GREY,) * 3)
+        yield index, np.asarray(padded, np.uint8)
