@@ -6,10 +6,21 @@ from typing import TYPE_CHECKING, Any
 from kcfs.support.errors import UsageError
 
 if TYPE_CHECKING:
-    from kcfs.api import Detections, Model, Run, build, load, train, validate
+    from kcfs.api import Detections, Model, Run, ablate, build, load, register, train, validate
 
 __version__ = "0.1.0"
-__all__ = ["Detections", "Model", "Run", "UsageError", "build", "load", "train", "validate"]
+__all__ = [
+    "Detections",
+    "Model",
+    "Run",
+    "UsageError",
+    "ablate",
+    "build",
+    "load",
+    "register",
+    "train",
+    "validate",
+]
 
 
 def __getattr__(name: str) -> Any:

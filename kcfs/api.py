@@ -12,10 +12,13 @@ from kcfs.evaluation.validate import validate as run_validation
 from kcfs.inference.checkpoint import SHIPPED_WEIGHTS
 from kcfs.inference.detections import Detections
 from kcfs.inference.model import Model
+from kcfs.nn.registry import register
+from kcfs.studies.ablate import ablate as run_study
+from kcfs.studies.options import AblateOptions
 from kcfs.training.options import TrainOptions
 from kcfs.training.train import train as run_training
 
-__all__ = ["Detections", "Model", "Run", "build", "load", "train", "validate"]
+__all__ = ["Detections", "Model", "Run", "ablate", "build", "load", "register", "train", "validate"]
 
 
 @dataclass(frozen=True)
@@ -46,9 +49,10 @@ def load(
     scale: float | None = None,
     gsd: float | None = None,
     bands: Sequence[int] | None = None,
+    augment: bool = False,
 ) -> Model:
     """A trained model. Call it on paths or RGB arrays to get one `Detections` for each image."""
-    return Model(weights, device, imgsz, noamp, scale=scale, gsd=gsd, bands=bands)
+    return Model(weights, device, imgsz, noamp, scale=scale, gsd=gsd, bands=bands, augment=augment)
 
 
 def train(**options: Any) -> Run:
@@ -59,3 +63,8 @@ def train(**options: Any) -> Run:
 def validate(**options: Any) -> Run:
     """Does what `kcfs val` does."""
     return Run(*run_validation(ValOptions.from_keywords(options)))
+
+
+def ablate(study: str | Path, **options: Any) -> Path:
+    """Does what `kcfs ablate` does, and returns the folder of its tables."""
+    return run_study(AblateOptions.from_keywords({"study": study, **options}))

@@ -8,6 +8,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from kcfs.evaluation.mistakes import confusion_matrix, find_mistakes
+from kcfs.evaluation.protocols import PROTOCOLS
 from kcfs.evaluation.scores import Evaluation
 from tests.helpers import NAMES, make_detections, make_sample
 
@@ -203,3 +204,12 @@ def test_the_interval_is_that_of_a_binomial_where_ap_is_a_share():
     assert Evaluation(pairs, NAMES, "voc12").map50_interval == pytest.approx(
         (0.402, 0.598), abs=0.015
     )
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_size_limit_ignores_large_objects_and_their_detections(protocol):
+    small, missed, large = [0, 0, 20, 20], [50, 50, 70, 70], [100, 100, 200, 200]
+    found = make_detections([large, [300, 300, 400, 400], [0, 0, 21, 21]], [0.9, 0.8, 0.7], [0] * 3)
+    sample = make_sample([small, missed, large], [0] * 3)
+    scores = Evaluation([(sample, found)], NAMES, protocol, max_size=20).scores
+    assert (scores.instances, scores.precision, scores.recall) == (2, 1, 0.5)

@@ -2,6 +2,7 @@ import csv
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -201,3 +202,21 @@ def test_a_yolov5_hyp_file_builds_on_the_papers_recipe(tmp_path):
         TrainOptions(hyp=write(tmp_path / "a.yaml", "lr0: 2e-2\niou_t: 0.2\ncopy_paste: 0.0"))
     )
     assert recipe == replace(load_recipe(TrainOptions(hyp="paper")), lr0=0.02)
+
+
+def test_tensorboard_gets_the_rows_of_the_results(quick):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    folder = kcfs.train(**quick).folder
+    logged = EventAccumulator(str(folder)).Reload().Scalars("train/box_loss")
+    written = np.loadtxt(folder / "results.csv", delimiter=",", skiprows=1)[:, 1]
+    assert [event.step for event in logged] == [0, 1]
+    assert [event.value for event in logged] == pytest.approx(written, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "keywords", [{"epochs": "3"}, {"epochs": 2.5}, {"noval": "no"}, {"freeze": ["a"]}]
+)
+def test_a_keyword_of_the_wrong_type_is_named(keywords):
+    with pytest.raises(kcfs.UsageError, match=f"--{next(iter(keywords))} .*it must be"):
+        kcfs.train(**keywords)

@@ -18,12 +18,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from rivals import Outcome, Peer, common_options, gflops, machine, run_ours, yolo_copy
+from rivals import Outcome, Peer, common_options, machine, run_ours, yolo_copy
 
 import kcfs
 from kcfs.inference.checkpoint import SHIPPED_WEIGHTS
+from kcfs.inference.costs import gflops
 from kcfs.inference.lanes import cpu_lanes
-from kcfs.inference.viewer import TorchNetwork
+from kcfs.inference.networks import TorchNetwork
 from kcfs.support.devices import keep_freed_memory, select_device
 from kcfs.support.tables import format_table
 

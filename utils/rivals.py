@@ -14,11 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from kcfs.datasets.convert import convert
 from kcfs.datasets.opening import open_for_use
-from kcfs.detectors.base import Detector
 from kcfs.support.devices import fast_dtype
 from kcfs.support.files import cache_folder
 from kcfs.support.options import DataOptions
@@ -88,13 +86,6 @@ class Peer:
             variables["PYTHONPATH"] = str(self._scratch)
         words = [f"{key}={value}" for key, value in settings.items()]
         return _run(["unshare", "-rn", self._program, mode, *words], variables, self._scratch)
-
-
-def gflops(detector: Detector, side: int) -> float:
-    """Two for each multiply-add on one square image, as the peer counts them."""
-    with FlopCounterMode(display=False) as counter, torch.no_grad():
-        detector.eval()(torch.zeros(1, 3, side, side))
-    return float(counter.get_total_flops()) / 1e9
 
 
 def machine() -> str:

@@ -28,7 +28,7 @@ ema: true # whether a moving average of the weights is what is validated and sav
 ema_share: 0.05 # the weights are averaged over this share of the run so far; 0 is YOLOv5's rule
 
 # Loss
-box_loss: siou # or ciou, as in stock YOLOv5
+box_loss: siou # or giou, diou, or ciou as in stock YOLOv5
 box: 0.05 # gains of the box, objectness and class terms
 obj: 1.0
 cls: 0.5
@@ -36,6 +36,7 @@ obj_pw: 1.0 # weights of positives
 cls_pw: 1.0
 fl_gamma: 0.0 # above 0, the focal loss's exponent
 label_smoothing: 0.0
+anchor_method: kmeans++ # or kmeans, or coco for YOLOv5's anchors
 anchor_t: 4.0 # a label matches the anchors within this factor of its sides
 proposals: 2000 # oriented: the boxes that the first stage proposes for a view,
 rois: 512 # and how many of them the second learns from

@@ -19,6 +19,7 @@ COMMANDS = {
     "export": "write a model as ONNX or OpenVINO",
     "dataset": "check a dataset, count its objects, or convert it",
     "anchors": "fit anchors by K-means++, beside plain K-means and COCO's",
+    "ablate": "train variants over several seeds, and tabulate their differences",
 }
 
 

@@ -5,14 +5,9 @@ from dataclasses import dataclass
 from kcfs.datasets.opening import open_for_use
 from kcfs.datasets.scaling import box_sizes, scaling_for
 from kcfs.detectors import build_detector, read_graph
-from kcfs.detectors.yolo.anchors import (
-    COCO_ANCHORS,
-    best_possible_recall,
-    kmeans,
-    kmeans_plus_plus,
-    mean_iou,
-)
+from kcfs.detectors.yolo.anchors import ANCHOR_METHODS, best_possible_recall, mean_iou
 from kcfs.detectors.yolo.detector import YoloDetector
+from kcfs.support.errors import UsageError
 from kcfs.support.files import make_run_folder, write_text
 from kcfs.support.options import (
     IMGSZ_ALIASES,
@@ -49,15 +44,15 @@ OPTIONS = AnchorOptions
 
 def run(options: AnchorOptions, _started: float) -> int:
     detector = build_detector(*read_graph(options.cfg))
-    assert isinstance(detector, YoloDetector)
-    levels, per_level, _ = detector.head.anchors.shape
+    if not isinstance(detector, YoloDetector):
+        raise UsageError(f"--cfg {options.cfg}: its anchors are fixed, so there are none to fit.")
     samples = open_for_use(options).labelled("train")
     sizes = box_sizes(samples, scaling_for(samples, options.imgsz, options))
-    methods = {
-        "K-means++": kmeans_plus_plus(sizes, levels * per_level, options.seed, options.anchor_t),
-        "K-means": kmeans(sizes, levels * per_level, options.seed),
-        "COCO": COCO_ANCHORS,
+    fits = {
+        name: detector.fit_anchors(method, sizes, options.seed, options.anchor_t)
+        for method, name in ANCHOR_METHODS.items()
     }
+    methods = {name: anchors for name, anchors in fits.items() if len(anchors)}
     rows = [
         (
             name,
@@ -69,7 +64,9 @@ def run(options: AnchorOptions, _started: float) -> int:
     ]
     log.info("%d training boxes, at the size that the network sees", len(sizes))
     log.info(format_table([("Method", "Anchors", "Mean IoU", "Best possible recall"), *rows]))
-    by_level = methods["K-means++"].round().astype(int).reshape(levels, -1).tolist()
+    by_level = (
+        methods["K-means++"].round().astype(int).reshape(len(detector.head.strides), -1).tolist()
+    )
     text = "anchors:\n" + "".join(f"  - {level}\n" for level in by_level)
     folder = make_run_folder(options.project, options.name, options.exist_ok)
     write_text(folder / "anchors.yaml", text)

@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import Field, fields
+from dataclasses import MISSING, Field, fields
 from types import UnionType
 from typing import Any, NoReturn, TypeVar, get_args, get_origin
 
@@ -14,8 +14,8 @@ Parsed = TypeVar("Parsed", bound=Options)
 # YOLOv5's flags that kcfs lacks, with what to do instead where there is something.
 _LACKING = {
     "--rect": "Training uses square crops, which need no padding.",
-    "--augment": "There is no test-time augmentation.",
     "--image-weights": "The default recipe already balances classes.",
+    "--visualize": "--heatmap shows what the model looks at.",
     "--view-img": "Open the pictures in the run folder.",
     **dict.fromkeys(
         [
@@ -30,7 +30,6 @@ _LACKING = {
             "--artifact_alias",
             "--save-hybrid",
             "--dnn",
-            "--visualize",
             "--update",
         ],
         "Leave it out.",
@@ -46,13 +45,12 @@ class _Parser(argparse.ArgumentParser):
 def parse_options(
     kind: type[Parsed], arguments: Sequence[str], program: str, summary: str
 ) -> Parsed:
-    parser = _Parser(
-        program, "%(prog)s [options]", f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
-    )
+    required = [entry.name for entry in fields(kind) if entry.default is MISSING]
+    usage = " ".join(["%(prog)s", *map(str.upper, required), "[options]"])
+    parser = _Parser(program, usage, f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False)
     for entry in fields(kind):
-        parser.add_argument(
-            flag(entry.name), *entry.metadata["rule"].aliases, **_declaration(entry)
-        )
+        name = entry.name if entry.name in required else flag(entry.name)
+        parser.add_argument(name, *entry.metadata["rule"].aliases, **_declaration(entry))
     values, unknown = parser.parse_known_args(arguments)
     if unknown:
         word = unknown[0].partition("=")[0]
@@ -72,7 +70,7 @@ def _declaration(entry: Field[Any]) -> dict[str, Any]:
     text = rule.help.replace("%", "%%")
     if kind is bool:
         return {"action": "store_true", "help": text}
-    if entry.default not in (None, ""):
+    if entry.default not in (None, "", MISSING):
         text += f" (default: {entry.default})"
     if isinstance(kind, UnionType):
         kind = get_args(kind)[0]

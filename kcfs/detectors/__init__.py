@@ -5,6 +5,7 @@ from typing import Any
 
 from kcfs.detectors.base import Detector
 from kcfs.detectors.orcnn.detector import OrientedDetector
+from kcfs.detectors.variants import whole_graph
 from kcfs.detectors.yolo.detector import YoloDetector
 from kcfs.nn.graph import Graph
 from kcfs.nn.spec import parse_spec
@@ -34,6 +35,6 @@ def detector_kind(config: dict[str, Any]) -> type[Detector]:
 
 
 def read_graph(name: str | Path) -> tuple[dict[str, Any], str]:
-    """A model YAML's content, and its path."""
+    """The graph that a model YAML describes, and its path."""
     path = find_yaml(name, "models", "--cfg")
-    return read_yaml(path), str(path)
+    return whole_graph(read_yaml(path), path), str(path)

@@ -47,6 +47,7 @@ class LossSettings:
     fl_gamma: float
     label_smoothing: float
     anchor_t: float
+    anchor_method: str = "kmeans++"
     proposals: int = 2000
     rois: int = 512
     border_anchors: bool = True

@@ -56,11 +56,14 @@ class ClassRecord:
         return np.r_[0, recall][kept], np.r_[0, precision][kept]
 
 
-def judge(sample: Sample, found: Detections, protocol: Protocol) -> JudgedImage:
+def judge(
+    sample: Sample, found: Detections, protocol: Protocol, max_size: float | None = None
+) -> JudgedImage:
+    ranges = np.minimum(_AREA_RANGES, [np.inf, (max_size or np.inf) ** 2])
     ignored = sample.difficult | sample.crowd
-    counted = _in_ranges(sample.shapes) & ~ignored[:, None]
+    counted = _in_ranges(sample.shapes, ranges) & ~ignored[:, None]
     # A detection that takes no label is wrong only within its own range of areas.
-    unmatched = np.where(_in_ranges(found.shapes), WRONG, IGNORED).astype(np.int8)
+    unmatched = np.where(_in_ranges(found.shapes, ranges), WRONG, IGNORED).astype(np.int8)
     outcomes = unmatched[..., None].repeat(len(IOU_THRESHOLDS), axis=2)
     partners = np.full(len(found), NO_LABEL)
     grown = np.array([0, 0, 1, 1]) if protocol.inclusive_pixels and not found.oriented else 0
@@ -103,6 +106,6 @@ def pool(images: Sequence[JudgedImage]) -> dict[int, ClassRecord]:
     return records
 
 
-def _in_ranges(boxes: Boxes) -> NDArray[np.bool_]:
+def _in_ranges(boxes: Boxes, ranges: Floats) -> NDArray[np.bool_]:
     area = areas(boxes)[:, None]
-    return (area >= _AREA_RANGES[:, 0]) & (area <= _AREA_RANGES[:, 1])
+    return (area >= ranges[:, 0]) & (area <= ranges[:, 1])

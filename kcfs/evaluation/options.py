@@ -45,6 +45,9 @@ class ValOptions(PredictionOptions, DataOptions):
         high=1,
     )
     max_det: int | None = option(None, "most objects per image (default: no limit)", low=1)
+    max_size: float | None = option(
+        None, "score only objects up to this many pixels across: the root of their area", low=1
+    )
     single_cls: bool = option(False, "treat all classes as one")
     verbose: bool = option(False, "print every class's row, as is always done")
     save_json: bool = option(False, "write the detections, and the labels, in COCO's format")

@@ -26,6 +26,9 @@ def report(
     text = json.dumps(metrics, indent=2)
     write_text(folder / "metrics.json", text + "\n")
     title = f"{about['model']} on {about['split']} of {Path(about['data']).name}"
+    title += ", with --augment" * bool(about.get("augment"))
+    if size := about.get("max_size"):
+        title += f", objects up to {size:g} px"
     log.info(
         "\n".join(["", title, format_table(class_table(evaluation.scores)), *notes(evaluation)])
     )

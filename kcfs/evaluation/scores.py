@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from kcfs.evaluation.evaluator import ClassRecord, judge, pool
 from kcfs.evaluation.protocols import IOU_THRESHOLDS, PROTOCOLS, SIZES, usual_protocol
 from kcfs.geometry.boxes import Floats
 from kcfs.inference.detections import Detections
+from kcfs.support.errors import UsageError
 
 CONFIDENCES = np.arange(1000) / 1000
 _RESAMPLINGS = 1000
@@ -61,14 +63,17 @@ class Evaluation:
         names: Sequence[str],
         protocol: str | None = None,
         confidence: float | None = None,
+        max_size: float | None = None,
     ) -> None:
         """`confidence` fixes the threshold for precision and recall; else the best F1 sets it."""
         pairs = list(pairs)
         self.names, self.oriented = names, pairs[0][1].oriented
         self.protocol_name = protocol or usual_protocol(self.oriented)
         self.protocol = PROTOCOLS[self.protocol_name]
-        self.images = [judge(sample, found, self.protocol) for sample, found in pairs]
+        self.images = [judge(sample, found, self.protocol, max_size) for sample, found in pairs]
         self.records = pool(self.images)
+        if not self.records:
+            raise UsageError(f"--max-size {max_size}: no labelled object is that small.")
         self.confidence = confidence or self._best_confidence()
 
     @cached_property
@@ -108,27 +113,26 @@ class Evaluation:
         )
 
     @cached_property
-    def map50_interval(self) -> tuple[float, float] | None:
-        """The middle 95% of mAP50 over seeded resamplings of the images, if there are several."""
+    def resampled_map50(self) -> list[float]:
+        """Over resamplings of the images, which are the same for any model on these labels."""
         count, rng, means = len(self.images), np.random.default_rng(0), []
-        if count == 1:
-            return None
-        records = self.records.values()
-        for _ in range(_RESAMPLINGS):
+        for _ in range(_RESAMPLINGS if count > 1 else 0):
             repeats = np.bincount(rng.integers(count, size=count), minlength=count)
-            present = [
-                record for record in records if repeats[record.label_images] @ record.counted[:, 0]
+            aps = [
+                self.protocol.average(*record.curve(repeats=repeats))
+                for record in self.records.values()
+                if repeats[record.label_images] @ record.counted[:, 0]
             ]
-            if present:
-                means.append(
-                    np.mean(
-                        [
-                            self.protocol.average(*record.curve(repeats=repeats))
-                            for record in present
-                        ]
-                    )
-                )
-        low, high = np.percentile(means, [2.5, 97.5]).tolist()
+            if aps:
+                means.append(fmean(aps))
+        return means
+
+    @property
+    def map50_interval(self) -> tuple[float, float] | None:
+        """The middle 95% of the resamplings. One image has none."""
+        if not self.resampled_map50:
+            return None
+        low, high = np.percentile(self.resampled_map50, [2.5, 97.5]).tolist()
         return low, high
 
     @cached_property

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,9 +28,22 @@ from kcfs.support.progress import log, progress
 from kcfs.support.yamls import write_yaml
 
 
+class Scored(NamedTuple):
+    evaluation: Evaluation
+    about: dict[str, Any]  # as `report` takes it
+    model: Model | None
+    options: ValOptions  # with what the model supplied
+
+
 @ranks.joined()
 def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
     """Returns the run folder, and the content of its `metrics.json`."""
+    scored = score(options)
+    return ranks.by_leader(lambda: _write_run(scored))
+
+
+def score(options: ValOptions) -> Scored:
+    """Validates without writing anything."""
     if options.predictions and (options.weights or not options.data):
         raise UsageError("--predictions needs --data, and takes the place of --weights.")
     model = None
@@ -64,15 +77,16 @@ def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
     # A threshold is a setting, so the test split must not choose its own.
     confidence = model.checkpoint.confidence if model and split == "test" else None
     evaluation = Evaluation(
-        zip(samples, renumbered, strict=True), names, options.protocol, confidence
+        zip(samples, renumbered, strict=True), names, options.protocol, confidence, options.max_size
     )
-
     about = {
         "model": options.weights or options.predictions,
         "data": str(dataset.origin),
         "split": split,
+        "augment": options.augment,
+        "max_size": options.max_size,
     }
-    return ranks.by_leader(lambda: _write_run(evaluation, about, model, options))
+    return Scored(evaluation, about, model, options)
 
 
 def _of_one_kind(
@@ -89,9 +103,8 @@ def _of_one_kind(
     )
 
 
-def _write_run(
-    evaluation: Evaluation, about: dict[str, Any], model: Model | None, options: ValOptions
-) -> tuple[Path, dict[str, Any]]:
+def _write_run(scored: Scored) -> tuple[Path, dict[str, Any]]:
+    evaluation, about, model, options = scored
     folder = make_run_folder(options.project, options.name, options.exist_ok)
     write_yaml(folder / "opt.yaml", asdict(options))
     metrics = report(

@@ -14,7 +14,7 @@ SHAPE_EXPONENT = 4  # θ of Eq. 18, which the paper leaves open
 
 def siou(predicted: Tensor, target: Tensor) -> Tensor:
     """IoU less SIoU's distance and shape costs (KCFS §3.5, Eq. 14-19)."""
-    iou, enclosing = _iou_and_enclosing_sides(predicted, target)
+    iou, _, enclosing = _overlap(predicted, target)
     offset = target[..., :2] - predicted[..., :2]
     # Eq. 14 is sin 2α. In this form it has no arcsine, whose slope is infinite at 1.
     angle = 2 * (offset[..., 0] * offset[..., 1]).abs() / (offset.square().sum(-1) + EPS)
@@ -27,26 +27,47 @@ def siou(predicted: Tensor, target: Tensor) -> Tensor:
 
 def ciou(predicted: Tensor, target: Tensor) -> Tensor:
     """IoU less the centre distance and the aspect mismatch: stock YOLOv5's measure."""
-    iou, enclosing = _iou_and_enclosing_sides(predicted, target)
-    distance = (target[..., :2] - predicted[..., :2]).square().sum(-1) / enclosing.square().sum(-1)
+    iou, _, enclosing = _overlap(predicted, target)
     aspect, target_aspect = (
         torch.atan2(boxes[..., 2], boxes[..., 3] + EPS) for boxes in (predicted, target)
     )
     mismatch = 4 / math.pi**2 * (aspect - target_aspect).square()
     weight = (mismatch / (1 - iou + mismatch + EPS)).detach()
-    return iou - distance - weight * mismatch
+    return iou - _distance(predicted, target, enclosing) - weight * mismatch
 
 
-def _iou_and_enclosing_sides(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+def diou(predicted: Tensor, target: Tensor) -> Tensor:
+    """IoU less the centre distance (Zheng et al., 2020)."""
+    iou, _, enclosing = _overlap(predicted, target)
+    return iou - _distance(predicted, target, enclosing)
+
+
+def giou(predicted: Tensor, target: Tensor) -> Tensor:
+    """IoU less the share of the enclosing box that neither covers (KCFS Eq. 13)."""
+    iou, union, enclosing = _overlap(predicted, target)
+    return iou - 1 + union / (_area(enclosing) + EPS)
+
+
+def _distance(first: Tensor, second: Tensor, enclosing: Tensor) -> Tensor:
+    return (second[..., :2] - first[..., :2]).square().sum(-1) / enclosing.square().sum(-1)
+
+
+def _overlap(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The IoU, the union's area, and the sides of the enclosing box."""
     a, b = cxcywh_to_xyxy(first), cxcywh_to_xyxy(second)
     inner, outer = torch.maximum(a, b), torch.minimum(a, b)
     overlap = _area((outer[..., 2:] - inner[..., :2]).clamp(min=0))
     union = _area(first[..., 2:]) + _area(second[..., 2:]) - overlap
-    return overlap / (union + EPS), inner[..., 2:] - outer[..., :2] + EPS
+    return overlap / (union + EPS), union, inner[..., 2:] - outer[..., :2] + EPS
 
 
 def _area(sides: Tensor) -> Tensor:
     return sides[..., 0] * sides[..., 1]
 
 
-BOX_MEASURES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {"siou": siou, "ciou": ciou}
+BOX_MEASURES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "giou": giou,
+    "diou": diou,
+    "ciou": ciou,
+    "siou": siou,
+}

@@ -1,6 +1,5 @@
 """Oriented boxes as (N, 4, 2) corners in NumPy: the form that labels and detections have."""
 
-
 import numpy as np
 import torch
 from numpy.typing import NDArray

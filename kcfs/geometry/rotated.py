@@ -33,6 +33,13 @@ def regular(rboxes: Tensor) -> Tensor:
     return torch.stack([x, y, long, short, angle], dim=-1)
 
 
+def aligned(rboxes: Tensor, angles: Tensor) -> Tensor:
+    """The same (N, 5) rectangles, each described by its angle that is nearest to `angles`."""
+    turns = ((rboxes[:, 4:] - angles[:, None]) / _QUARTER_TURN).round()
+    sides = torch.where(turns % 2 == 1, rboxes[:, [3, 2]], rboxes[:, 2:4])
+    return torch.cat([rboxes[:, :2], sides, rboxes[:, 4:] - turns * _QUARTER_TURN], dim=1)
+
+
 def rboxes_to_quads(rboxes: Tensor) -> Tensor:
     """(..., 4, 2) corners, clockwise on the screen. The first edge runs along w."""
     x, y, width, height, angle = rboxes[..., None].unbind(-2)

@@ -1,8 +1,6 @@
 """Running a model over files, in a run that can be resumed."""
 
-import csv
 import glob
-import io
 import json
 import shutil
 from collections import Counter
@@ -13,10 +11,12 @@ from pathlib import Path
 
 from kcfs.datasets.description import class_names_in
 from kcfs.inference.detections import Detections, describe_counts
+from kcfs.inference.heatmaps import Heatmaps
 from kcfs.inference.journal import FOLDER, Journal, stamp
 from kcfs.inference.model import Model, choose_weights
 from kcfs.inference.options import SCORING_CONFIDENCE, DetectOptions
 from kcfs.inference.outputs import Outputs, Summary
+from kcfs.inference.runtimes import is_exported
 from kcfs.inference.sources import find_inputs, output_names
 from kcfs.inference.submission import write_submission
 from kcfs.inference.video import Video, is_video
@@ -26,6 +26,7 @@ from kcfs.support.errors import InputError, UsageError, raising
 from kcfs.support.files import make_run_folder, write_text
 from kcfs.support.options import changes_on_resume
 from kcfs.support.progress import log, progress
+from kcfs.support.tables import write_csv
 
 _FREE_ON_RESUME = ("device", "batch_size")
 _SETTINGS = Path(FOLDER, "settings.json")
@@ -61,14 +62,17 @@ def detect(options: DetectOptions) -> DetectResult:
     earlier = ranks.by_leader(lambda: [journal.result(path) for path in inputs])
     left = [path for path, summary in zip(inputs, earlier, strict=True) if summary is None]
     fresh = iter(
-        ranks.join_shares(list(job.run(ranks.own_share(left), Outputs(folder, options), journal)))
+        ranks.join_shares(
+            list(job.run(ranks.own_share(left), Outputs(folder, options, job.heatmaps), journal))
+        )
     )
     results = [summary or next(fresh) for summary in earlier]
     summaries = [result for result in results if not isinstance(result, InputError)]
     counts = sum((Counter(summary["counts"]) for summary in summaries), Counter[str]())
     if ranks.is_leader():
         if options.save_csv:
-            _write_table(folder / "predictions.csv", summaries, job.model.oriented)
+            rows = (row for summary in summaries for row in summary["rows"])
+            write_csv(folder / "predictions.csv", [csv_header(job.model.oriented), *rows])
         if options.save_dota:
             rows = (row for summary in summaries for row in summary.get("task", []))
             write_submission(folder, rows, job.model.names, job.model.oriented)
@@ -90,10 +94,22 @@ class _Job:
         if options.save_dota:  # AP counts faint detections too
             self.model.confidence = SCORING_CONFIDENCE
         self.selection = self.model.selection(options)
+        wants_heat = options.heatmap or options.heatmap_layer is not None
+        self.heatmaps = (
+            self._heatmaps(Path(str(options.weights)).expanduser()) if wants_heat else None
+        )
         if options.aoi:
             from kcfs.inference.areas import AreaOfInterest  # GDAL is slow to import
 
             self.aoi = AreaOfInterest(Path(options.aoi).expanduser())
+
+    def _heatmaps(self, weights: Path) -> Heatmaps:
+        if is_exported(weights):
+            raise UsageError(
+                f"--heatmap needs gradients, which {weights} lacks. Give its checkpoint."
+            )
+        detector, predictor = self.model.checkpoint.build(weights), self.model.predictor
+        return Heatmaps(detector, predictor, self.selection.confidence, self.options.heatmap_layer)
 
     def run(
         self, paths: Sequence[Path], outputs: Outputs, journal: Journal
@@ -135,7 +151,7 @@ class _Job:
             list(map(self.model.file, paths)),
             self.selection,
             options.batch_size,
-            keep_open=options.save_crop or not options.nosave,
+            keep_open=outputs.need_pixels,
             aoi=self.aoi,
             memory=journal.windows,
         )
@@ -205,12 +221,3 @@ def _restored(given: DetectOptions, folder: Path) -> DetectOptions:
 
 def _stamps(options: DetectOptions) -> list[str]:
     return [stamp(Path(path).expanduser()) for path in (options.weights, options.aoi) if path]
-
-
-def _write_table(path: Path, summaries: list[Summary], oriented: bool) -> None:
-    text = io.StringIO("\ufeff")  # the mark by which Excel knows UTF-8
-    text.seek(1)
-    csv.writer(text).writerows(
-        [csv_header(oriented), *(row for summary in summaries for row in summary["rows"])]
-    )
-    write_text(path, text.getvalue())

@@ -77,6 +77,10 @@ class Detections:
     def path(self) -> Path | None:
         return self.file.path if self.file else None
 
+    @property
+    def preview_side(self) -> int:
+        return min(max(self.size), PREVIEW_SIDE)
+
     def __len__(self) -> int:
         return len(self.scores)
 
@@ -115,8 +119,9 @@ class Detections:
     ) -> Pixels:
         """An RGB copy of the image with the boxes, shrunk to PREVIEW_SIDE if it is larger."""
         captions = self.captions(scores) if labels else []
-        side = min(max(self.size), PREVIEW_SIDE)
-        return thumbnail(self.scene(), self.shapes, self.classes, captions, side, thickness)
+        return thumbnail(
+            self.scene(), self.shapes, self.classes, captions, self.preview_side, thickness
+        )
 
     def save(self, path: str | Path) -> None:
         """Writes the picture from `draw` or, for .gpkg and .geojson, a map layer."""

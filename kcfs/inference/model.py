@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from kcfs.datasets.pixels import Pixels, Stretch, to_rgb
 from kcfs.datasets.scenes import ImageFile
+from kcfs.inference.augmented import Augmented
 from kcfs.inference.checkpoint import SHIPPED_WEIGHTS, Checkpoint, load_checkpoint
 from kcfs.inference.detections import Detections
+from kcfs.inference.networks import Network, TorchNetwork
 from kcfs.inference.options import PredictionOptions, SelectionOptions
 from kcfs.inference.predictor import Predictor
 from kcfs.inference.runtimes import is_exported, open_exported
 from kcfs.inference.sources import find_inputs
-from kcfs.inference.viewer import Network, Selection, TorchNetwork, usual_iou
+from kcfs.inference.viewer import Selection, usual_iou
 from kcfs.support.devices import select_device
 from kcfs.support.errors import UsageError, raising, suggest
 from kcfs.support.files import fold
@@ -39,6 +41,7 @@ class Model:
         scale: float | None = None,
         gsd: float | None = None,
         bands: Sequence[int] | None = None,
+        augment: bool = False,
     ) -> None:
         bands = SceneOptions.from_keywords({"scale": scale, "gsd": gsd, "bands": bands}).bands
         network, self.checkpoint = open_network(Path(weights).expanduser(), device, noamp)
@@ -53,6 +56,7 @@ class Model:
                 f"--gsd: the training images of {weights} had no one ground resolution to "
                 "match. Give --scale instead."
             )
+        network = Augmented(network) if augment else network
         self.predictor = Predictor(network, self.names, learned.overridden(imgsz, scale, gsd))
 
     @classmethod
@@ -66,6 +70,7 @@ class Model:
             scale=options.scale,
             gsd=options.gsd,
             bands=options.bands,
+            augment=options.augment,
         )
 
     def file(self, path: Path) -> ImageFile:

@@ -46,6 +46,9 @@ class PredictionOptions(RunOptions, SceneOptions):
         "--batch",
         low=1,
     )
+    augment: bool = option(
+        False, "merge four flipped, turned and scaled looks, at four times the cost"
+    )
     half: bool = option(False, "compute in 16 bits where the device has them, as is the default")
     save_txt: bool = option(
         False, "write labels/<stem>.txt: class and cx cy w h, or corners, from 0 to 1"
@@ -75,6 +78,10 @@ class DetectOptions(PredictionOptions, SelectionOptions):
     )
     save_csv: bool = option(False, "write all objects to predictions.csv")
     save_crop: bool = option(False, "write each object to crops/<class>/")
+    heatmap: bool = option(False, "write class activation maps to heatmaps/")
+    heatmap_layer: int | None = option(
+        None, "the row of the graph to map (default: the inputs of its head)", low=0
+    )
     nosave: bool = option(False, "write no pictures")
     line_thickness: int | None = option(
         None, "of boxes, in pixels (default: by image size)", low=1, high=100

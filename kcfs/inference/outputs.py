@@ -1,14 +1,15 @@
 """Writing what `detect.py` was asked for, for one image or video."""
 
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 from kcfs.datasets.images import WRITABLE_SUFFIXES, write_image
 from kcfs.datasets.pixels import Pixels
 from kcfs.inference.detections import PREVIEW_SIDE, Detections
+from kcfs.inference.heatmaps import Heatmaps
 from kcfs.inference.options import DetectOptions
 from kcfs.inference.submission import task_rows
 from kcfs.inference.video import VideoWriter
@@ -21,8 +22,19 @@ Summary = dict[str, Any]  # `counts` by class, `rows` for the table, and `task` 
 class Outputs:
     """`name` is an input's place in the run folder, and `source` what the table calls it."""
 
-    def __init__(self, folder: Path, options: DetectOptions) -> None:
+    def __init__(self, folder: Path, options: DetectOptions, heatmaps: Heatmaps | None) -> None:
         self.folder, self.options = folder, options
+        self._painters: dict[
+            Path, Callable[[Detections], Pixels]
+        ] = {}  # by where their pictures go
+        if not options.nosave:
+            self._painters[folder] = self._picture
+        if heatmaps:
+            self._painters[folder / "heatmaps"] = heatmaps.draw
+
+    @property
+    def need_pixels(self) -> bool:
+        return self.options.save_crop or bool(self._painters)
 
     def image(self, name: Path, source: str, found: Detections) -> Summary:
         if place := found.georeference:
@@ -35,26 +47,32 @@ class Outputs:
                     source,
                     place.height,
                 )
-        if not self.options.nosave:
-            as_it_is = name.suffix.lower() in WRITABLE_SUFFIXES and max(found.size) <= PREVIEW_SIDE
+        as_it_is = name.suffix.lower() in WRITABLE_SUFFIXES and max(found.size) <= PREVIEW_SIDE
+        for folder, paint in self._painters.items():
             write_image(
-                self.folder / (name if as_it_is and not place else name.with_suffix(".jpg")),
-                self._picture(found),
+                folder / (name if as_it_is and not place else name.with_suffix(".jpg")),
+                paint(found),
             )
         task = task_rows(name.stem, found) if self.options.save_dota else []
         return {"counts": found.counts(), "rows": self._objects(name, source, found), "task": task}
 
     def video(self, name: Path, source: str, frames: Iterable[Detections], fps: float) -> Summary:
         counts, rows = Counter[str](), []
-        with closing(VideoWriter(self.folder / name.with_suffix(".mp4"), fps)) as writer:
+        with ExitStack() as stack:
+            writers = {
+                paint: stack.enter_context(
+                    closing(VideoWriter(folder / name.with_suffix(".mp4"), fps))
+                )
+                for folder, paint in self._painters.items()
+            }
             for position, found in enumerate(frames):
                 number = position * self.options.vid_stride + 1
                 rows += self._objects(
                     name.with_stem(f"{name.stem}_{number}"), f"{source}#{number}", found
                 )
                 counts.update(found.counts())
-                if not self.options.nosave:
-                    writer.write(self._picture(found))
+                for paint, writer in writers.items():
+                    writer.write(paint(found))
         return {"counts": dict(counts), "rows": rows}
 
     def _picture(self, found: Detections) -> Pixels:

@@ -15,8 +15,9 @@ from kcfs.datasets.scenes import ImageFile, Scene
 from kcfs.geometry.windows import Grid
 from kcfs.inference.detections import Detections, Sighting
 from kcfs.inference.lanes import in_lanes
+from kcfs.inference.networks import Network
 from kcfs.inference.seams import Found, merge, nothing, owned
-from kcfs.inference.viewer import Network, Selection, Stopwatch, View, detect_in
+from kcfs.inference.viewer import Selection, Stopwatch, View, detect_in
 from kcfs.support.errors import InputError
 from kcfs.support.prefetch import prefetch
 from kcfs.support.progress import progress
@@ -89,6 +90,15 @@ class Predictor:
                     else:
                         yield self._result(job, found, keep_open).first(selection.limit)
 
+    def grid(self, scene: Scene) -> Grid:
+        """The windows in which the network sees a scene."""
+        scaled = self.scaling.scaled(scene.size, scene.gsd)
+        return Grid(scene.size, scaled, min(self._side, _MAX_WINDOW), OVERLAP, self.network.stride)
+
+    @property
+    def _side(self) -> int:
+        return max(WINDOW, int(np.max(self.scaling.imgsz)))
+
     def describe_speed(self) -> str:
         stages = (
             f"{1000 * spent / max(self._images, 1):,.1f} ms {stage}"
@@ -102,18 +112,13 @@ class Predictor:
         try:
             scene = Scene(image)
             factors, reason = self.scaling.choose(scene.size, scene.gsd)
-            scaled, side = (
-                self.scaling.scaled(scene.size, scene.gsd),
-                max(WINDOW, int(np.max(self.scaling.imgsz))),
-            )
-            if factors.max() > MAX_ENLARGEMENT and max(scaled) > side:
+            if factors.max() > MAX_ENLARGEMENT and max(factors * scene.size) > self._side + 1:
                 raise InputError(
                     image.path if isinstance(image, ImageFile) else Path("array"),
                     f"it would be enlarged {factors.max():,.0f} times, {reason}. "
                     "Give --scale to run it anyway.",
                 )
-            grid = Grid(scene.size, scaled, min(side, _MAX_WINDOW), OVERLAP, self.network.stride)
-            area = aoi.on(scene, image) if aoi else None
+            grid, area = self.grid(scene), aoi.on(scene, image) if aoi else None
             return _Job(
                 image,
                 scene,

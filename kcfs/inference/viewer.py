@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol
 
 import cv2
 import numpy as np
@@ -13,44 +12,13 @@ import torch
 from torchvision.ops import batched_nms
 
 from kcfs.datasets.pixels import GREY, Pixels, is_blank
-from kcfs.detectors.base import Candidates, Detector, to_input
+from kcfs.detectors.base import Candidates
 from kcfs.geometry.boxes import centres, clip, moved, sides, upright
 from kcfs.geometry.rotated import rboxes_to_quads
 from kcfs.geometry.rotated_iou import rotated_nms
 from kcfs.geometry.windows import Window
-from kcfs.inference.folding import folded
-from kcfs.inference.lanes import cpu_lanes
-from kcfs.inference.onednn import fuse_activations
+from kcfs.inference.networks import Network
 from kcfs.inference.seams import Found
-from kcfs.support.devices import autocast, precision
-
-
-class Network(Protocol):
-    """A detector that is ready to predict, in PyTorch or exported."""
-
-    stride: int
-    oriented: bool
-    device: torch.device
-    lanes: int  # how many threads should call it at once; 0 if it wants batches instead
-
-    def predict(self, pixels: Pixels, min_score: float) -> list[Candidates]:
-        """For (B, H, W, 3) bytes."""
-
-
-class TorchNetwork:
-    def __init__(self, detector: Detector, device: torch.device, noamp: bool) -> None:
-        self.stride, self.device, self._dtype = detector.stride, device, precision(device, noamp)
-        self.oriented = detector.oriented
-        self.lanes = cpu_lanes() if device.type == "cpu" else 0
-        self._detector = folded(detector)
-        self._detector.place(device)
-        if device.type == "cpu":
-            fuse_activations(self._detector, self._dtype)
-
-    @torch.inference_mode()
-    def predict(self, pixels: Pixels, min_score: float) -> list[Candidates]:
-        with autocast(self.device, self._dtype):
-            return self._detector.predict(to_input(pixels, self.device), min_score)
 
 
 @dataclass(frozen=True, kw_only=True)

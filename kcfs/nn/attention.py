@@ -1,4 +1,6 @@
-"""Coordinate attention (Hou et al., 2021), as in KCFS §3.2."""
+"""The attention modules that KCFS compares (§3.2, Table 2). Each keeps its input's shape."""
+
+import math
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +11,7 @@ from kcfs.nn.registry import register
 
 @register
 class CoordinateAttention(nn.Module):
-    """Gates each row and each column of a map, so that attention keeps position (Eq. 4-9)."""
+    """Gates each row and each column, and so keeps position (Hou et al., 2021; Eq. 4-9)."""
 
     def __init__(self, in_channels: int, reduction: int = 32) -> None:
         super().__init__()
@@ -27,3 +29,86 @@ class CoordinateAttention(nn.Module):
         row_weights: Tensor = self.row_gate(rows).sigmoid()
         column_weights: Tensor = self.column_gate(columns).sigmoid().transpose(2, 3)
         return features * row_weights * column_weights
+
+
+@register
+class SE(nn.Module):
+    """Squeeze and excitation (Hu et al., 2018): gates each channel by the means of all."""
+
+    def __init__(self, in_channels: int, reduction: int = 16) -> None:
+        super().__init__()
+        self.excite = _bottleneck(in_channels, reduction)
+
+    def forward(self, features: Tensor) -> Tensor:
+        weights: Tensor = self.excite(features.mean(dim=(2, 3), keepdim=True)).sigmoid()
+        return features * weights
+
+
+@register
+class ECA(nn.Module):
+    """Gates each channel by the means of its neighbours (Wang et al., 2020)."""
+
+    def __init__(self, in_channels: int) -> None:
+        super().__init__()
+        kernel = max(int((math.log2(in_channels) + 1) / 2) | 1, 3)
+        self.conv = nn.Conv1d(1, 1, kernel, padding=kernel // 2, bias=False)
+        nn.init.zeros_(self.conv.weight)
+
+    def forward(self, features: Tensor) -> Tensor:
+        weights: Tensor = self.conv(features.mean(dim=(2, 3))[:, None]).sigmoid()
+        return features * weights[:, 0, :, None, None]
+
+
+class SpatialGate(nn.Module):
+    """Gates each position by the mean and the maximum over channels around it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(2, 1, 7, padding=3)
+        # It starts nearly open, so that pretrained layers after it see what they are used to.
+        assert self.conv.bias is not None
+        nn.init.zeros_(self.conv.weight)
+        nn.init.constant_(self.conv.bias, 3)
+
+    def forward(self, features: Tensor) -> Tensor:
+        summary = torch.cat([features.mean(1, keepdim=True), features.amax(1, keepdim=True)], 1)
+        weights: Tensor = self.conv(summary).sigmoid()
+        return features * weights
+
+
+@register
+class CBAM(nn.Module):
+    """Gates channels by their means and maxima, and then positions (Woo et al., 2018)."""
+
+    def __init__(self, in_channels: int, reduction: int = 16) -> None:
+        super().__init__()
+        self.excite, self.spatial = _bottleneck(in_channels, reduction), SpatialGate()
+
+    def forward(self, features: Tensor) -> Tensor:
+        means, maxima = (pool(dim=(2, 3), keepdim=True) for pool in (features.mean, features.amax))
+        output: Tensor = self.spatial(
+            features * (self.excite(means) + self.excite(maxima)).sigmoid()
+        )
+        return output
+
+
+@register
+class NAM(nn.Module):
+    """Gates each channel by its share of BatchNorm's scales (Liu et al., 2021).
+
+    This is the channel half. The other has a weight for each pixel, and so fits only one size.
+    """
+
+    def __init__(self, in_channels: int) -> None:
+        super().__init__()
+        self.bn = batch_norm(in_channels)
+
+    def forward(self, features: Tensor) -> Tensor:
+        scales = self.bn.weight.detach().abs()
+        weights: Tensor = (self.bn(features) * (scales / scales.sum())[:, None, None]).sigmoid()
+        return features * weights
+
+
+def _bottleneck(channels: int, reduction: int) -> nn.Module:
+    hidden = max(channels // reduction, 1)
+    return nn.Sequential(nn.Conv2d(channels, hidden, 1), nn.ReLU(), nn.Conv2d(hidden, channels, 1))

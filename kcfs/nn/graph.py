@@ -40,7 +40,10 @@ class Graph(nn.Module):
         for index, row in enumerate(spec.rows):
             where = f"{spec.origin}, layer {index} ({row.module})"
             if row.module not in MODULES:
-                raise UsageError(f"{where}: unknown module. {suggest(row.module, MODULES)}")
+                raise UsageError(
+                    f"{where}: unknown module. {suggest(row.module, MODULES)} "
+                    "One of your own needs `kcfs.register` first."
+                )
             try:
                 module, probes[index] = _build_row(row, _gather(probes, row.sources), spec)
             except (

@@ -1,19 +1,11 @@
-"""The modules that a model YAML may name.
-
-A module says what it needs through its constructor's parameter names:
-
-- `in_channels` comes first: the input's width, or a list of widths for several inputs.
-- `out_channels`, if it is the row's first argument, is scaled by `width_multiple`.
-- `repeats`, if present, takes the row's count; other modules are stacked that many times.
-- `strides`, if present, takes the stride of each input.
-
-Output widths and strides are measured, so nothing else has to be declared.
-"""
+"""The modules that a model YAML may name. docs/studies.md says how they get their arguments."""
 
 from collections.abc import Callable
 from typing import TypeVar
 
 from torch import nn
+
+from kcfs.support.errors import UsageError
 
 Factory = TypeVar("Factory", bound=Callable[..., nn.Module])
 
@@ -27,5 +19,13 @@ MODULES: dict[str, Callable[..., nn.Module]] = {
 
 def register(factory: Factory) -> Factory:
     """Makes a module available to model YAMLs under its own name."""
+    if (taken := MODULES.get(factory.__name__)) and is_built_in(taken) and not is_built_in(factory):
+        raise UsageError(
+            f"kcfs has a module {factory.__name__}, which checkpoints rely on. Rename yours."
+        )
     MODULES[factory.__name__] = factory
     return factory
+
+
+def is_built_in(factory: Callable[..., nn.Module]) -> bool:
+    return factory.__module__.startswith(("kcfs.", "torch."))

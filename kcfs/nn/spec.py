@@ -12,7 +12,7 @@ from torch import nn
 from kcfs.support.errors import UsageError, suggest
 
 _REQUIRED = ("nc", "backbone", "head")
-_OPTIONAL = ("depth_multiple", "width_multiple", "anchors", "ch", "activation")
+GRAPH_KEYS = (*_REQUIRED, "depth_multiple", "width_multiple", "anchors", "ch", "activation")
 _ACTIVATIONS: dict[str, Callable[..., nn.Module]] = {
     "nn.SiLU": nn.SiLU,
     "nn.ReLU": nn.ReLU,
@@ -54,10 +54,6 @@ def parse_spec(config: dict[str, Any], origin: str) -> GraphSpec:
         if key not in config:
             raise UsageError(f"{origin}: a model YAML needs the key '{key}'.")
     for key, value in config.items():
-        if key not in _REQUIRED + _OPTIONAL:
-            raise UsageError(
-                f"{origin}: unknown key '{key}'. {suggest(key, _REQUIRED + _OPTIONAL)}"
-            )
         if key in ("backbone", "head") and not (isinstance(value, list) and value):
             raise UsageError(f"{origin}: '{key}' must be a list of [from, number, module, args].")
         if key in ("nc", "ch") and not (isinstance(value, int) and value > 0):

@@ -38,6 +38,14 @@ def suggest(word: object, choices: Iterable[str], closeness: float = 0.6) -> str
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."
 
 
+def choose(word: object, choices: Iterable[str], what: str, path: Path) -> str:
+    """The choice that a file's word means, whatever its letter case and spaces."""
+    known = {choice.lower().replace(" ", ""): choice for choice in choices}
+    if (key := str(word).lower().replace(" ", "")) not in known:
+        raise InputError(path, f"unknown {what} '{word}'. {suggest(word, known.values())}")
+    return known[key]
+
+
 def sentence(error: Exception) -> str:
     return str(error) if str(error).endswith((".", "?")) else f"{error}."
 

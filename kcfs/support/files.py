@@ -21,12 +21,15 @@ MIB = 1 << 20
 RUN_MARK = ".kcfs-run"  # an empty file that tells our output from users' images
 
 
-def find_yaml(name: str | Path, folder: str, option: str) -> Path:
-    """Resolves a YAML's name: in the working directory, else among those bundled in `folder`."""
-    given = Path(name).expanduser()
-    for base in (Path(), Path(folder), BUNDLED, BUNDLED / folder):
+def find_yaml(name: str | Path, folder: str, option: str, named_in: Path | None = None) -> Path:
+    """Resolves a YAML's name: in the working directory, else among those bundled in `folder`.
+
+    A name in a file is first looked for beside that file, and never means the file itself.
+    """
+    given, beside = Path(name).expanduser(), [named_in.parent] if named_in else []
+    for base in (*beside, Path(), Path(folder), BUNDLED, BUNDLED / folder):
         for path in (base / given, base / f"{given}.yaml"):
-            if path.is_file():
+            if path.is_file() and path.resolve() != named_in:
                 return path.resolve()
     bundled = (path.name for path in (BUNDLED / folder).glob("*.yaml"))
     raise UsageError(f"{option} {name}: not found. {suggest(given.name, bundled)}")

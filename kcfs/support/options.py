@@ -4,12 +4,14 @@ import math
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field, fields
+from types import UnionType
 from typing import Any, Self, get_args, get_origin
 
 from kcfs.support.errors import UsageError, suggest
 
 MIN_IMGSZ, MAX_IMGSZ = 64, 16_384
 IMGSZ_ALIASES = ("--img", "--img-size")
+_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _FINDING_THE_RUN = ("resume", "project", "name", "exist_ok")
 
 
@@ -32,7 +34,10 @@ def option(
     choices: Collection[str] = (),
     bare: str | None = None,
 ) -> Any:
-    """A field with its help text, its other spellings, and the values that it takes."""
+    """A field with its help text, its other spellings, and the values that it takes.
+
+    One whose default is `MISSING` is a command's positional argument.
+    """
     return field(default=default, metadata={"rule": Rule(help, aliases, low, high, choices, bare)})
 
 
@@ -63,6 +68,7 @@ class Options:
             takes_list = any(get_origin(kind) is list for kind in get_args(entry.type))
             if takes_list and not isinstance(values.get(entry.name), list | None):
                 values[entry.name] = [values[entry.name]]
+            _check_type(flag(entry.name), values.get(entry.name), entry.type)
         return cls(**values)
 
 
@@ -134,6 +140,16 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return list(map(_plain, value))
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _check_type(name: str, value: object, wanted: Any) -> None:
+    """What argparse does for the command line. A number passes as text, as in `device=0`."""
+    wanted = get_args(wanted)[0] if isinstance(wanted, UnionType) else wanted
+    if get_origin(wanted) is list and isinstance(value, list):
+        for one in value:
+            _check_type(name, one, get_args(wanted)[0])
+    elif value is not None and not isinstance(value, (wanted, int)):
+        raise UsageError(f"{name} {value!r}: it must be {_TYPE_NAMES[wanted]}.")
 
 
 def _check(name: str, value: object, rule: Rule) -> None:

@@ -1,6 +1,11 @@
 """Tables for the terminal and for spreadsheets."""
 
-from collections.abc import Sequence
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from kcfs.support.files import write_text
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -27,3 +32,11 @@ def format_cell(value: object) -> str:
 def as_text_cell(text: str) -> str:
     """Keeps a spreadsheet from reading a name as a formula."""
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    """Cells of users' text must have gone through `as_text_cell`."""
+    text = io.StringIO()
+    text.write("\ufeff")  # the mark by which Excel knows UTF-8
+    csv.writer(text).writerows(rows)
+    write_text(path, text.getvalue())

@@ -7,8 +7,9 @@ from typing import Any
 
 from kcfs.datasets.augment import Augmentation
 from kcfs.detectors.base import LossSettings
+from kcfs.detectors.yolo.anchors import ANCHOR_METHODS
 from kcfs.geometry.iou import BOX_MEASURES
-from kcfs.support.errors import InputError, suggest
+from kcfs.support.errors import InputError, choose, suggest
 from kcfs.support.files import BUNDLED, find_yaml
 from kcfs.support.options import MAX_IMGSZ, MIN_IMGSZ
 from kcfs.support.yamls import read_yaml
@@ -21,7 +22,11 @@ _OPTIMIZER_DEFAULTS = {
     "Adam": {"lr0": 0.002, "weight_decay": 0.0005, "momentum": 0.9, "warmup_bias_lr": 0.0},
     "SGD": {"lr0": 0.01, "weight_decay": 0.0005, "momentum": 0.937},
 }
-_CHOICES = {"optimizer": OPTIMIZERS, "box_loss": tuple(BOX_MEASURES)}
+_CHOICES = {
+    "optimizer": OPTIMIZERS,
+    "box_loss": tuple(BOX_MEASURES),
+    "anchor_method": tuple(ANCHOR_METHODS),
+}
 _SHARES = (
     "lrf warmup_share ema_share label_smoothing on_object balance mosaic mixup translate "
     "fliplr flipud transpose hsv_h hsv_s hsv_v"
@@ -73,7 +78,10 @@ class Recipe(LossSettings, Augmentation):
     freeze_backbone: bool = False
 
 
-def load_recipe(options: TrainOptions, oriented: bool = False) -> Recipe:
+def load_recipe(
+    options: TrainOptions, oriented: bool = False, changes: dict[str, Any] | None = None
+) -> Recipe:
+    """`changes` are checked settings, which count as lines of the `--hyp` file."""
     path = find_yaml(options.hyp, "data/hyps", "--hyp")
     bundled = path.resolve().parent == _FOLDER.resolve() and path.stem in _BASES
     given = {} if bundled else read_yaml(path)
@@ -83,10 +91,10 @@ def load_recipe(options: TrainOptions, oriented: bool = False) -> Recipe:
     if given.get("copy_paste"):
         raise InputError(path, "copy_paste needs outlines, which kcfs does not use. Set it to 0.")
     own = {
-        key: _checked(key, value, path)
+        key: checked_setting(key, value, path)
         for key, value in given.items()
         if key not in _ONLY_IN_YOLOV5
-    }
+    } | (changes or {})
     values = read_yaml(_FOLDER / f"{base}.yaml")
     if oriented:
         values |= read_yaml(_FOLDER / f"{base}-oriented.yaml")
@@ -101,15 +109,12 @@ def load_recipe(options: TrainOptions, oriented: bool = False) -> Recipe:
     return Recipe(**values)
 
 
-def _checked(key: str, value: Any, path: Path) -> Any:
+def checked_setting(key: str, value: Any, path: Path) -> Any:
     types = {entry.name: entry.type for entry in fields(Recipe)}
     if key not in types:
         raise InputError(path, f"unknown key '{key}'. {suggest(key, types)}")
     if key in _CHOICES:
-        by_case = {choice.lower(): choice for choice in _CHOICES[key]}
-        if str(value).lower() not in by_case:
-            raise InputError(path, f"unknown {key} '{value}'. {suggest(value, _CHOICES[key])}")
-        return by_case[value.lower()]
+        return choose(value, _CHOICES[key], key, path)
     if types[key] is bool:
         if value not in (True, False):
             raise InputError(path, f"'{key}' must be true or false, not {value!r}.")

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -20,6 +20,7 @@ from kcfs.support.devices import precision
 from kcfs.support.errors import Interrupted
 from kcfs.support.progress import log, progress_bar
 from kcfs.training import records
+from kcfs.training.board import board
 from kcfs.training.budget import Budget, Spending
 from kcfs.training.feed import feed
 from kcfs.training.interrupts import deferred_interrupts
@@ -86,9 +87,10 @@ class Trainer:
             batches = feed(
                 self.sampler, self.position.batch, options.batch_size, options.workers, self.device
             )
-            with closing(batches), progress_bar("Training") as bar:
+            logs = board(self.start.folder, len(self.position.history))
+            with closing(batches), logs as log_row, progress_bar("Training") as bar:
                 while not (self.position.ended or (stop := _first_signal(signals))):
-                    self._step(batches)
+                    self._step(batches, log_row)
                     left = tqdm.format_interval(self.budget.seconds_left())
                     bar.set_postfix_str(f"{left} left", refresh=False)
                     bar.update(self.budget.spent.progress - bar.n)
@@ -126,7 +128,7 @@ class Trainer:
             self.sampler.side,
         )
 
-    def _step(self, batches: Generator[Batch, None, None]) -> None:
+    def _step(self, batches: Iterator[Batch], log_row: Callable[[records.Row], None]) -> None:
         position, budget, began = self.position, self.budget, time.monotonic()
         rates = self.schedule.rates(position.batch, self._progress())
         position.losses.append(self.learner.learn(next(batches), rates, self._batch_side()))
@@ -136,6 +138,7 @@ class Trainer:
         position.ended = self._progress() >= 1
         if epoch_over := position.ended or position.batch % position.batches_per_epoch == 0:
             self._end_epoch(rates)
+            log_row(position.history[-1])
         overdue = budget.elapsed() - self._saved_at > _SECONDS_BETWEEN_SAVES
         if (epoch_over or overdue) and not self.options.nosave and ranks.is_leader():
             self._save()
@@ -193,6 +196,7 @@ class Trainer:
             "data": str(self.start.dataset.origin),
             "split": "val",
             "epochs": len(history),
+            "steps": self.position.batch,
             "best_epoch": self.keeper.standing.best_epoch,
             "hours": self.budget.elapsed() / 3600,
         }

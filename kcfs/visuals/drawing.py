@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from kcfs.datasets.pixels import Pixels
@@ -86,6 +88,13 @@ def _caption_places(boxes: Boxes) -> list[list[int]]:
         [*min(own, key=lambda xy: (xy[1], xy[0])), *min(own, key=lambda xy: (-xy[1], xy[0]))]
         for own in points
     ]
+
+
+def draw_heat(pixels: Pixels, heat: NDArray[np.float32]) -> Pixels:
+    """Colours a picture by heat from 0 to 1: blue through green and yellow to red."""
+    levels = np.multiply(heat.clip(0, 1), 255).astype(np.uint8)
+    colours = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_JET), cv2.COLOR_BGR2RGB)
+    return np.asarray(cv2.addWeighted(pixels, 0.55, colours, 0.45, 0), np.uint8)
 
 
 def thumbnail(

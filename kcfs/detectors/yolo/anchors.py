@@ -1,29 +1,32 @@
 """Anchor sizes by K-means++ with the distance 1 − IoU (KCFS §3.1, Eq. 1-3)."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.geometry.boxes import Floats
 
-COCO_ANCHORS = np.array(
-    [
-        [10, 13],
-        [16, 30],
-        [33, 23],
-        [30, 61],
-        [62, 45],
-        [59, 119],
-        [116, 90],
-        [156, 198],
-        [373, 326],
-    ],
-    dtype=np.float64,
-)
+ANCHOR_METHODS = {"kmeans++": "K-means++", "kmeans": "K-means", "coco": "COCO"}
+# Widths and heights by stride. YOLOv5 has none at 4, so those are about half of the next.
+COCO_ANCHORS = {
+    4: [5, 6, 8, 15, 16, 11],
+    8: [10, 13, 16, 30, 33, 23],
+    16: [30, 61, 62, 45, 59, 119],
+    32: [116, 90, 156, 198, 373, 326],
+}
 MIN_SIDE = 2.0
 _OUTLIER_SHARE = 0.001
 _POINTS = 6000
 _RESTARTS = 5
 _MAX_ROUNDS = 50
+
+
+def coco_anchors(strides: Iterable[int]) -> Floats:
+    """Three for each stride that has any."""
+    return np.reshape(
+        [COCO_ANCHORS[stride] for stride in sorted(strides) if stride in COCO_ANCHORS], (-1, 2)
+    ).astype(float)
 
 
 def kmeans_plus_plus(sizes: Floats, count: int, seed: int, max_ratio: float = 4.0) -> Floats:
@@ -37,11 +40,11 @@ def kmeans_plus_plus(sizes: Floats, count: int, seed: int, max_ratio: float = 4.
 
 def kmeans(sizes: Floats, count: int, seed: int) -> Floats:
     """The baseline: Euclidean K-means from random seeds, on sides scaled to unit variance."""
-    from sklearn.cluster import KMeans  # slow to import, and training does not need it
+    from sklearn.cluster import KMeans  # slow to import, and seldom needed
 
     points = _jittered(sizes, np.random.default_rng(seed))
     spread = points.std(axis=0) + 1e-9
-    clusters = KMeans(count, init="random", n_init=_RESTARTS, random_state=seed).fit(
+    clusters = KMeans(count, init="random", n_init=_RESTARTS, random_state=seed % 2**32).fit(
         points / spread
     )
     return _by_area(clusters.cluster_centers_ * spread)

@@ -8,10 +8,18 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from kcfs.detectors.base import Candidates, Detector, LossSettings, Targets
-from kcfs.detectors.yolo.anchors import best_possible_recall, kmeans_plus_plus, mean_iou
+from kcfs.detectors.yolo.anchors import (
+    ANCHOR_METHODS,
+    best_possible_recall,
+    coco_anchors,
+    kmeans,
+    kmeans_plus_plus,
+    mean_iou,
+)
 from kcfs.detectors.yolo.head import OBJECTNESS, Detect, candidates, decode_boxes
 from kcfs.detectors.yolo.loss import yolo_loss
 from kcfs.geometry.boxes import Floats
+from kcfs.support.errors import UsageError
 from kcfs.support.progress import log
 
 _GOOD_RECALL = 0.98
@@ -46,15 +54,30 @@ class YoloDetector(Detector):
         anchors = self.head.anchor_sizes().view(-1, 2).double().cpu().numpy()
         keep = pretrained and best_possible_recall(sizes, anchors, settings.anchor_t) > _GOOD_RECALL
         if not keep:
-            anchors = kmeans_plus_plus(sizes, len(anchors), seed, settings.anchor_t)
+            fitted = self.fit_anchors(settings.anchor_method, sizes, seed, settings.anchor_t)
+            if fitted.shape != anchors.shape:
+                raise UsageError(
+                    "anchor_method: coco has three anchors for each stride from 4 to 32, which "
+                    "does not fit this head. Choose another, or keep its own with --noautoanchor."
+                )
+            anchors = fitted
             self.head.set_anchors(torch.from_numpy(anchors))
         log.info(
             "Anchors %s: %s (mean IoU %.3f, best possible recall %.3f)",
-            "kept" if keep else "by K-means++",
+            "kept" if keep else f"from {ANCHOR_METHODS[settings.anchor_method]}",
             " ".join(f"{width:.0f}x{height:.0f}" for width, height in anchors),
             mean_iou(sizes, anchors),
             best_possible_recall(sizes, anchors, settings.anchor_t),
         )
+
+    def fit_anchors(self, method: str, sizes: Floats, seed: int, max_ratio: float) -> Floats:
+        """(N, 2) sizes by one of `ANCHOR_METHODS`, from the smallest up."""
+        count = self.head.anchors[..., 0].numel()
+        if method == "coco":
+            return coco_anchors(self.head.strides)
+        if method == "kmeans":
+            return kmeans(sizes, count, seed)
+        return kmeans_plus_plus(sizes, count, seed, max_ratio)
 
     def loss(self, images: Tensor, targets: Targets, settings: LossSettings) -> dict[str, Tensor]:
         return yolo_loss(self._logits(images), self.head, targets, settings)

@@ -1,0 +1,13 @@
+"""`kcfs ablate`"""
+
+from kcfs.studies.ablate import ablate
+from kcfs.studies.options import AblateOptions
+from kcfs.support.devices import keep_freed_memory
+
+OPTIONS = AblateOptions
+
+
+def run(options: AblateOptions, _started: float) -> int:
+    keep_freed_memory()
+    ablate(options)
+    return 0

@@ -1,0 +1,79 @@
+"""Model YAMLs that say only how they differ from another: `base`, `attention` and `neck`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kcfs.detectors.yolo.anchors import COCO_ANCHORS
+from kcfs.detectors.yolo.necks import NECKS, neck_rows
+from kcfs.nn.graph import Graph
+from kcfs.nn.registry import MODULES
+from kcfs.nn.spec import GRAPH_KEYS, parse_spec
+from kcfs.support.errors import InputError, choose, suggest
+from kcfs.support.files import find_yaml
+from kcfs.support.yamls import read_yaml
+
+MODEL_KEYS = ("base", "attention", "neck", *GRAPH_KEYS)
+MAX_BASES = 20
+_ATTENTIONS = {
+    "none": "nn.Identity",
+    "CA": "CoordinateAttention",
+    **{name: name for name in ("SE", "ECA", "CBAM", "NAM")},
+}
+
+
+def whole_graph(config: dict[str, Any], path: Path, depth: int = 0) -> dict[str, Any]:
+    """The plain YOLOv5 graph that the content of the file at `path` stands for."""
+    for key in config:
+        if key not in MODEL_KEYS:
+            raise InputError(path, f"unknown key '{key}'. {suggest(key, MODEL_KEYS)}")
+    graph = {key: value for key, value in config.items() if key in GRAPH_KEYS}
+    if "base" in config:
+        if depth >= MAX_BASES:
+            raise InputError(path, f"'base' leads in a circle, or over {MAX_BASES} files.")
+        base = find_yaml(str(config["base"]), "models", f"{path}: base", named_in=path)
+        graph = whole_graph(read_yaml(base), base, depth + 1) | graph
+    if "neck" in config:
+        graph = _with_neck(graph, choose(config["neck"], NECKS, "neck", path), path)
+    if "attention" in config:
+        graph = _with_attention(graph, str(config["attention"]), path)
+    return graph
+
+
+def _with_neck(graph: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
+    """The neck takes the place of the head, and reads the backbone's last row at each stride."""
+    spec = parse_spec(graph | {"head": [[-1, 1, "nn.Identity", []]]}, str(path))
+    backbone = Graph(replace(spec, rows=spec.rows[:-1])).layers
+    taps = {layer.stride: row for row, layer in enumerate(backbone) if layer.stride}
+    strides = NECKS[name][1]
+    if not taps.keys() >= set(strides) or backbone[-1].stride != strides[-1]:
+        raise InputError(
+            path, f"the neck {name} needs a backbone with rows at the strides {strides}, in order."
+        )
+    anchors = graph.get("anchors")
+    if not isinstance(anchors, int) and not (
+        isinstance(anchors, list) and len(anchors) == len(strides)
+    ):
+        anchors = [COCO_ANCHORS[stride] for stride in strides]
+    return graph | {"anchors": anchors, "head": neck_rows(name, taps, len(backbone))}
+
+
+def _with_attention(graph: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
+    """The module ends the backbone, in place of any attention that did."""
+    if name not in MODULES:
+        name = _ATTENTIONS[choose(name, _ATTENTIONS, "attention", path)]
+    rows, backbone = parse_spec(graph, str(path)).rows, graph["backbone"]
+    last, row = len(backbone) - 1, [-1, 1, name, []]
+    if rows[last].module in _ATTENTIONS.values():
+        return graph | {"backbone": [*backbone[:-1], [backbone[-1][0], *row[1:]]]}
+
+    def renumbered(sources: int | list[int], index: int) -> Any:
+        if isinstance(sources, list):
+            return [renumbered(source, index) for source in sources]
+        return -1 if sources == index - 1 else sources + (sources >= last)
+
+    head = [
+        [renumbered(rows[index].sources, index), *written[1:]]
+        for index, written in enumerate(graph["head"], start=last + 1)
+    ]
+    return graph | {"backbone": [*backbone, row], "head": head}

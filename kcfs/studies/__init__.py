@@ -1,0 +1,1 @@
+"""Ablation studies: variants of a model, trained over several seeds and compared."""

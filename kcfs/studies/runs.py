@@ -1,0 +1,64 @@
+"""One variant at one seed: training it, or going on with it, and scoring it."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from kcfs.evaluation.options import ValOptions
+from kcfs.evaluation.validate import score
+from kcfs.support.files import write_text
+from kcfs.support.yamls import write_yaml
+from kcfs.training.options import TrainOptions
+from kcfs.training.train import train
+
+Result = dict[str, Any]  # as metrics.json, with the run's `steps` and `resampled_map50`
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    scores_name: str  # tables that differ only in scoring share a folder
+    graph: dict[str, Any]
+    recipe: dict[str, Any]
+    train: TrainOptions
+    val: ValOptions
+
+    def result(self) -> Result | None:
+        path = self.folder / self.scores_name
+        return json.loads(path.read_bytes()) if path.is_file() else None
+
+    def finish(self) -> None:
+        _, trained = train(self._training())
+        evaluation, about, *_ = score(
+            replace(self.val, weights=str(self.folder / "weights/best.pt"))
+        )
+        result = {
+            **about,
+            **asdict(evaluation.scores),
+            "steps": trained["steps"],
+            "resampled_map50": [round(value, 5) for value in evaluation.resampled_map50],
+        }
+        write_text(self.folder / self.scores_name, json.dumps(result))
+
+    def _training(self) -> TrainOptions:
+        options, folder = self.train, self.folder
+        if (last := folder / "weights/last.pt").is_file():
+            return TrainOptions(
+                resume=str(last),
+                device=options.device,
+                data=options.data,
+                data_root=options.data_root,
+            )
+        write_yaml(folder / "model.yaml", self.graph)
+        write_yaml(folder / "hyp.yaml", self.recipe)
+        return replace(
+            options,
+            cfg=str(folder / "model.yaml"),
+            hyp=str(folder / "hyp.yaml"),
+            optimizer=None,  # both are in the recipe by now
+            label_smoothing=None,
+            project=str(folder.parent),
+            name=folder.name,
+            exist_ok=True,
+        )

@@ -1,0 +1,136 @@
+"""A study's findings as tables: for readers in Markdown and LaTeX, and for programs in CSV."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from kcfs.datasets.assembly import name_key
+from kcfs.studies.findings import SCORES, Finding, Findings
+from kcfs.studies.statistics import Difference, Spread
+from kcfs.support.files import write_text
+from kcfs.support.markup import latex_table, markdown_table, markdown_text
+from kcfs.support.tables import as_text_cell, write_csv
+
+Cells = list[list[str]]  # the first row is the header
+
+
+class Column(NamedTuple):
+    heading: str
+    factor: float = 100  # from a figure to the unit in which it is shown, and papers give it
+    digits: int = 2
+
+
+COLUMNS = {
+    "map50": Column("mAP50"),
+    "map50_95": Column("mAP50-95"),
+    "map75": Column("mAP75"),
+    "precision": Column("Precision"),
+    "recall": Column("Recall"),
+    "parameters": Column("Parameters (M)", 1e-6, 3),
+    "gflops": Column("GFLOPs", 1, 1),
+    "latency_ms": Column("Latency (ms)", 1, 1),
+    "fps": Column("FPS", 1, 1),
+}
+
+
+def write_tables(folder: Path, title: str, tables: Sequence[Findings]) -> None:
+    markdown, latex = [f"# {markdown_text(title)}"], ["% It needs \\usepackage{booktabs,graphicx}."]
+    for findings in tables:
+        name, parts = findings.table.name, [(findings.method, main_cells(findings))]
+        if findings.table.paper:
+            parts.append(
+                (
+                    f"Beside the paper's figures, for {findings.table.paper_data}.",
+                    _beside_paper(findings),
+                )
+            )
+        markdown.append(f"## {markdown_text(name)}")
+        for caption, cells in parts:
+            markdown += [markdown_text(caption), markdown_table(cells)]
+            latex.append(latex_table(cells, f"{title}; {name}. {caption}"))
+    write_text(folder / "table.md", "\n\n".join(markdown) + "\n")
+    write_text(folder / "table.tex", "\n\n".join(latex) + "\n")
+    records = [_record(findings, row) for findings in tables for row in findings.rows]
+    write_csv(folder / "table.csv", [list(records[0]), *(record.values() for record in records)])
+    write_csv(folder / "runs.csv", [["table", "variant", "seed", "steps", *SCORES], *_runs(tables)])
+
+
+def main_cells(findings: Findings) -> Cells:
+    paper, rows = findings.table.paper, findings.rows
+    columns = {"Variant": [row.name for row in rows]}
+    for key, column in COLUMNS.items():
+        if key != "map75":
+            columns[column.heading] = [_spread(row.figures.get(key), column) for row in rows]
+        if key == "map50":
+            columns["Paper"] = [_quoted(paper.get(row.name, {}).get(key)) for row in rows]
+            columns["Over baseline"] = [_difference(row.over_baseline) for row in rows]
+            columns["Over row above"] = [_difference(row.over_previous) for row in rows]
+    filled = [[heading, *cells] for heading, cells in columns.items() if any(cells)]
+    return [list(row) for row in zip(*filled, strict=True)]
+
+
+def _beside_paper(findings: Findings) -> Cells:
+    """In the paper's own columns. One that is not in `COLUMNS` is a class."""
+    paper, own = findings.table.paper, {row.name: row for row in findings.rows}
+    keys = list(dict.fromkeys(key for figures in paper.values() for key in figures))
+    columns = {key: COLUMNS.get(key, Column(key, digits=1)) for key in keys}
+    cells = [["Model", "Source", *(column.heading for column in columns.values())]]
+    for name, figures in paper.items():
+        cells.append([name, "paper", *(_quoted(figures.get(key)) for key in keys)])
+        if row := own.get(name):
+            by_class = {name_key(key): spread for key, spread in row.per_class.items()}
+            ours = (row.figures.get(key) or by_class.get(name_key(key)) for key in keys)
+            cells.append([name, "ours", *map(_spread, ours, columns.values())])
+    return cells
+
+
+def _spread(spread: Spread | None, column: Column) -> str:
+    values = (spread.mean, spread.deviation) if spread else ()
+    return " ± ".join(
+        f"{one * column.factor:.{column.digits}f}" for one in values if one is not None
+    )
+
+
+def _difference(difference: Difference | None) -> str:
+    if not difference:
+        return ""
+    ends = " to ".join(f"{100 * end:+.1f}" for end in difference.interval or ())
+    return (
+        f"{100 * difference.mean:+.2f}"
+        + f" ({ends})" * bool(ends)
+        + " *" * difference.exceeds_noise
+    )
+
+
+def _quoted(figure: float | None) -> str:
+    return "" if figure is None else f"{figure:g}"
+
+
+def _record(findings: Findings, row: Finding) -> dict[str, object]:
+    """Scores are fractions of 1, as in metrics.json."""
+    record: dict[str, object] = {
+        "table": as_text_cell(findings.table.name),
+        "variant": as_text_cell(row.name),
+        "seeds": len(row.results),
+    }
+    for key in COLUMNS:
+        spread = row.figures.get(key)
+        record[key] = spread and spread.mean
+        if key in SCORES:
+            record[f"{key}_sd"] = spread and spread.deviation
+    for key, difference in (("difference", row.over_baseline), ("step", row.over_previous)):
+        low, high = (difference and difference.interval) or (None, None)
+        record |= {key: difference and difference.mean, f"{key}_low": low, f"{key}_high": high}
+    published = findings.table.paper.get(row.name, {}).get("map50")
+    return record | {"paper_map50": published and round(published / 100, 6)}
+
+
+def _runs(tables: Sequence[Findings]) -> Iterator[list[object]]:
+    for findings in tables:
+        for row in findings.rows:
+            for seed, result in row.results.items():
+                yield [
+                    *map(as_text_cell, (findings.table.name, row.name)),
+                    seed,
+                    *(result[key] for key in ("steps", *SCORES)),
+                ]

@@ -1,0 +1,107 @@
+"""Test-time augmentation and heat maps."""
+
+import cv2
+import numpy as np
+import pytest
+import shapely
+import torch
+from PIL import Image
+
+import kcfs
+from kcfs.detectors.base import Candidates
+from kcfs.geometry.rotated import rboxes_to_quads
+from kcfs.inference.augmented import LOOKS, Augmented
+from tests.helpers import box_iou, shared
+
+
+class WhiteFinder:
+    """Gives the box of the white pixels, with the next of its scores."""
+
+    stride, device, lanes = 32, torch.device("cpu"), 0
+
+    def __init__(self, oriented, scores):
+        self.oriented, self.scores = oriented, iter(scores)
+
+    def predict(self, pixels, min_score):
+        assert not any(side % self.stride for side in pixels.shape[1:3])
+        points = cv2.findNonZero((pixels[0, ..., 0] > 127).astype(np.uint8))
+        (x, y), (width, height), degrees = cv2.minAreaRect(points)
+        left, top, across, down = cv2.boundingRect(points)
+        box = (
+            [x + 0.5, y + 0.5, width, height, np.radians(degrees)]
+            if self.oriented
+            else [left, top, left + across, top + down]
+        )
+        scores = torch.tensor([next(self.scores)])
+        kept = scores > min_score
+        return [
+            Candidates(torch.tensor([box]).float()[kept], scores[kept], torch.tensor([1])[kept])
+        ]
+
+
+@pytest.mark.parametrize("degrees", [0, 30, 89, 135])
+@pytest.mark.parametrize("oriented", [False, True])
+def test_all_looks_agree_on_one_box_with_their_mean_score(oriented, degrees):
+    pixels, quad = (
+        np.zeros((1, 160, 288, 3), np.uint8),
+        cv2.boxPoints(((70, 60), (90, 30), degrees)),
+    )
+    cv2.fillPoly(pixels[0], [quad.round().astype(np.int32)], (255, 255, 255))
+    scores = np.linspace(0.1, 0.9, len(LOOKS)).tolist()
+    [found] = Augmented(WhiteFinder(oriented, scores)).predict(pixels, 0.25)
+    assert (found.scores.tolist(), found.classes.tolist()) == ([pytest.approx(0.5)], [1])
+    truth = shapely.Polygon(quad + 0.5)
+    if oriented:
+        polygon = shapely.Polygon(rboxes_to_quads(found.boxes)[0].numpy())
+        assert polygon.intersection(truth).area > 0.93 * polygon.union(truth).area
+    else:
+        assert box_iou(found.boxes[0].tolist(), truth.bounds) > 0.93
+
+
+@pytest.mark.parametrize("first", [0.8, 0.0])
+def test_what_one_look_or_none_sees_is_dropped(first):
+    network = Augmented(WhiteFinder(False, [first] + [0.0] * (len(LOOKS) - 1)))
+    [found] = network.predict(np.full((1, 64, 64, 3), 255, np.uint8), 0.25)
+    assert found.boxes.shape == (0, 4)
+
+
+def test_augment_reaches_val_and_keeps_the_score(fitted):
+    plain, merged = (
+        kcfs.validate(weights=fitted.weights, augment=augment, noplots=True).metrics
+        for augment in (False, True)
+    )
+    assert merged["augment"]
+    assert plain["map50_95"] != merged["map50_95"]
+    assert merged["map50"] > plain["map50"] - 0.05
+
+
+def redness(path):
+    red, _, blue = np.array(Image.open(path)).astype(float).transpose(2, 0, 1)
+    return red - blue
+
+
+@pytest.mark.parametrize("flags", [[], ["--scale", 1.5]])
+def test_heat_lies_on_the_objects_of_the_chosen_class(cli, tmp_path, flags):
+    source = shared("data/NWPU VHR-10 dataset/positive image set/001.jpg")
+    cli("detect", "--source", source, "--heatmap", "--nosave", "--classes", "airplane", *flags)
+    heat = redness(tmp_path / "runs/detect/exp/heatmaps/001.jpg") - 0.55 * redness(source)
+    y, x = np.unravel_index(cv2.blur(heat, (15, 15)).argmax(), heat.shape)
+    assert 563 < x < 630  # its one label
+    assert 478 < y < 573
+    assert (heat > 0).mean() < 0.05
+    assert not (tmp_path / "runs/detect/exp/001.jpg").exists()
+
+
+def test_a_layer_can_be_mapped_and_nothing_found_gives_no_heat(cli, fitted, tmp_path):
+    source, detect = (
+        fitted.images / "scene0.png",
+        ["detect", "--weights", fitted.weights, "--source"],
+    )
+    cli(*detect, source, "--heatmap-layer", 4)
+    cli(*detect, source, "--heatmap", "--conf", 1)
+    some, none = (
+        redness(tmp_path / f"runs/detect/{name}/heatmaps/scene0.png") - 0.55 * redness(source)
+        for name in ("exp", "exp2")
+    )
+    assert np.ptp(none) < 3 < 50 < np.ptp(some)
+    assert "layers 0 to 31" in cli(*detect, source, "--heatmap-layer", 32, status=2).err

@@ -1,0 +1,159 @@
+import csv
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from scipy.stats import ttest_ind
+
+import kcfs
+from kcfs.detectors.variants import whole_graph
+from kcfs.evaluation.options import ValOptions
+from kcfs.nn.registry import MODULES
+from kcfs.studies.statistics import difference
+from kcfs.studies.study import read_study
+from kcfs.studies.tables import COLUMNS
+from kcfs.support.markup import latex_text, markdown_text
+from kcfs.support.yamls import read_yaml, write_yaml
+from kcfs.training.options import TrainOptions
+from tests.helpers import ROOT, write, yolo_text
+
+ODD_NAME = "=SE | 50% <b>"
+
+
+@pytest.fixture
+def study(quick, tmp_path):
+    def make(**changes):
+        content = {
+            "data": str(quick["data"]),
+            "seeds": 2,
+            "train": {"epochs": 1, "imgsz": 64, "batch_size": 4, "device": "cpu"},
+            "common": {"base": "tiny.yaml"},
+            "variants": {"plain": None, ODD_NAME: {"attention": "SE", "box_loss": "giou"}},
+            "paper": {"columns": ["map50", "Car"], "plain": [91.08, 80], "SSD": [78.1, None]},
+        }
+        write_yaml(tmp_path / "mine.yaml", content | changes)
+        return tmp_path / "mine.yaml"
+
+    return make
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+
+
+def finished(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.glob("*/seed*/scores-*.json")}
+
+
+def test_a_study_tabulates_what_val_gives_for_its_runs(study):
+    folder = kcfs.ablate(study())
+    plain, odd = rows_of(folder / "table.csv")
+    runs = sorted(folder.glob("se-*/seed*"))
+    scores = [
+        kcfs.validate(weights=run / "weights/last.pt", noplots=True).metrics["map50"]
+        for run in runs
+    ]
+    assert len(set(scores)) == 2
+    assert float(odd["map50"]) == pytest.approx(np.mean(scores))
+    assert float(odd["map50_sd"]) == pytest.approx(np.std(scores, ddof=1))
+    assert float(odd["difference"]) == pytest.approx(np.mean(scores) - float(plain["map50"]))
+    assert int(odd["parameters"]) - int(plain["parameters"]) == 49
+    assert (plain["paper_map50"], odd["variant"]) == ("0.9108", f"'{ODD_NAME}")
+    assert [read_yaml(run / "hyp.yaml")["box_loss"] for run in runs] == ["giou"] * 2
+    assert {row["steps"] for row in rows_of(folder / "runs.csv")} == {"8"}
+    markdown = (folder / "table.md").read_text("utf-8")
+    assert r"| =SE \| 50% \<b\> |" in markdown
+    assert "| SSD | paper | 78.1 |  |" in markdown
+    assert r"=SE \textbar{} 50\% " in (folder / "table.tex").read_text()
+    assert (folder / "table.png").exists()
+
+
+def test_a_killed_study_repeats_no_finished_run_and_ends_as_an_unbroken_one(study, tmp_path):
+    path, folder = study(), tmp_path / "runs/ablate/mine"
+    command = [sys.executable, "-m", "kcfs", "ablate", path, "--epochs", "3"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None and len(list(folder.glob("*/seed*/results.csv"))) < 2:
+            time.sleep(0.005)
+        process.kill()
+    before = finished(folder)
+    assert (process.returncode, len(before) in (1, 2)) == (-signal.SIGKILL, True)
+    kcfs.ablate(path, epochs=3)
+    assert before.items() < finished(folder).items()
+    assert rows_of(folder / "runs.csv") == rows_of(
+        kcfs.ablate(path, epochs=3, name="whole") / "runs.csv"
+    )
+
+
+def test_runs_are_reused_only_for_the_same_work(study, quick):
+    path = study(variants={"plain": None}, seeds=1)
+    counts = [
+        len(finished(kcfs.ablate(path, **options)))
+        for options in ({}, {}, {"seeds": 2}, {"width": 2})
+    ]
+    write(quick["data"] / "labels/scene0.txt", yolo_text([(0, 10, 10, 50, 50)]))
+    assert [*counts, len(finished(kcfs.ablate(path)))] == [1, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"variants": {"a": {}, "b": {"box_los": "giou"}}}, "variant 'b'. Did you mean 'box_loss'"),
+        ({"variants": {"a": {}, "b": {"box_loss": "eiou"}}}, "unknown box_loss"),
+        ({"variants": {"a": {}, "b": {"head": [[-1, 1, "Cnov", []]]}}}, "variant 'b', layer 3"),
+        ({"variants": ["a"]}, "'variants' must hold"),
+        ({"common": None}, "needs a model"),
+        ({"train": {"epochs": "many"}}, "mine.yaml: --epochs 'many': it must be a whole number"),
+        ({"train": {"seed": 1}}, "the study sets it"),
+        ({"seeds": [0, 1]}, "'seeds' must be a count"),
+        ({"paper": {"columns": ["map50"], "plain": [1, 2]}}, "a number for each"),
+        ({"tables": {"a": {}, "b": {"data": "gone.yaml"}}}, "gone.yaml: not found"),
+    ],
+)
+def test_a_mistake_is_found_before_any_training(cli, study, tmp_path, changes, message):
+    assert message in cli("ablate", study(**changes), status=2).err
+    assert not (tmp_path / "runs").exists()
+
+
+def results(scores, resampled=()):
+    return [{"map50": score, "resampled_map50": list(resampled)} for score in scores]
+
+
+def test_the_interval_is_welchs_and_widens_with_the_noise_of_images():
+    first, second = [0.9, 0.93, 0.91], [0.85, 0.86, 0.89, 0.84]
+    welch = ttest_ind(first, second, equal_var=False).confidence_interval()
+    assert difference(results(first), results(second)).interval == pytest.approx(welch)
+    hard_images = np.random.default_rng(0).normal(0.9, 0.05, 1000)
+    shared = difference(results(first, hard_images), results(second, hard_images - 0.05))
+    apart = difference(results(first, hard_images), results(second, hard_images[::-1]))
+    assert shared.interval == pytest.approx(welch)
+    assert (shared.exceeds_noise, apart.exceeds_noise) == (True, False)
+    assert difference(results(first[:1]), results(second)).interval is None
+
+
+@pytest.mark.parametrize(
+    "name", [*(f"kcfs-table{n}" for n in range(1, 12)), *(f"orcnn-x-table{n}" for n in (2, 3, 4))]
+)
+def test_a_bundled_study_has_distinct_variants_and_the_papers_columns(name):
+    study = read_study(name)
+    graphs = [whole_graph(variant.model, study.path) for variant in study.variants]
+    assert {
+        row[2] for graph in graphs for row in graph["backbone"] + graph["head"]
+    } <= MODULES.keys()
+    assert len(
+        {json.dumps([graph, one.recipe]) for graph, one in zip(graphs, study.variants, strict=True)}
+    ) == len(graphs)
+    for table in study.tables:
+        assert TrainOptions.from_keywords(table.train).time is None
+        assert ValOptions.from_keywords(table.val).task in ("val", "test")
+        assert study.variants[0].name in table.paper
+        known = {*COLUMNS, *read_yaml(ROOT / "data" / table.data)["names"]}
+        assert all(figures.keys() <= known for figures in table.paper.values())
+
+
+def test_markup_leaves_no_command():
+    assert latex_text(r"\input{x}_1") == r"\textbackslash{}input\{x\}\_1"
+    assert markdown_text("[a](b)\n`c`") == r"\[a\](b) \`c\`"
