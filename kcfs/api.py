@@ -9,9 +9,10 @@ from kcfs.detectors import build_detector, read_graph
 from kcfs.detectors.base import Detector
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.validate import validate as run_validation
-from kcfs.inference.checkpoint import SHIPPED_WEIGHTS
 from kcfs.inference.detections import Detections
 from kcfs.inference.model import Model
+from kcfs.inference.networks.checkpoint import SHIPPED_WEIGHTS
+from kcfs.inference.options import ModelOptions
 from kcfs.nn.registry import register
 from kcfs.studies.ablate import ablate as run_study
 from kcfs.studies.options import AblateOptions
@@ -45,14 +46,14 @@ def load(
     device: str | int = "",
     imgsz: int | Sequence[int] | None = None,
     noamp: bool = False,
-    *,
-    scale: float | None = None,
-    gsd: float | None = None,
-    bands: Sequence[int] | None = None,
-    augment: bool = False,
+    **options: Any,
 ) -> Model:
-    """A trained model. Call it on paths or RGB arrays to get one `Detections` for each image."""
-    return Model(weights, device, imgsz, noamp, scale=scale, gsd=gsd, bands=bands, augment=augment)
+    """A trained model. Call it on paths or RGB arrays to get one `Detections` for each image.
+
+    `options` are `scale`, `gsd`, `bands` and `augment`.
+    """
+    given = {"weights": weights, "device": str(device), "imgsz": imgsz, "noamp": noamp}
+    return Model(ModelOptions.from_keywords(given | options))
 
 
 def train(**options: Any) -> Run:

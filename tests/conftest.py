@@ -5,7 +5,7 @@ from hypothesis import settings
 
 import kcfs
 from kcfs.cli import main
-from kcfs.inference.checkpoint import Checkpoint
+from kcfs.inference.networks.checkpoint import Checkpoint
 from tests.helpers import NAMES, TINY_GRAPH, scenes, write, write_dataset
 from tests.scenery import Oracle
 

@@ -4,8 +4,8 @@ import timm
 import torch
 
 import kcfs
-from kcfs.inference.checkpoint import load_checkpoint
-from kcfs.inference.folding import folded
+from kcfs.inference.networks.checkpoint import load_checkpoint
+from kcfs.inference.networks.folding import folded
 from kcfs.nn.joining import join
 from tests.helpers import write
 

@@ -9,10 +9,11 @@ import torch
 
 import kcfs
 from kcfs.datasets.opening import open_dataset
-from kcfs.datasets.sampler import ViewSampler
-from kcfs.datasets.scaling import Scaling
+from kcfs.datasets.views.sampler import ViewSampler
+from kcfs.datasets.views.scaling import Scaling
 from kcfs.detectors.base import Targets
-from kcfs.training.feed import bytes_per_view, feed, fitting_batch_size
+from kcfs.training.batch_size import bytes_per_view, fitting_batch_size
+from kcfs.training.feed import feed
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 

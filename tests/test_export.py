@@ -6,7 +6,7 @@ import torch
 
 import kcfs
 from kcfs.cli import main
-from kcfs.inference.runtimes import import_extra
+from kcfs.support.extras import import_extra
 from tests.helpers import NAMES, write
 
 pytest.importorskip("onnxscript", reason="the export extra is not installed")

@@ -10,11 +10,11 @@ from rasterio.transform import Affine
 
 import kcfs
 from kcfs.datasets.convert import convert
+from kcfs.datasets.imagery.scenes import Scene
 from kcfs.datasets.opening import open_dataset
-from kcfs.datasets.sampler import ViewSampler
-from kcfs.datasets.scaling import fit_scaling
-from kcfs.datasets.scenes import Scene
-from kcfs.inference.checkpoint import load_checkpoint
+from kcfs.datasets.views.sampler import ViewSampler
+from kcfs.datasets.views.scaling import fit_scaling
+from kcfs.inference.networks.checkpoint import load_checkpoint
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from tests.helpers import NAMES, coco_text, errors_of, make_sample, objects_of, paint, shared, write
@@ -265,7 +265,9 @@ def test_labels_saved_for_a_part_are_in_the_frame_of_its_file(folder, oracle, mo
     write_layer(folder / "a.gpkg", SHAPES, label=CLASSES)
     [train], [val] = open_dataset(folder).splits.values()
     known = {train.signature: "train", val.signature: "val"}
-    monkeypatch.setattr("kcfs.inference.checkpoint.Checkpoint.known_splits", lambda _: known)
+    monkeypatch.setattr(
+        "kcfs.inference.networks.checkpoint.Checkpoint.known_splits", lambda _: known
+    )
     run = kcfs.validate(weights="any.pt", data=folder, scale=1, save_txt=True, noplots=True)
     corners = [
         (round((x - w / 2) * 600), round((y - h / 2) * 300))

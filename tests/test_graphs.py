@@ -6,10 +6,13 @@ import torch
 
 import kcfs
 from kcfs.detectors import build_detector
-from kcfs.inference.checkpoint import load_checkpoint
+from kcfs.detectors.base import Targets
+from kcfs.inference.networks.checkpoint import load_checkpoint
 from kcfs.nn.attention import CoordinateAttention
 from kcfs.nn.blocks import Focus
 from kcfs.nn.fusion import WeightedConcat
+from kcfs.training.options import TrainOptions
+from kcfs.training.recipe import load_recipe
 from tests.helpers import ROOT, TINY_GRAPH, shared
 
 FUSION_WEIGHTS = 14
@@ -30,8 +33,15 @@ def test_parameter_counts_match_the_paper(cfg, classes, expected):
 @pytest.mark.parametrize("cfg", sorted(path.name for path in (ROOT / "models").glob("*.yaml")))
 def test_every_graph_takes_any_size_and_trains_every_parameter(cfg):
     model = kcfs.build(cfg, nc=3)
-    output = model(torch.rand(2, 3, 70, 100))
-    output.sum().backward()
+    with torch.no_grad():
+        output = model(torch.rand(2, 3, 70, 100))
+    box = torch.tensor([[10.0, 10], [50, 10], [50, 40], [10, 40]])
+    boxes = box[None] if model.oriented else box[::2].view(1, 4)
+    targets = Targets(torch.tensor([0]), boxes, torch.tensor([1]))
+    terms = model.loss(
+        torch.rand(2, 3, 64, 64), targets, load_recipe(TrainOptions(), model.oriented)
+    )
+    sum(terms.values()).backward()
     assert output.shape[::2] == (2, 8)
     assert all(one.grad is not None and one.grad.isfinite().all() for one in model.parameters())
 

@@ -10,7 +10,7 @@ from PIL import Image
 import kcfs
 from kcfs.detectors.base import Candidates
 from kcfs.geometry.rotated import rboxes_to_quads
-from kcfs.inference.augmented import LOOKS, Augmented
+from kcfs.inference.networks.looks import LOOKS, Augmented
 from tests.helpers import box_iou, shared
 
 

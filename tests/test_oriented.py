@@ -20,11 +20,11 @@ import kcfs
 from kcfs.datasets.convert import convert
 from kcfs.datasets.demo import demo_dataset
 from kcfs.datasets.opening import open_dataset
-from kcfs.datasets.sampler import ViewSampler
-from kcfs.datasets.scaling import Scaling
+from kcfs.datasets.views.sampler import ViewSampler
+from kcfs.datasets.views.scaling import Scaling
 from kcfs.detectors.base import Candidates
 from kcfs.inference.options import SelectionOptions
-from kcfs.inference.runtimes import import_extra
+from kcfs.support.extras import import_extra
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from tests.helpers import errors_of, paint, shared, write

@@ -16,7 +16,7 @@ WATCHED = """
 import json, os, signal, sys, time
 import torch
 from kcfs.cli import main
-from kcfs.inference.predictor import Predictor
+from kcfs.inference.predicting.predictor import Predictor
 from kcfs.training.learner import Learner
 
 rank, trouble = os.environ.get("RANK", "alone"), os.environ.get("TROUBLE")

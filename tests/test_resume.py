@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import kcfs
-from kcfs.inference.checkpoint import load_checkpoint
+from kcfs.inference.networks.checkpoint import load_checkpoint
 from kcfs.training.learner import Learner
 from tests.helpers import ROOT, write
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from kcfs.datasets.opening import open_dataset
 from kcfs.datasets.sample import SPLITS
-from kcfs.datasets.splits import draw_splits
+from kcfs.datasets.splitting.splits import draw_splits
 from tests.helpers import make_sample, scenes, shared, write, write_dataset
 
 

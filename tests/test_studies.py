@@ -8,6 +8,7 @@ import time
 import numpy as np
 import pytest
 from scipy.stats import ttest_ind
+from torch import nn
 
 import kcfs
 from kcfs.detectors.variants import whole_graph
@@ -105,6 +106,8 @@ def test_runs_are_reused_only_for_the_same_work(study, quick):
         ({"variants": {"a": {}, "b": {"box_loss": "eiou"}}}, "unknown box_loss"),
         ({"variants": {"a": {}, "b": {"head": [[-1, 1, "Cnov", []]]}}}, "variant 'b', layer 3"),
         ({"variants": ["a"]}, "'variants' must hold"),
+        ({"variants": {"a": {}, "b": {"batch": 32}}}, "'batch' in 'b' would do nothing"),
+        ({"variants": {"a": {}, "b": {"rois": 32}}}, "'rois' in 'b' would do nothing"),
         ({"common": None}, "needs a model"),
         ({"train": {"epochs": "many"}}, "mine.yaml: --epochs 'many': it must be a whole number"),
         ({"train": {"seed": 1}}, "the study sets it"),
@@ -157,3 +160,20 @@ def test_a_bundled_study_has_distinct_variants_and_the_papers_columns(name):
 def test_markup_leaves_no_command():
     assert latex_text(r"\input{x}_1") == r"\textbackslash{}input\{x\}\_1"
     assert markdown_text("[a](b)\n`c`") == r"\[a\](b) \`c\`"
+
+
+def test_an_edited_block_is_trained_anew(study, monkeypatch):
+    path, counts = study(variants={"own": {"attention": "Own"}}, seeds=1), []
+    for forward in (lambda _, maps: maps * 2,) * 2:
+        monkeypatch.setitem(MODULES, "Own", type("Own", (nn.Module,), {"forward": forward}))
+        counts.append(len(finished(kcfs.ablate(path))))
+    MODULES["Own"].forward = lambda _, maps: maps * 3
+    assert [*counts, len(finished(kcfs.ablate(path)))] == [1, 1, 2]
+
+
+def test_a_bundled_study_scales_down_to_the_demo_scenes(cli, tmp_path):
+    flags = ["--data", "demo", "--width", 0.06, "--epochs", 1, "--seeds", 1, "--imgsz", 64]
+    cli("ablate", "kcfs-table10", *flags, "--batch", 8)
+    baseline, improved = rows_of(tmp_path / "runs/ablate/kcfs-table10/table.csv")
+    assert int(baseline["parameters"]) < int(improved["parameters"]) < 200_000
+    assert (improved["table"], improved["paper_map50"]) == ("demo scenes", "")

@@ -8,9 +8,9 @@ import torch
 
 import kcfs
 from kcfs.datasets.opening import open_dataset
-from kcfs.datasets.sampler import ViewSampler
-from kcfs.datasets.scaling import Scaling
-from kcfs.inference.checkpoint import load_checkpoint
+from kcfs.datasets.views.sampler import ViewSampler
+from kcfs.datasets.views.scaling import Scaling
+from kcfs.inference.networks.checkpoint import load_checkpoint
 from kcfs.training.learner import Learner
 from kcfs.training.muon import Muon
 from kcfs.training.options import TrainOptions

@@ -9,7 +9,7 @@ from torchvision.ops import box_convert, distance_box_iou_loss, generalized_box_
 import kcfs
 from kcfs.detectors import read_graph
 from kcfs.geometry.iou import BOX_MEASURES
-from kcfs.inference.checkpoint import load_checkpoint
+from kcfs.inference.networks.checkpoint import load_checkpoint
 from kcfs.nn.attention import CBAM, ECA, NAM, SE
 from kcfs.nn.registry import MODULES
 from tests.helpers import ROOT, TINY_GRAPH, write

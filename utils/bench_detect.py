@@ -13,22 +13,19 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
-from timeit import repeat
 from typing import Any
 
-import numpy as np
-import torch
 from rivals import Outcome, Peer, common_options, machine, run_ours, yolo_copy
 
 import kcfs
-from kcfs.inference.checkpoint import SHIPPED_WEIGHTS
-from kcfs.inference.costs import gflops
-from kcfs.inference.lanes import cpu_lanes
-from kcfs.inference.networks import TorchNetwork
+from kcfs.inference.networks.checkpoint import SHIPPED_WEIGHTS
+from kcfs.inference.networks.costs import costs, gflops
+from kcfs.inference.networks.lanes import cpu_lanes
 from kcfs.support.devices import keep_freed_memory, select_device
 from kcfs.support.tables import format_table
 
 IMGSZ = 640
+TILE = 1024  # as in ORCNN-X's Table 7
 CANDIDATES_PER_IMAGE = 50
 PEER_BATCHES = (1, 8)  # each is tried in PyTorch, and its quicker one counts
 EXPORTS = {"onnx": "last.onnx", "openvino": "last_openvino_model"}
@@ -231,21 +228,6 @@ def compare(bench: Bench, peer: Peer, graph: str, data: Path, exports: list[str]
     return row
 
 
-def figures_of_network(cfg: str, device: torch.device) -> dict[str, Any]:
-    """Tiles of 1024 px one by one, as in ORCNN-X's Table 7. Any weights cost the same."""
-    detector, tile = (
-        kcfs.build(cfg),
-        np.random.default_rng(0).integers(256, size=(1, 1024, 1024, 3), dtype=np.uint8),
-    )
-    network = TorchNetwork(detector, device, noamp=False)
-    seconds = min(repeat(lambda: network.predict(tile, 0.5), number=1, repeat=5))
-    return {
-        "ours": 1 / seconds,
-        "ours_gflops": gflops(detector, 1024),
-        "million_parameters": sum(layer.parameters for layer in detector.layers) / 1e6,
-    }
-
-
 def from_files_to_labels(arguments: argparse.Namespace) -> tuple[dict[str, dict[str, Any]], str]:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -277,8 +259,8 @@ def main() -> None:
     if arguments.networks:
         keep_freed_memory()
         device = select_device(arguments.device)
-        figures = {cfg: figures_of_network(f"{cfg}.yaml", device) for cfg in arguments.networks}
-        setting = f"on {device}"
+        figures = {cfg: costs(kcfs.build(cfg), TILE, device) for cfg in arguments.networks}
+        setting = f"on {device}, for one tile of {TILE} px"
     else:
         figures, setting = from_files_to_labels(arguments)
     keys = dict.fromkeys(key for row in figures.values() for key in row)

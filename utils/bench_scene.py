@@ -19,14 +19,15 @@ from rasterio.transform import Affine
 from rivals import common_options, machine, run_ours
 
 import kcfs
+from kcfs.datasets.imagery.pixels import GREY, Pixels
+from kcfs.datasets.imagery.scenes import Scene
 from kcfs.datasets.opening import open_for_use
-from kcfs.datasets.pixels import GREY, Pixels
 from kcfs.datasets.sample import Sample
-from kcfs.datasets.scenes import Scene
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.scores import Evaluation
-from kcfs.inference.checkpoint import SHIPPED_WEIGHTS
-from kcfs.inference.options import SelectionOptions
+from kcfs.geometry.boxes import shared_areas
+from kcfs.inference.networks.checkpoint import SHIPPED_WEIGHTS
+from kcfs.inference.predicting.selection import usual_iou
 from kcfs.support.devices import keep_freed_memory
 from kcfs.support.options import DataOptions
 from kcfs.support.tables import format_table
@@ -81,14 +82,7 @@ def doubled_share(pairs: Pairs) -> float:
     for sample, found in pairs:
         hits = np.zeros(len(sample.boxes), int)
         for box, index in zip(found.boxes, found.classes, strict=True):
-            shared = (
-                (
-                    np.minimum(box[2:], sample.boxes[:, 2:])
-                    - np.maximum(box[:2], sample.boxes[:, :2])
-                )
-                .clip(0)
-                .prod(axis=1)
-            )
+            shared = shared_areas(box, sample.boxes)
             inside = shared * (sample.classes == index) / (box[2:] - box[:2]).prod()
             if len(hits) and inside.max() > 0.5:
                 hits[inside.argmax()] += 1
@@ -165,10 +159,10 @@ def seams(weights: Path, samples: list[Sample], scratch: Path) -> dict[str, dict
     figures = {}
     for name, way in ways.items():
         map50 = Evaluation(
-            way(ValOptions.conf_thres, ValOptions.iou_thres), model.names
+            way(ValOptions.conf_thres, usual_iou(model.oriented, scoring=True)), model.names
         ).scores.map50
         start = time.perf_counter()
-        pairs = way(model.confidence, SelectionOptions.iou_thres)
+        pairs = way(model.confidence, usual_iou(model.oriented))
         seconds = time.perf_counter() - start
         figures[name] = {"map50": map50, "doubled": doubled_share(pairs), "seconds": seconds}
     return figures

@@ -22,7 +22,7 @@ from upright_peer import add_transposes, score
 import kcfs
 from kcfs.datasets.opening import open_for_use
 from kcfs.datasets.sample import Dataset
-from kcfs.inference.predictor import WINDOW
+from kcfs.inference.predicting.predictor import WINDOW
 from kcfs.support.options import DataOptions
 from kcfs.support.tables import format_table
 from kcfs.visuals.figures import figure

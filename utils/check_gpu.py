@@ -18,12 +18,14 @@ import torch
 
 import kcfs
 from kcfs.datasets.opening import open_for_use
-from kcfs.datasets.sampler import Batch, ViewSampler
-from kcfs.datasets.scaling import fit_scaling
+from kcfs.datasets.sample import Dataset
+from kcfs.datasets.views.sampler import Batch, ViewSampler
+from kcfs.datasets.views.scaling import fit_scaling
 from kcfs.detectors.base import Detector, to_input
 from kcfs.support.devices import autocast, fast_dtype, select_device
 from kcfs.support.options import DataOptions
-from kcfs.training.feed import automatic_batch_size, feed
+from kcfs.training.batch_size import automatic_batch_size
+from kcfs.training.feed import feed
 from kcfs.training.learner import Learner, targets_of
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
@@ -55,7 +57,9 @@ def agreement(detector: Detector, batch: Batch, device: torch.device) -> Iterato
     wanted, wanted_gradient = loss_and_gradient(detector, batch, CPU, torch.float32)
     for dtype, tolerance in ((torch.float32, 0.005), (fast_dtype(device), 0.05)):
         terms, gradient = loss_and_gradient(detector, batch, device, dtype)
-        error = float(((terms - wanted).abs() / wanted.clamp(min=1e-9)).max())
+        # Rounding changes which proposals are sampled, so only the sum can agree there.
+        scale = wanted.sum() if detector.oriented else wanted.clamp(min=1e-9)
+        error = float(((terms - wanted).abs() / scale).max())
         yield f"relative error of the loss in {dtype}", error, error < tolerance
         if dtype == torch.float32:
             likeness = float(
@@ -89,6 +93,16 @@ def throughput(
             pass
         fed = per_second(lambda: learner.learn(next(batches), rates), size, steps)
     yield "share of that speed with loading", fed / alone, fed > alone / 2
+
+
+def full_size_steps(cfg: str, dataset: Dataset, device: torch.device) -> Iterator[Check]:
+    """Of Oriented R-CNN's recipe: two views of 1024 px."""
+    recipe, samples = load_recipe(TrainOptions(hyp="paper"), True), dataset.splits["train"]
+    batch = ViewSampler(samples, recipe, fit_scaling(samples, recipe.crop), seed=0).batch(0, 2)
+    learner = Learner(kcfs.build(cfg, len(dataset.names)), recipe, device, fast_dtype(device))
+    losses = [sum(learner.learn(batch, Rates(2e-3, 2e-3, 0.9, 1)).values()) for _ in range(20)]
+    share = losses[-1] / losses[0]
+    yield f"share of the loss that 20 steps at {recipe.crop} px leave", share, share < 0.8
 
 
 def training(arguments: argparse.Namespace, folder: Path) -> Iterator[Check]:
@@ -152,6 +166,7 @@ def main() -> int:
         for what, figure, passed in chain(
             agreement(detector, sampler.batch(0, 4), device),
             throughput(detector, sampler, device, arguments.steps),
+            full_size_steps(arguments.cfg, dataset, device) if oriented else (),
             training(arguments, Path(folder)),
         ):
             print(f"{'ok' if passed else 'FAIL':<6}{what}: {figure:.4g}", flush=True)

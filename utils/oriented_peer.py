@@ -8,18 +8,18 @@ import numpy as np
 import shapely
 
 from kcfs.datasets.formats.yolo import yolo_rows
-from kcfs.datasets.images import write_image
-from kcfs.datasets.pixels import GREY, Pixels
+from kcfs.datasets.imagery.images import write_image
+from kcfs.datasets.imagery.pixels import GREY, Pixels
+from kcfs.datasets.imagery.scenes import Scene
 from kcfs.datasets.sample import Dataset, Sample
-from kcfs.datasets.scenes import Scene
 from kcfs.geometry.boxes import areas, clip, moved
 from kcfs.geometry.quads import from_rboxes, to_rboxes
 from kcfs.geometry.windows import Grid
 from kcfs.inference.detections import Detections
-from kcfs.inference.predictor import OVERLAP, WINDOW
-from kcfs.inference.seams import Found, merge, owned
-from kcfs.inference.viewer import usual_iou
-from kcfs.inference.writers import write_labels
+from kcfs.inference.predicting.predictor import OVERLAP, WINDOW
+from kcfs.inference.predicting.seams import Found, merge, owned
+from kcfs.inference.predicting.selection import usual_iou
+from kcfs.inference.writing.writers import write_labels
 from kcfs.support.files import write_text
 from kcfs.support.yamls import write_yaml
 

@@ -36,6 +36,7 @@ obj_pw: 1.0 # weights of positives
 cls_pw: 1.0
 fl_gamma: 0.0 # above 0, the focal loss's exponent
 label_smoothing: 0.0
+anchors: 0 # above 0, how many each level has, in place of the model YAML's
 anchor_method: kmeans++ # or kmeans, or coco for YOLOv5's anchors
 anchor_t: 4.0 # a label matches the anchors within this factor of its sides
 proposals: 2000 # oriented: the boxes that the first stage proposes for a view,

@@ -3,21 +3,20 @@
 from dataclasses import dataclass
 
 from kcfs.datasets.opening import open_for_use
-from kcfs.datasets.scaling import box_sizes, scaling_for
+from kcfs.datasets.views.scaling import box_sizes, scaling_for
 from kcfs.detectors import build_detector, read_graph
 from kcfs.detectors.yolo.anchors import ANCHOR_METHODS, best_possible_recall, mean_iou
 from kcfs.detectors.yolo.detector import YoloDetector
 from kcfs.support.errors import UsageError
-from kcfs.support.files import make_run_folder, write_text
+from kcfs.support.files import write_text
 from kcfs.support.options import (
-    IMGSZ_ALIASES,
-    MAX_IMGSZ,
-    MIN_IMGSZ,
     DataOptions,
     FolderOptions,
+    imgsz_option,
     option,
 )
 from kcfs.support.progress import log
+from kcfs.support.runs import make_run_folder
 from kcfs.support.tables import format_table
 from kcfs.visuals.labels import plot_anchors
 
@@ -25,12 +24,8 @@ from kcfs.visuals.labels import plot_anchors
 @dataclass(frozen=True, kw_only=True)
 class AnchorOptions(FolderOptions, DataOptions):
     cfg: str = option("kcfs.yaml", "the model YAML, which says how many anchors to fit")
-    imgsz: int | None = option(
-        None,
-        "long side that images will be scaled to (default: as training would)",
-        *IMGSZ_ALIASES,
-        low=MIN_IMGSZ,
-        high=MAX_IMGSZ,
+    imgsz: int | None = imgsz_option(
+        "long side that images will be scaled to (default: as training would)"
     )
     anchor_t: float = option(
         4.0, "a label matches the anchors within this factor of its sides", low=1.1

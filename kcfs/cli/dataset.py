@@ -1,25 +1,24 @@
 """`kcfs dataset`"""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from kcfs.datasets.convert import WRITERS, convert
 from kcfs.datasets.opening import open_as_given
-from kcfs.datasets.sample import Dataset, count_objects, raise_errors
-from kcfs.datasets.scaling import scaling_for
+from kcfs.datasets.problems import raise_errors
+from kcfs.datasets.sample import Dataset, count_objects
+from kcfs.datasets.views.scaling import scaling_for
 from kcfs.support.errors import UsageError
-from kcfs.support.files import make_run_folder
 from kcfs.support.options import (
-    IMGSZ_ALIASES,
-    MAX_IMGSZ,
-    MIN_IMGSZ,
     DataOptions,
     FolderOptions,
+    imgsz_option,
     option,
 )
 from kcfs.support.progress import log
+from kcfs.support.runs import make_run_folder
 from kcfs.support.tables import format_table
 from kcfs.visuals.labels import plot_labels, save_label_sheet, spread
 
@@ -31,12 +30,8 @@ class DatasetOptions(FolderOptions, DataOptions):
     out: str | None = option(
         None, "a new folder for that copy (default: in the run folder)", "--output"
     )
-    imgsz: int | None = option(
-        None,
-        "long side at which to plot box sizes (default: as training would)",
-        *IMGSZ_ALIASES,
-        low=MIN_IMGSZ,
-        high=MAX_IMGSZ,
+    imgsz: int | None = imgsz_option(
+        "long side at which to plot box sizes (default: as training would)"
     )
     project: str = option("runs/dataset", "where run folders go")
 
@@ -48,7 +43,7 @@ def run(options: DatasetOptions, _started: float) -> int:
     if not options.data:
         raise UsageError("Give --data: a dataset YAML, a dataset's folder, or one scene.")
     if options.out and not options.to:
-        raise UsageError("--out is for a converted copy. Add --to yolo or --to coco.")
+        raise UsageError("--out is for a converted copy. Add --to yolo, yolo-obb or coco.")
     dataset = open_as_given(options)
     if options.json:
         print(json.dumps(_summary(dataset), indent=2))
@@ -64,7 +59,9 @@ def run(options: DatasetOptions, _started: float) -> int:
             folder / "labels.jpg",
             dataset.samples,
             dataset.names,
-            scaling_for(labelled, options.imgsz, options),
+            scaling_for(
+                [replace(sample, quads=None) for sample in labelled], options.imgsz, options
+            ),
         )
         save_label_sheet(
             folder / "samples.jpg",

@@ -10,7 +10,7 @@ OPTIONS = DetectOptions
 
 def run(options: DetectOptions, _started: float) -> int:
     keep_freed_memory()
-    skipped = detect(options).skipped
+    skipped = detect(options)
     for error in skipped:
         log.warning("skipped %s", error)
     return 1 if skipped else 0

@@ -1,73 +1,23 @@
 """Checking an image's labels against the image, in the same way for every format."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from itertools import combinations, cycle
+import math
+from collections.abc import Sequence
+from itertools import cycle
 from operator import mul
 
 import numpy as np
 
-from kcfs.datasets.description import MAX_CLASSES
+from kcfs.datasets.classes import Classes
 from kcfs.datasets.formats.base import Annotation, Label
-from kcfs.datasets.images import signature
-from kcfs.datasets.sample import Problems, Sample
-from kcfs.datasets.scenes import ImageFile, Scene
+from kcfs.datasets.imagery.images import signature
+from kcfs.datasets.imagery.scenes import ImageFile, Scene
+from kcfs.datasets.problems import Problems
+from kcfs.datasets.sample import Sample
 from kcfs.geometry.boxes import Floats, clip, corners
 from kcfs.geometry.quads import rectangle_around, untangled
-from kcfs.support.errors import sentence, suggest
-from kcfs.support.files import fold
+from kcfs.support.errors import sentence
 
 _SLACK = 2.0  # pixels by which labelling tools overshoot an edge
-
-
-class Classes:
-    """Turns labels' classes into indexes. Without given names, it collects them."""
-
-    def __init__(self, names: Sequence[str] | None) -> None:
-        self._given = names is not None
-        self._names = list(names or [])
-        self._exact = {name: index for index, name in enumerate(self._names)}
-        self._loose = {name_key(name): index for index, name in enumerate(self._names)}
-        self._spellings: dict[int, Counter[str]] = defaultdict(Counter)
-
-    def index(self, category: int | str) -> int:
-        if isinstance(category, int):
-            limit = len(self._names) if self._given else MAX_CLASSES
-            if not 0 <= category < limit:
-                raise ValueError(f"class {category} is out of range: ids run from 0 to {limit - 1}")
-            self._names += [f"class{index}" for index in range(len(self._names), category + 1)]
-            return category
-        found = self._exact.get(category)
-        if found is None:
-            if self._given and name_key(category) not in self._loose:
-                raise ValueError(
-                    f"'{category}' is not among the names. {suggest(category, self._names)}"
-                )
-            found = self._exact[category] = self._loose.setdefault(
-                name_key(category), len(self._names)
-            )
-            if found == len(self._names):
-                self._names.append(category)
-        if not self._given:
-            self._spellings[found][category] += 1
-        return found
-
-    def settle(self, samples: Iterable[Sample]) -> tuple[list[str], list[Sample]]:
-        """Collected names are sorted, in their commonest spelling, and the samples renumbered."""
-        if not self._spellings:
-            return self._names, list(samples)
-        found = [self._spellings[index].most_common(1)[0][0] for index in range(len(self._names))]
-        order = sorted(range(len(found)), key=lambda index: name_key(found[index]))
-        renumbered = np.argsort(order)
-        return [found[index] for index in order], [
-            replace(sample, classes=renumbered[sample.classes]) for sample in samples
-        ]
-
-
-def name_key(name: str) -> str:
-    """Equal for spellings such as 'Storage Tank' and 'storage-tank'."""
-    return " ".join(fold(name).replace("-", " ").replace("_", " ").split())
 
 
 def assemble(
@@ -155,10 +105,11 @@ def _require_in_image(
         )
     if max(left - width, top - height, -right, -bottom) > _SLACK:
         raise ValueError(f"the box lies wholly outside the {width}×{height} image.")
-    if label.quad and len(label.quad) == 8 and _is_flat(label.quad):
+    if label.quad and _is_flat(label.quad):
         raise ValueError("the corners lie on one line, so the box has no area.")
 
 
 def _is_flat(quad: Sequence[float]) -> bool:
     offsets = [(x - quad[0], y - quad[1]) for x, y in zip(quad[2::2], quad[3::2], strict=True)]
-    return all(abs(x1 * y2 - x2 * y1) < 1e-6 for (x1, y1), (x2, y2) in combinations(offsets, 2))
+    far_x, far_y = max(offsets, key=lambda offset: math.hypot(*offset), default=(0, 0))
+    return all(abs(x * far_y - y * far_x) < 1e-6 for x, y in offsets)

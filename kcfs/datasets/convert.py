@@ -3,66 +3,18 @@
 import json
 import shutil
 from collections.abc import Callable, Sequence
-from itertools import count
 from pathlib import Path
-from typing import Any
 
+from kcfs.datasets.formats.coco_writing import CocoNumbering
 from kcfs.datasets.formats.yolo import yolo_rows
-from kcfs.datasets.images import write_image
+from kcfs.datasets.imagery.images import write_image
+from kcfs.datasets.imagery.scenes import Scene
 from kcfs.datasets.sample import Dataset, Sample
-from kcfs.datasets.scenes import Scene
-from kcfs.geometry.boxes import xyxy_to_xywh
-from kcfs.support.files import building_folder, distinct_stems, write_text
+from kcfs.geometry.boxes import clip
+from kcfs.support.files import building_folder, write_text
 from kcfs.support.progress import log, progress
+from kcfs.support.runs import distinct_stems
 from kcfs.support.yamls import write_yaml
-
-
-class CocoNumbering:
-    """COCO ids for samples and classes. A dataset that came as COCO keeps its own."""
-
-    def __init__(self, samples: Sequence[Sample], names: Sequence[str]) -> None:
-        self.samples, self.names = samples, names
-        own = next((sample.coco.categories for sample in samples if sample.coco), {})
-        unused = count(max(own.values(), default=-1) + 1)
-        self.categories = [own[name] if name in own else next(unused) for name in names]
-        stems = [sample.path.stem for sample in samples]
-        choices: list[Sequence[int | str]] = [
-            [sample.coco.image for sample in samples if sample.coco],
-            [int(stem) for stem in stems] if all(map(str.isdecimal, stems)) else stems,
-            range(1, len(samples) + 1),
-        ]
-        self.images = next(ids for ids in choices if len(set(ids)) == len(samples))
-
-    def document(self, file_names: Sequence[str]) -> dict[str, Any]:
-        """The labels as a COCO file. Difficult objects become crowds, so that scorers skip them."""
-        annotations: list[dict[str, Any]] = []
-        for image_id, sample in zip(self.images, self.samples, strict=True):
-            for row, box in enumerate(xyxy_to_xywh(sample.boxes).tolist()):
-                annotations.append(
-                    {
-                        "id": len(annotations) + 1,
-                        "image_id": image_id,
-                        "category_id": self.categories[sample.classes[row]],
-                        "bbox": box,
-                        "area": box[2] * box[3],
-                        "iscrowd": int(sample.crowd[row] or sample.difficult[row]),
-                        **({"difficult": 1} if sample.difficult[row] else {}),
-                    }
-                )
-        return {
-            "info": {},
-            "images": [
-                {"id": image_id, "file_name": name, "width": sample.width, "height": sample.height}
-                for image_id, name, sample in zip(
-                    self.images, file_names, self.samples, strict=True
-                )
-            ],
-            "categories": [
-                {"id": key, "name": name}
-                for key, name in zip(self.categories, self.names, strict=True)
-            ],
-            "annotations": annotations,
-        }
 
 
 def convert(dataset: Dataset, target: str, folder: Path) -> None:
@@ -115,7 +67,11 @@ def _write_yolo(
 ) -> None:
     (folder / "labels" / split).mkdir(parents=True)
     for sample, file in zip(samples, files, strict=True):
-        rows = yolo_rows(sample.shapes, sample.classes, sample.size, digits=12)
+        # Other trainers refuse an image with a corner outside it.
+        shapes = clip(sample.shapes, *sample.size).reshape(-1, 2).clip(0, sample.size)
+        rows = yolo_rows(
+            shapes.reshape(sample.shapes.shape), sample.classes, sample.size, digits=12
+        )
         rows = rows[: -sample.offcuts or None]
         (folder / "labels" / split / file.with_suffix(".txt")).write_text(
             "".join(f"{row}\n" for row in rows), encoding="utf-8"

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from kcfs.datasets.images import write_image
-from kcfs.datasets.pixels import Pixels
+from kcfs.datasets.imagery.images import write_image
+from kcfs.datasets.imagery.pixels import Pixels
 from kcfs.geometry.boxes import Floats
 from kcfs.support.files import building_folder, cache_folder, write_text
 from kcfs.support.yamls import write_yaml

@@ -4,17 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kcfs.datasets.assembly import Classes, assemble
+from kcfs.datasets.assembly import assemble
+from kcfs.datasets.classes import Classes
 from kcfs.datasets.demo import demo_dataset
-from kcfs.datasets.description import describe
-from kcfs.datasets.finding import find_labels
 from kcfs.datasets.formats import FORMAT_NAMES
 from kcfs.datasets.formats.base import Annotation
-from kcfs.datasets.listing import UNSPLIT, Tree
-from kcfs.datasets.regions import CUT, identity, split_by_area
-from kcfs.datasets.sample import PROBLEMS_SHOWN, SPLITS, Dataset, Problems, Sample, raise_errors
-from kcfs.datasets.scenes import ImageFile, Scene
-from kcfs.datasets.splits import draw_splits, report_leaks
+from kcfs.datasets.imagery.scenes import ImageFile, Scene
+from kcfs.datasets.layout.description import describe
+from kcfs.datasets.layout.finding import find_labels
+from kcfs.datasets.layout.listing import UNSPLIT, Tree
+from kcfs.datasets.problems import PROBLEMS_SHOWN, Problems, raise_errors
+from kcfs.datasets.sample import SPLITS, Dataset, Sample
+from kcfs.datasets.splitting.regions import CUT, identity, split_by_area
+from kcfs.datasets.splitting.splits import draw_splits, report_leaks
 from kcfs.support.errors import InputError, UsageError, suggest
 from kcfs.support.options import DataOptions
 from kcfs.support.progress import log, progress
@@ -72,7 +74,7 @@ def open_dataset(
     splits = {split: splits[split] for split in SPLITS if split in splits}
     report_leaks(splits, problems)
     if any(sample.footprint is not None for sample in samples):
-        from kcfs.datasets.overlaps import separate_ground  # shapely is slow to import
+        from kcfs.datasets.splitting.overlaps import separate_ground  # shapely is slow to import
 
         separate_ground(splits, made, problems)
     problems.found.sort(key=lambda problem: not problem.error)

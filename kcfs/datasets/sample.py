@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from kcfs.datasets.pixels import Stretch
-from kcfs.datasets.scenes import ImageFile
-from kcfs.geometry.boxes import Boxes, Floats, Ints, corners
+from kcfs.datasets.imagery.pixels import Stretch
+from kcfs.datasets.imagery.scenes import ImageFile
+from kcfs.datasets.problems import Problem
+from kcfs.geometry.boxes import Boxes, Floats, Ints, areas, corners, upright
 from kcfs.geometry.windows import Size, Window
-from kcfs.support.errors import InputError, UsageError
+from kcfs.support.errors import UsageError
 
 SPLITS = ("train", "val", "test")
-PROBLEMS_SHOWN = 5
+_UPRIGHT_FILL = 0.9
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,32 +64,6 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Problem:
-    """Something wrong in a dataset. An error stops training and scoring; a warning does not."""
-
-    error: bool
-    detail: InputError
-
-    def __str__(self) -> str:
-        return str(self.detail)
-
-
-@dataclass
-class Problems:
-    found: list[Problem] = field(default_factory=list)
-
-    def error(self, path: Path, cause: str, line: int | None = None) -> None:
-        self.add(InputError(path, cause, line))
-
-    def warn(self, path: Path, cause: str, line: int | None = None) -> None:
-        self.found.append(Problem(False, InputError(path, cause, line)))
-
-    def add(self, error: InputError) -> None:
-        # Without its traceback, an error no longer keeps its file's content in memory.
-        self.found.append(Problem(True, InputError(error.path, error.cause, error.line)))
-
-
-@dataclass(frozen=True)
 class Dataset:
     origin: Path  # its YAML, or else its folder
     root: Path
@@ -109,6 +84,15 @@ class Dataset:
     @property
     def has_corners(self) -> bool:
         return any(one.quads is not None and len(one.quads) for one in self.samples)
+
+    @property
+    def has_angles(self) -> bool:
+        """Whether any label is turned by more than a change of CRS would turn it."""
+        return any(
+            (areas(one.quads) < _UPRIGHT_FILL * areas(upright(one.quads))).any()
+            for one in self.samples
+            if one.quads is not None
+        )
 
     def with_boxes(self, oriented: bool) -> "Dataset":
         """Makes the `shapes` of all samples of one kind."""
@@ -146,11 +130,3 @@ def count_objects(samples: Iterable[Sample], names: Sequence[str]) -> dict[str, 
         index for sample in samples for index in sample.classes[: -sample.offcuts or None].tolist()
     )
     return {name: counts[index] for index, name in enumerate(names)}
-
-
-def raise_errors(problems: Iterable[Problem]) -> None:
-    errors = [str(problem) for problem in problems if problem.error]
-    if len(errors) > PROBLEMS_SHOWN:
-        errors[PROBLEMS_SHOWN:] = [f"…and {len(errors) - PROBLEMS_SHOWN:,} more."]
-    if errors:
-        raise UsageError("\n".join(errors))

@@ -10,8 +10,7 @@ from kcfs.detectors.yolo.detector import YoloDetector
 from kcfs.nn.graph import Graph
 from kcfs.nn.spec import parse_spec
 from kcfs.support.errors import UsageError
-from kcfs.support.files import find_yaml
-from kcfs.support.yamls import read_yaml
+from kcfs.support.yamls import find_yaml, read_yaml
 
 # By the module of a graph's last row.
 DETECTORS: dict[str, type[Detector]] = {"Detect": YoloDetector, "OrientedRCNN": OrientedDetector}

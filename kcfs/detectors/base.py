@@ -47,10 +47,10 @@ class LossSettings:
     fl_gamma: float
     label_smoothing: float
     anchor_t: float
-    anchor_method: str = "kmeans++"
-    proposals: int = 2000
-    rois: int = 512
-    border_anchors: bool = True
+    anchor_method: str
+    proposals: int
+    rois: int
+    border_anchors: bool
 
 
 class Detector(Graph, ABC):
@@ -67,6 +67,10 @@ class Detector(Graph, ABC):
     def stride(self) -> int:
         """The number that input sides should be a multiple of."""
         return max(layer.stride or 1 for layer in self.layers)
+
+    def nearest_side(self, side: float) -> int:
+        """Of those that it can train on."""
+        return max(round(side / self.stride), 2) * self.stride
 
     def place(self, device: torch.device) -> None:
         """Moves to a device, in the layout that `to_input` gives."""

@@ -10,8 +10,7 @@ from kcfs.nn.graph import Graph
 from kcfs.nn.registry import MODULES
 from kcfs.nn.spec import GRAPH_KEYS, parse_spec
 from kcfs.support.errors import InputError, choose, suggest
-from kcfs.support.files import find_yaml
-from kcfs.support.yamls import read_yaml
+from kcfs.support.yamls import find_yaml, read_yaml
 
 MODEL_KEYS = ("base", "attention", "neck", *GRAPH_KEYS)
 MAX_BASES = 20
@@ -42,6 +41,10 @@ def whole_graph(config: dict[str, Any], path: Path, depth: int = 0) -> dict[str,
 
 def _with_neck(graph: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
     """The neck takes the place of the head, and reads the backbone's last row at each stride."""
+    if "OrientedRCNN" in str(graph.get("head")):
+        raise InputError(
+            path, "'neck' is for upright models. Give this one's neck as rows of 'head'."
+        )
     spec = parse_spec(graph | {"head": [[-1, 1, "nn.Identity", []]]}, str(path))
     backbone = Graph(replace(spec, rows=spec.rows[:-1])).layers
     taps = {layer.stride: row for row, layer in enumerate(backbone) if layer.stride}

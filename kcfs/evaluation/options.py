@@ -5,9 +5,6 @@ from dataclasses import dataclass
 from kcfs.evaluation.protocols import PROTOCOLS
 from kcfs.inference.options import SCORING_CONFIDENCE, PredictionOptions
 from kcfs.support.options import (
-    IMGSZ_ALIASES,
-    MAX_IMGSZ,
-    MIN_IMGSZ,
     DataOptions,
     option,
 )
@@ -28,13 +25,6 @@ class ValOptions(PredictionOptions, DataOptions):
     )
     protocol: str | None = option(
         None, "how to match and average (default: coco, or dota if oriented)", choices=PROTOCOLS
-    )
-    imgsz: int | None = option(
-        None,
-        "long side to scale images to (default: as trained)",
-        *IMGSZ_ALIASES,
-        low=MIN_IMGSZ,
-        high=MAX_IMGSZ,
     )
     conf_thres: float = option(SCORING_CONFIDENCE, "lowest score to keep", "--conf", low=0, high=1)
     iou_thres: float | None = option(

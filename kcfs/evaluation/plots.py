@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kcfs.datasets.images import write_image
+from kcfs.datasets.imagery.images import write_image
 from kcfs.evaluation.protocols import precision_at
 from kcfs.evaluation.scores import CONFIDENCES, Evaluation
 from kcfs.geometry.boxes import Floats, Ints

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcfs.datasets.assembly import Classes
+from kcfs.datasets.classes import Classes
 from kcfs.datasets.formats.base import enclosing_box
 from kcfs.datasets.formats.rows import number, parse_rows
 from kcfs.datasets.formats.yolo import parse_yolo_row
-from kcfs.datasets.pairing import NAME_FILES
-from kcfs.datasets.sample import Dataset, Problems, Sample, raise_errors
+from kcfs.datasets.layout.pairing import NAME_FILES
+from kcfs.datasets.problems import Problems, raise_errors
+from kcfs.datasets.sample import Dataset, Sample
 from kcfs.geometry.boxes import Floats, clip, corners, moved, upright
 from kcfs.geometry.quads import untangled
 from kcfs.inference.detections import Detections

@@ -12,8 +12,8 @@ from string import Template
 import numpy as np
 from PIL import Image
 
-from kcfs.datasets.augment import View, translation, warp
-from kcfs.datasets.scenes import Scene
+from kcfs.datasets.imagery.scenes import Scene
+from kcfs.datasets.views.augment import View, translation, warp
 from kcfs.evaluation.evaluator import RIGHT
 from kcfs.evaluation.mistakes import Mistake
 from kcfs.evaluation.scores import Evaluation

@@ -5,15 +5,16 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from kcfs.datasets.convert import CocoNumbering
-from kcfs.datasets.scenes import ImageFile, Scene
+from kcfs.datasets.formats.coco_writing import CocoNumbering
+from kcfs.datasets.imagery.scenes import ImageFile, Scene
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.scores import Evaluation
 from kcfs.geometry.boxes import moved, xyxy_to_xywh
 from kcfs.inference.detections import Detections
-from kcfs.inference.submission import task_rows, write_submission
-from kcfs.inference.writers import write_labels
-from kcfs.support.files import distinct_stems, write_text
+from kcfs.inference.writing.submission import task_rows, write_submission
+from kcfs.inference.writing.writers import write_labels
+from kcfs.support.files import write_text
+from kcfs.support.runs import distinct_stems
 
 
 def _in_whole_file(found: Detections) -> Detections:

@@ -12,11 +12,11 @@ from kcfs.evaluation.evaluator import ClassRecord, judge, pool
 from kcfs.evaluation.protocols import IOU_THRESHOLDS, PROTOCOLS, SIZES, usual_protocol
 from kcfs.geometry.boxes import Floats
 from kcfs.inference.detections import Detections
+from kcfs.inference.options import DEFAULT_CONFIDENCE
 from kcfs.support.errors import UsageError
 
 CONFIDENCES = np.arange(1000) / 1000
 _RESAMPLINGS = 1000
-_UNINFORMED_CONFIDENCE = 0.25  # where no threshold finds anything
 
 
 @dataclass(frozen=True)
@@ -93,10 +93,8 @@ class Evaluation:
                 float(aps[index][0]),
                 float(aps[index].mean()),
             )
-        mean_aps, (precision, recall) = (
-            np.mean(list(aps.values()), axis=0),
-            np.mean(rates, axis=0).tolist(),
-        )
+        mean_aps = np.mean(list(aps.values()), axis=0)
+        precision, recall = np.mean(rates, axis=0).tolist()
         return Scores(
             protocol=self.protocol_name,
             oriented=self.oriented,
@@ -149,7 +147,7 @@ class Evaluation:
         if reach := round(self.protocol.f1_smoothing * len(f1) / 2):
             f1 = np.convolve(np.pad(f1, reach, mode="edge"), np.ones(2 * reach + 1), mode="valid")
         if not f1.any():
-            return _UNINFORMED_CONFIDENCE
+            return DEFAULT_CONFIDENCE
         best = np.flatnonzero(f1 >= f1.max() - 1e-9)
         return max(float(CONFIDENCES[best[len(best) // 2]]), float(CONFIDENCES[1]))
 

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcfs.datasets.assembly import name_key
 from kcfs.datasets.opening import open_for_use
-from kcfs.datasets.regions import CUT, identity
-from kcfs.datasets.sample import Dataset, Sample
+from kcfs.datasets.sample import Sample
+from kcfs.evaluation.alignment import align_classes, choose_samples, of_one_kind
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.predictions import read_predictions
 from kcfs.evaluation.report import report
@@ -19,12 +18,12 @@ from kcfs.evaluation.scores import Evaluation
 from kcfs.inference.detections import Detections
 from kcfs.inference.model import Model, choose_weights
 from kcfs.inference.options import SelectionOptions
-from kcfs.inference.predictor import Predictor
-from kcfs.inference.viewer import Selection, usual_iou
+from kcfs.inference.predicting.predictor import Predictor
+from kcfs.inference.predicting.selection import Selection, usual_iou
 from kcfs.support import ranks
 from kcfs.support.errors import UsageError, raising
-from kcfs.support.files import make_run_folder
 from kcfs.support.progress import log, progress
+from kcfs.support.runs import make_run_folder
 from kcfs.support.yamls import write_yaml
 
 
@@ -49,7 +48,7 @@ def score(options: ValOptions) -> Scored:
     model = None
     if not options.predictions:
         options = replace(options, weights=choose_weights(options.weights))
-        model = Model.from_options(options, options.imgsz)
+        model = Model(options)
         options = _with_trained_dataset(options, model)
     known = model.checkpoint.known_splits() if model else {}
     dataset = open_for_use(options, known, oriented=not model or model.oriented)
@@ -57,22 +56,20 @@ def score(options: ValOptions) -> Scored:
     labelled_names = dataset.names
     if options.single_cls:
         dataset = dataset.with_one_class()
-    split, samples = _choose_samples(
+    split, samples = choose_samples(
         dataset, "val" if options.task == "speed" else options.task, known
     )
 
     if model:
-        names, numbers = _align(model.names, dataset, options)
+        names, numbers = align_classes(model.names, dataset, options)
         found = _predict(model, samples, options)
     else:
         assert options.predictions
-        names, numbers = (
-            dataset.names,
-            [0] * len(labelled_names) if options.single_cls else list(range(len(labelled_names))),
-        )
+        names = dataset.names
+        numbers = [0 if options.single_cls else index for index in range(len(labelled_names))]
         saved = read_predictions(Path(options.predictions), samples, dataset, labelled_names)
         found = [one.above(options.conf_thres).first(options.max_det) for one in saved]
-    samples, found = _of_one_kind(samples, found)
+    samples, found = of_one_kind(samples, found)
     renumbered = (replace(one, classes=np.take(numbers, one.classes), names=names) for one in found)
     # A threshold is a setting, so the test split must not choose its own.
     confidence = model.checkpoint.confidence if model and split == "test" else None
@@ -87,20 +84,6 @@ def score(options: ValOptions) -> Scored:
         "max_size": options.max_size,
     }
     return Scored(evaluation, about, model, options)
-
-
-def _of_one_kind(
-    samples: list[Sample], found: list[Detections]
-) -> tuple[list[Sample], list[Detections]]:
-    """Boxes are matched as polygons only where both sides have corners."""
-    if found[0].oriented and samples[0].quads is not None:
-        return samples, found
-    if found[0].oriented:
-        log.info("The labels are upright, so each detection counts as the upright box around it.")
-    return (
-        [replace(sample, quads=None) for sample in samples],
-        [replace(one, shapes=one.boxes) for one in found],
-    )
 
 
 def _write_run(scored: Scored) -> tuple[Path, dict[str, Any]]:
@@ -148,61 +131,3 @@ def _with_trained_dataset(options: ValOptions, model: Model) -> ValOptions:
     if not (options.data or options.imgsz or options.scale or options.gsd):
         model.predictor.scaling = model.checkpoint.scaling_rule  # with the --gsd of its training
     return model.checkpoint.with_own_dataset(options)
-
-
-def _choose_samples(dataset: Dataset, task: str, known: dict[int, str]) -> tuple[str, list[Sample]]:
-    split = task
-    if task in dataset.made_splits:
-        pool = [sample for name in dataset.made_splits for sample in dataset.splits[name]]
-        if not any(known.get(sample.signature) == "train" for sample in pool):
-            split, chosen = "all", dataset.samples
-        elif not (chosen := [sample for sample in pool if known.get(sample.signature) == task]):
-            split, chosen = "unseen", [sample for sample in pool if sample.signature not in known]
-        if chosen:
-            dataset = replace(dataset, splits={split: sorted(chosen, key=lambda sample: sample.id)})
-        else:
-            raise UsageError(
-                f"{dataset.origin}: training kept no image for {task}. Choose another --task."
-            )
-    samples = dataset.labelled(split)
-    if split != "train" and (
-        seen := [
-            one.id
-            for one in samples
-            if known.get(one.signature) == "train" or known.get(identity(one)) == CUT
-        ]
-    ):
-        log.warning(
-            "The model was trained on %d of these images, such as %s, so the score reads too high.",
-            len(seen),
-            seen[0],
-        )
-    return split, samples
-
-
-def _align(
-    model_names: list[str], dataset: Dataset, options: ValOptions
-) -> tuple[list[str], list[int]]:
-    """The dataset's classes followed by the model's others, and each model class's place there."""
-    if options.single_cls:
-        return dataset.names, [0] * len(model_names)
-    names = list(dataset.names)
-    if names == [f"class{index}" for index in range(len(names))]:  # the labels have only numbers
-        return model_names + names[len(model_names) :], list(range(len(model_names)))
-    if model_names == [f"class{index}" for index in range(len(model_names))] and len(
-        model_names
-    ) <= len(names):
-        return names, list(range(len(model_names)))
-    places = {name_key(name): index for index, name in enumerate(names)} | {
-        name: index for index, name in enumerate(names)
-    }
-    others = [name for name in model_names if name_key(name) not in places]
-    if len(others) == len(model_names):
-        raise UsageError(
-            f"The model's classes ({', '.join(model_names[:10])}) share no name with the dataset's "
-            f"({', '.join(names[:10])}). Name them alike in its YAML, or use --single-cls."
-        )
-    places |= {name: index for index, name in enumerate(others, start=len(names))}
-    return names + others, [
-        places[name if name in places else name_key(name)] for name in model_names
-    ]

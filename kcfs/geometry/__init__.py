@@ -1,1 +1,1 @@
-"""Box conventions and overlap measures. Tensors in, tensors out."""
+"""Box conventions and overlap measures."""

@@ -27,6 +27,14 @@ def touching_pairs(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     return a.rows[in_a[once]].to(device), b.rows[in_b[once]].to(device)
 
 
+def touching_areas(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """As `touching_pairs`, with the area that each pair shares."""
+    rows, columns = touching_pairs(first, second)
+    a, b = first.index_select(0, rows).T, second.index_select(0, columns).T
+    width, height = (a[n + 2].minimum(b[n + 2]) - a[n].maximum(b[n]) for n in (0, 1))
+    return rows, columns, width * height
+
+
 class _Strips:
     """An entry for each box in each strip that it crosses, by strip and then from the left."""
 

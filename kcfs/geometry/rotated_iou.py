@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from kcfs.geometry.pairs import touching_pairs
+from kcfs.geometry.pairs import touching_areas
 from kcfs.geometry.rotated import rboxes_to_xyxy, turn
 
 _PAIRS_AT_ONCE = 16_384  # so that the work stays in a CPU's cache
@@ -31,40 +31,41 @@ def overlapping(first: Tensor, second: Tensor, least: float) -> tuple[Tensor, Te
 
 
 def rotated_nms(rboxes: Tensor, scores: Tensor, groups: Tensor, limit: float) -> Tensor:
-    """The rows that no kept box of their group overlaps by more than `limit`, best first.
+    """The rows that no kept box of their group overlaps by more than `limit`, best first."""
+    order = scores.argsort(descending=True, stable=True)
+    rboxes, groups = rboxes[order], groups[order]
+    kept = torch.zeros_like(order, dtype=torch.bool)
+    for group in groups.unique():
+        rows = (groups == group).nonzero()[:, 0]
+        kept[rows[_unsuppressed(rboxes[rows], limit)]] = True
+    return order[kept]
 
-    The best boxes are settled block by block. They remove most of the rest, which are then never
-    compared with each other.
+
+def _unsuppressed(rboxes: Tensor, limit: float) -> Tensor:
+    """The best boxes come first, and are settled block by block. They remove most of the rest,
+    which are then never compared with each other.
     """
 
     def clashes(better: Tensor, worse: Tensor) -> tuple[Tensor, Tensor]:
         rows, columns = _near(rboxes[better], rboxes[worse], limit)
         first, second = better[rows], worse[columns]
-        rivals = ((first < second) & (groups[first] == groups[second])).nonzero()[:, 0]
+        rivals = (first < second).nonzero()[:, 0]
         rivals = rivals[rotated_iou(rboxes[first[rivals]], rboxes[second[rivals]]) > limit]
         return rows[rivals], columns[rivals]
 
-    order = scores.argsort(descending=True, stable=True)
-    rboxes, groups = rboxes[order], groups[order]
-    rest = torch.arange(len(order), device=order.device)
-    kept = [rest[:0]]
+    rest, kept = torch.arange(len(rboxes), device=rboxes.device), []
     while len(rest):
         block, rest = rest[:_BLOCK], rest[_BLOCK:]
         kept.append(block[_survivors(len(block), *clashes(block, block))])
         rest = rest[_all_but(len(rest), clashes(kept[-1], rest)[1])]
-    return order[torch.cat(kept)]
+    return torch.cat(kept)
 
 
 def _near(first: Tensor, second: Tensor, least: float) -> tuple[Tensor, Tensor]:
     """The pairs whose areas and enclosing boxes leave room for an IoU of `least`."""
-    bounds = rboxes_to_xyxy(first), rboxes_to_xyxy(second)
-    rows, columns = touching_pairs(*bounds)
-    a, b = bounds[0].index_select(0, rows).T, bounds[1].index_select(0, columns).T
-    width, height = (
-        torch.minimum(a[axis + 2], b[axis + 2]) - torch.maximum(a[axis], b[axis]) for axis in (0, 1)
-    )
+    rows, columns, shared = touching_areas(rboxes_to_xyxy(first), rboxes_to_xyxy(second))
     areas = (first[:, 2] * first[:, 3])[rows], (second[:, 2] * second[:, 3])[columns]
-    most = torch.minimum(width * height, torch.minimum(*areas))
+    most = torch.minimum(shared, torch.minimum(*areas))
     possible = (1.01 * most >= least * (areas[0] + areas[1] - most)).nonzero()[:, 0]
     return rows[possible], columns[possible]
 

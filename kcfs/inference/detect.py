@@ -1,57 +1,45 @@
 """Running a model over files, in a run that can be resumed."""
 
-import glob
-import json
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from kcfs.datasets.description import class_names_in
+from kcfs.datasets.layout.description import class_names_in
 from kcfs.inference.detections import Detections, describe_counts
-from kcfs.inference.heatmaps import Heatmaps
-from kcfs.inference.journal import FOLDER, Journal, stamp
 from kcfs.inference.model import Model, choose_weights
+from kcfs.inference.networks.runtimes import is_exported
 from kcfs.inference.options import SCORING_CONFIDENCE, DetectOptions
-from kcfs.inference.outputs import Outputs, Summary
-from kcfs.inference.runtimes import is_exported
+from kcfs.inference.resume import find_unfinished, restored_options, start_run
 from kcfs.inference.sources import find_inputs, output_names
-from kcfs.inference.submission import write_submission
 from kcfs.inference.video import Video, is_video
-from kcfs.inference.writers import csv_header
+from kcfs.inference.writing.heatmaps import Heatmaps
+from kcfs.inference.writing.journal import Journal
+from kcfs.inference.writing.outputs import Outputs, Summary
+from kcfs.inference.writing.submission import write_submission
+from kcfs.inference.writing.writers import csv_header
 from kcfs.support import ranks
 from kcfs.support.errors import InputError, UsageError, raising
-from kcfs.support.files import make_run_folder, write_text
-from kcfs.support.options import changes_on_resume
 from kcfs.support.progress import log, progress
 from kcfs.support.tables import write_csv
 
-_FREE_ON_RESUME = ("device", "batch_size")
-_SETTINGS = Path(FOLDER, "settings.json")
-
-
-@dataclass(frozen=True)
-class DetectResult:
-    folder: Path
-    counts: Counter[str]
-    skipped: list[InputError]
-
 
 @ranks.joined()
-def detect(options: DetectOptions) -> DetectResult:
+def detect(options: DetectOptions) -> list[InputError]:
+    """Returns why inputs were skipped."""
     folder = None
     if options.resume:
-        folder = _find_unfinished(options)
-        options = _restored(options, folder)
+        folder = find_unfinished(options)
+        options = restored_options(options, folder)
     if options.source is None:
         raise UsageError("Give --source: an image, a video, a folder or a glob.")
     inputs = find_inputs(options.source, videos=True)
     names = dict(zip(inputs, output_names(inputs, options.source), strict=True))
     options = replace(options, weights=choose_weights(options.weights))
     job = _Job(options, names)
-    folder = folder or ranks.by_leader(lambda: _start(options, inputs))
+    folder = folder or ranks.by_leader(lambda: start_run(options, inputs))
     log.info(
         "Detecting with %s on %s, above a score of %.3g",
         options.weights,
@@ -80,26 +68,22 @@ def detect(options: DetectOptions) -> DetectResult:
     log.info("Found %s.", describe_counts(dict(counts.most_common())))
     log.info(job.model.predictor.describe_speed())
     log.info("Results are in %s", folder)
-    return DetectResult(
-        folder, counts, [result for result in results if isinstance(result, InputError)]
-    )
+    return [result for result in results if isinstance(result, InputError)]
 
 
 class _Job:
     def __init__(self, options: DetectOptions, names: dict[Path, Path]) -> None:
         self.options, self.names, self.aoi = options, names, None
-        self.model = Model.from_options(options, options.imgsz)
+        self.model = Model(options)
         if options.data:
             self.model.rename(class_names_in(options.data), options.data)
         if options.save_dota:  # AP counts faint detections too
             self.model.confidence = SCORING_CONFIDENCE
         self.selection = self.model.selection(options)
         wants_heat = options.heatmap or options.heatmap_layer is not None
-        self.heatmaps = (
-            self._heatmaps(Path(str(options.weights)).expanduser()) if wants_heat else None
-        )
+        self.heatmaps = self._heatmaps(self.model.path) if wants_heat else None
         if options.aoi:
-            from kcfs.inference.areas import AreaOfInterest  # GDAL is slow to import
+            from kcfs.inference.predicting.aoi import AreaOfInterest  # GDAL is slow to import
 
             self.aoi = AreaOfInterest(Path(options.aoi).expanduser())
 
@@ -163,9 +147,7 @@ class _Job:
         for path in paths:
             try:
                 if self.aoi:
-                    raise InputError(
-                        path, "it has no georeference, so --aoi cannot be placed on it."
-                    )
+                    raise self.aoi.unplaceable(path)
                 video = Video(path, self.options.vid_stride)
                 stream = self.model.predictor.stream(video, self.selection, self.options.batch_size)
                 frames = progress(raising(stream), path.name, total=video.length, unit=" frames")
@@ -178,46 +160,3 @@ class _Job:
 
     def _called(self, path: Path) -> str:
         return self.names[path].with_name(path.name).as_posix()
-
-
-def _start(options: DetectOptions, inputs: list[Path]) -> Path:
-    wanted = Path(options.project, options.name).resolve()
-    if options.exist_ok and any(path.resolve().is_relative_to(wanted) for path in inputs):
-        raise UsageError(
-            f"The results would go to {wanted}, among the source images. Choose another --name."
-        )
-    folder = make_run_folder(options.project, options.name, options.exist_ok)
-    shutil.rmtree(folder / FOLDER, ignore_errors=True)
-    settings = {"options": asdict(options), "from": str(Path.cwd()), "stamps": _stamps(options)}
-    write_text(folder / _SETTINGS, json.dumps(settings))
-    return folder
-
-
-def _find_unfinished(options: DetectOptions) -> Path:
-    if options.resume == "latest":
-        name = "*" if options.name == DetectOptions.name else glob.escape(options.name) + "*"
-        found = list(Path(options.project).glob(f"{name}/{_SETTINGS.as_posix()}"))
-    else:
-        found = list(Path(str(options.resume)).expanduser().glob(_SETTINGS.as_posix()))
-    if not found:
-        place = options.project if options.resume == "latest" else options.resume
-        raise UsageError(f"--resume: there is no unfinished run in {place}.")
-    return max(found, key=lambda path: path.stat().st_mtime_ns).parents[1]
-
-
-def _restored(given: DetectOptions, folder: Path) -> DetectOptions:
-    settings = json.loads((folder / _SETTINGS).read_bytes())
-    saved = DetectOptions(**settings["options"])
-    if Path(settings["from"]) != Path.cwd():
-        raise UsageError(
-            f"--resume: the paths of {folder} count from {settings['from']}. Resume it there."
-        )
-    if settings["stamps"] != _stamps(saved):
-        raise UsageError(
-            f"--resume: the weights or --aoi of {folder} have changed. Start a new run."
-        )
-    return replace(saved, **changes_on_resume(given, saved, _FREE_ON_RESUME, "start a new run"))
-
-
-def _stamps(options: DetectOptions) -> list[str]:
-    return [stamp(Path(path).expanduser()) for path in (options.weights, options.aoi) if path]

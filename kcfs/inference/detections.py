@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from kcfs.datasets.images import WRITABLE_SUFFIXES, write_image
-from kcfs.datasets.pixels import Pixels
-from kcfs.datasets.scenes import ImageFile, Scene
+from kcfs.datasets.imagery.images import WRITABLE_SUFFIXES, write_image
+from kcfs.datasets.imagery.pixels import Pixels
+from kcfs.datasets.imagery.scenes import ImageFile, Scene
 from kcfs.geometry.boxes import Boxes, Floats, Ints, clip, corners, is_oriented, upright
 from kcfs.geometry.quads import to_rboxes
-from kcfs.support.errors import InputError
+from kcfs.support.errors import InputError, UsageError
 from kcfs.visuals.drawing import thumbnail
 
 if TYPE_CHECKING:
-    from kcfs.datasets.georeference import Georeference
+    from kcfs.datasets.imagery.georeference import Georeference
 
 PREVIEW_SIDE = 4096
 _NOTEBOOK_SIDE = 1280
@@ -42,9 +42,7 @@ class Sighting:
 class Detections:
     """Objects from the highest score down. `names[classes[i]]` is the class of `boxes[i]`."""
 
-    shapes: (
-        Boxes  # in the source's pixels: (N, 4) xyxy, or (N, 4, 2) corners from an oriented model
-    )
+    shapes: Boxes  # in the source's pixels
     scores: Floats
     classes: Ints
     names: Sequence[str]
@@ -111,7 +109,8 @@ class Detections:
     def scene(self) -> Scene:
         if self.opened:
             return self.opened
-        assert self.file
+        if not self.file:
+            raise UsageError("These detections have no image to draw on.")
         return Scene(self.file)
 
     def draw(
@@ -129,7 +128,7 @@ class Detections:
         if path.suffix.lower() in (".gpkg", ".geojson"):
             if not self.georeference:
                 raise InputError(path, "the image has no georeference, so its boxes are on no map.")
-            from kcfs.inference.maps import write_layer  # GDAL is slow to import
+            from kcfs.inference.map_layers import write_layer  # GDAL is slow to import
 
             write_layer(path, self, self.georeference)
             return

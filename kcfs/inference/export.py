@@ -11,14 +11,15 @@ import torch
 from torch import Tensor, nn
 
 from kcfs.detectors.base import Detector
-from kcfs.inference.checkpoint import SHIPPED_WEIGHTS, load_checkpoint
-from kcfs.inference.folding import folded
 from kcfs.inference.model import choose_weights
+from kcfs.inference.networks.checkpoint import SHIPPED_WEIGHTS, load_checkpoint
+from kcfs.inference.networks.folding import folded
+from kcfs.inference.networks.runtimes import METADATA_KEY, describe
 from kcfs.inference.quantising import calibration_images, quantised
-from kcfs.inference.runtimes import METADATA_KEY, describe, import_extra
 from kcfs.support.errors import UsageError
+from kcfs.support.extras import import_extra
 from kcfs.support.files import replacing
-from kcfs.support.options import DataOptions, Options, option
+from kcfs.support.options import DataOptions, Options, data_root_option, option
 from kcfs.support.progress import log
 
 
@@ -31,7 +32,7 @@ class ExportOptions(Options):
     out: str | None = option(None, "the folder to write to (default: the checkpoint's)", "--output")
     int8: bool = option(False, "quantise the OpenVINO model, with ranges from training images")
     data: str | None = option(None, "the dataset for --int8 (default: the checkpoint's)")
-    data_root: str | None = option(None, "where the YAML's dataset lies, in place of its path")
+    data_root: str | None = data_root_option()
     opset: int = option(18, "of ONNX", low=18, high=23)
     dynamic: bool = option(False, "take any batch and size, as is always done")
     simplify: bool = option(False, "fold constants, as is always done")
@@ -46,12 +47,10 @@ class _Outputs(nn.Module):
         return tuple(self.detector.outputs(images).values())
 
 
-def export(options: ExportOptions) -> list[Path]:
-    """Returns what it wrote. Each file is named after the checkpoint."""
-    formats, weights = (
-        options.include or ["onnx"],
-        Path(choose_weights(options.weights)).expanduser(),
-    )
+def export(options: ExportOptions) -> None:
+    """Each file is named after the checkpoint."""
+    formats = options.include or ["onnx"]
+    weights = Path(choose_weights(options.weights)).expanduser()
     if options.int8 and "openvino" not in formats:
         raise UsageError("--int8 is for OpenVINO. Add --include openvino.")
     checkpoint = load_checkpoint(weights)
@@ -84,7 +83,6 @@ def export(options: ExportOptions) -> list[Path]:
         )
     for path in written:
         log.info("Wrote %s", path)
-    return written
 
 
 def _to_onnx(detector: Detector, opset: int) -> Any:

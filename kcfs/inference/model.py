@@ -8,70 +8,43 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kcfs.datasets.pixels import Pixels, Stretch, to_rgb
-from kcfs.datasets.scenes import ImageFile
-from kcfs.inference.augmented import Augmented
-from kcfs.inference.checkpoint import SHIPPED_WEIGHTS, Checkpoint, load_checkpoint
+from kcfs.datasets.imagery.pixels import Pixels, Stretch, to_rgb
+from kcfs.datasets.imagery.scenes import ImageFile
 from kcfs.inference.detections import Detections
-from kcfs.inference.networks import Network, TorchNetwork
-from kcfs.inference.options import PredictionOptions, SelectionOptions
-from kcfs.inference.predictor import Predictor
-from kcfs.inference.runtimes import is_exported, open_exported
+from kcfs.inference.networks.base import Network, TorchNetwork
+from kcfs.inference.networks.checkpoint import SHIPPED_WEIGHTS, Checkpoint, load_checkpoint
+from kcfs.inference.networks.looks import Augmented
+from kcfs.inference.networks.runtimes import is_exported, open_exported
+from kcfs.inference.options import DEFAULT_CONFIDENCE, ModelOptions, SelectionOptions
+from kcfs.inference.predicting.predictor import Predictor
+from kcfs.inference.predicting.selection import Selection, usual_iou
 from kcfs.inference.sources import find_inputs
-from kcfs.inference.viewer import Selection, usual_iou
 from kcfs.support.devices import select_device
 from kcfs.support.errors import UsageError, raising, suggest
 from kcfs.support.files import fold
-from kcfs.support.options import SceneOptions
 from kcfs.support.progress import log
 
 Source = str | os.PathLike[str] | NDArray[Any]
 
-DEFAULT_CONFIDENCE = 0.25  # for a checkpoint that has none of its own
-
 
 class Model:
-    def __init__(
-        self,
-        weights: str | Path,
-        device: str | int = "",
-        imgsz: int | Sequence[int] | None = None,
-        noamp: bool = False,
-        *,
-        scale: float | None = None,
-        gsd: float | None = None,
-        bands: Sequence[int] | None = None,
-        augment: bool = False,
-    ) -> None:
-        bands = SceneOptions.from_keywords({"scale": scale, "gsd": gsd, "bands": bands}).bands
-        network, self.checkpoint = open_network(Path(weights).expanduser(), device, noamp)
-        self.names, self.oriented = self.checkpoint.names, network.oriented
-        self.confidence = self.checkpoint.confidence or DEFAULT_CONFIDENCE
-        self.bands = bands or self.checkpoint.pixel_rule["bands"]
-        learned = self.checkpoint.scaling_rule
+    def __init__(self, options: ModelOptions) -> None:
+        imgsz, scale, gsd = options.imgsz, options.scale, options.gsd
         if sum(map(bool, (imgsz, scale, gsd))) > 1:
             raise UsageError("--imgsz, --scale and --gsd each set the scale. Give only one.")
+        self.path = Path(options.weights or SHIPPED_WEIGHTS).expanduser()
+        network, self.checkpoint = open_network(self.path, options.device, options.noamp)
+        self.names, self.oriented = self.checkpoint.names, network.oriented
+        self.confidence = self.checkpoint.confidence or DEFAULT_CONFIDENCE
+        self.bands = options.bands or self.checkpoint.pixel_rule["bands"]
+        learned = self.checkpoint.scaling_rule
         if gsd and not learned.gsd:
             raise UsageError(
-                f"--gsd: the training images of {weights} had no one ground resolution to "
+                f"--gsd: the training images of {self.path} had no one ground resolution to "
                 "match. Give --scale instead."
             )
-        network = Augmented(network) if augment else network
+        network = Augmented(network) if options.augment else network
         self.predictor = Predictor(network, self.names, learned.overridden(imgsz, scale, gsd))
-
-    @classmethod
-    def from_options(cls, options: PredictionOptions, imgsz: int | Sequence[int] | None) -> "Model":
-        assert options.weights
-        return cls(
-            options.weights,
-            options.device,
-            imgsz,
-            options.noamp,
-            scale=options.scale,
-            gsd=options.gsd,
-            bands=options.bands,
-            augment=options.augment,
-        )
 
     def file(self, path: Path) -> ImageFile:
         return ImageFile(

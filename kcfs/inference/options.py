@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 from kcfs.support.errors import UsageError
 from kcfs.support.options import (
-    IMGSZ_ALIASES,
-    MAX_IMGSZ,
-    MIN_IMGSZ,
+    DeviceOptions,
+    FolderOptions,
     Options,
-    RunOptions,
     SceneOptions,
+    imgsz_option,
     option,
 )
+
+DEFAULT_CONFIDENCE = 0.25  # where val has suggested no other
+
 
 SCORING_CONFIDENCE = 0.001
 
@@ -34,20 +36,34 @@ class SelectionOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictionOptions(RunOptions, SceneOptions):
-    """What `val.py` and `detect.py` share."""
+class ModelOptions(DeviceOptions, SceneOptions):
+    """What opening a model takes."""
 
     weights: str | None = option(
         None, "a checkpoint or an exported model (default: the shipped NWPU model)"
     )
+    imgsz: list[int] | None = imgsz_option(
+        "long side, or height and width, to scale images to (default: as trained)"
+    )
+    augment: bool = option(
+        False, "merge four flipped, turned and scaled looks, at four times the cost"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.imgsz and len(self.imgsz) > 2:
+            raise UsageError("--imgsz takes one value, or a height and a width.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictionOptions(FolderOptions, ModelOptions):
+    """What `val.py` and `detect.py` share."""
+
     batch_size: int | None = option(
         None,
         "images per batch (default: up to 16 on a GPU; a CPU gives each core its own)",
         "--batch",
         low=1,
-    )
-    augment: bool = option(
-        False, "merge four flipped, turned and scaled looks, at four times the cost"
     )
     half: bool = option(False, "compute in 16 bits where the device has them, as is the default")
     save_txt: bool = option(
@@ -69,13 +85,6 @@ class DetectOptions(PredictionOptions, SelectionOptions):
         "gpkg", "of a raster's layer: in its own CRS, or in WGS84", choices=("gpkg", "geojson")
     )
     data: str | None = option(None, "a dataset YAML whose class names replace the model's")
-    imgsz: list[int] | None = option(
-        None,
-        "long side, or height and width, to scale images to (default: as trained)",
-        *IMGSZ_ALIASES,
-        low=MIN_IMGSZ,
-        high=MAX_IMGSZ,
-    )
     save_csv: bool = option(False, "write all objects to predictions.csv")
     save_crop: bool = option(False, "write each object to crops/<class>/")
     heatmap: bool = option(False, "write class activation maps to heatmaps/")
@@ -89,8 +98,3 @@ class DetectOptions(PredictionOptions, SelectionOptions):
     hide_labels: bool = option(False, "draw no captions")
     hide_conf: bool = option(False, "draw no scores")
     project: str = option("runs/detect", "where run folders go")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.imgsz and len(self.imgsz) > 2:
-            raise UsageError("--imgsz takes one value, or a height and a width.")

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kcfs.datasets.imagery.scenes import Scene
 from kcfs.datasets.opening import open_for_use
-from kcfs.datasets.scenes import Scene
 from kcfs.geometry.windows import Grid
-from kcfs.inference.checkpoint import Checkpoint
-from kcfs.inference.runtimes import as_input, import_extra, logits_only
-from kcfs.inference.viewer import View
+from kcfs.inference.networks.checkpoint import Checkpoint
+from kcfs.inference.networks.runtimes import as_input, logits_only
+from kcfs.inference.predicting.views import View
+from kcfs.support.extras import import_extra
 from kcfs.support.options import DataOptions
 
 _IMAGES, _SIDE = 128, 512

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from kcfs.datasets.images import IMAGE_SUFFIXES
+from kcfs.datasets.imagery.images import IMAGE_SUFFIXES
 from kcfs.inference.video import VIDEO_SUFFIXES, is_video
 from kcfs.support.errors import UsageError
-from kcfs.support.files import RUN_MARK, distinct_stems, fold, walk
+from kcfs.support.files import RUN_MARK, fold, walk
+from kcfs.support.runs import distinct_stems
 
 
 def find_inputs(source: str | os.PathLike[str], videos: bool = False) -> list[Path]:

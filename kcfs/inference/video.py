@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from kcfs.datasets.pixels import Pixels
+from kcfs.datasets.imagery.pixels import Pixels
 from kcfs.support.errors import InputError, UsageError
 
 VIDEO_SUFFIXES = frozenset(

@@ -36,7 +36,7 @@ class Graph(nn.Module):
         super().__init__()
         self.model = nn.ModuleList()
         self.layers: list[Layer] = []
-        probes: dict[int, Any] = {-1: torch.zeros(1, spec.in_channels, PROBE_SIZE, PROBE_SIZE)}
+        probes: dict[int, Any] = {-1: torch.zeros(1, 3, PROBE_SIZE, PROBE_SIZE)}
         for index, row in enumerate(spec.rows):
             where = f"{spec.origin}, layer {index} ({row.module})"
             if row.module not in MODULES:
@@ -64,6 +64,10 @@ class Graph(nn.Module):
             source: index for index, row in enumerate(spec.rows) for source in _listed(row.sources)
         }
         self.train()
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(layer.parameters for layer in self.layers)
 
     def run(self, images: Tensor) -> Any:
         """The last layer's output."""

@@ -19,7 +19,11 @@ MODULES: dict[str, Callable[..., nn.Module]] = {
 
 def register(factory: Factory) -> Factory:
     """Makes a module available to model YAMLs under its own name."""
-    if (taken := MODULES.get(factory.__name__)) and is_built_in(taken) and not is_built_in(factory):
+    if (
+        (taken := MODULES.get(factory.__name__))
+        and _is_built_in(taken)
+        and not _is_built_in(factory)
+    ):
         raise UsageError(
             f"kcfs has a module {factory.__name__}, which checkpoints rely on. Rename yours."
         )
@@ -27,5 +31,5 @@ def register(factory: Factory) -> Factory:
     return factory
 
 
-def is_built_in(factory: Callable[..., nn.Module]) -> bool:
+def _is_built_in(factory: Callable[..., nn.Module]) -> bool:
     return factory.__module__.startswith(("kcfs.", "torch."))

@@ -45,6 +45,12 @@ class ResNeStPlus(Timm):
         self.multi_grid, self.dcsa = multi_grid, dcsa
         super().__init__(name, map_strides)
 
+    def freeze_early(self) -> None:
+        """Blocks that differ from the pretrained ones have to learn, so only the stem stays."""
+        super().freeze_early()
+        if self.multi_grid or self.dcsa:
+            self.body.get_submodule("layer1").requires_grad_(True)
+
     def _create(self, pretrained: bool) -> nn.Module:
         from timm.models.resnest import ResNestBottleneck
 

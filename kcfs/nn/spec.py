@@ -39,7 +39,6 @@ class Row:
 @dataclass(frozen=True)
 class GraphSpec:
     rows: list[Row]
-    in_channels: int
     width_multiple: float
     activation: Callable[[], nn.Module] | None
     origin: str
@@ -56,7 +55,11 @@ def parse_spec(config: dict[str, Any], origin: str) -> GraphSpec:
     for key, value in config.items():
         if key in ("backbone", "head") and not (isinstance(value, list) and value):
             raise UsageError(f"{origin}: '{key}' must be a list of [from, number, module, args].")
-        if key in ("nc", "ch") and not (isinstance(value, int) and value > 0):
+        if key == "ch" and value != 3:
+            raise UsageError(
+                f"{origin}: 'ch' must be 3. --bands chooses three bands, or one for grey."
+            )
+        if key == "nc" and not (isinstance(value, int) and value > 0):
             raise UsageError(f"{origin}: '{key}' must be a whole number above 0, not {value!r}.")
         if key.endswith("_multiple") and not (isinstance(value, int | float) and 0 < value <= 10):
             raise UsageError(f"{origin}: '{key}' must be above 0 and at most 10, not {value!r}.")
@@ -65,7 +68,6 @@ def parse_spec(config: dict[str, Any], origin: str) -> GraphSpec:
         raise UsageError(f"{origin}: over the limit of {MAX_LAYERS} layers.")
     return GraphSpec(
         rows=[_parse_row(row, index, config, origin) for index, row in enumerate(rows)],
-        in_channels=config.get("ch", 3),
         width_multiple=config.get("width_multiple", 1),
         activation=_parse_activation(config.get("activation"), origin),
         origin=origin,
@@ -76,9 +78,8 @@ def _parse_row(row: object, index: int, config: dict[str, Any], origin: str) -> 
     where = f"{origin}, layer {index}"
 
     def absolute(source: object) -> int:
-        if source != -1 and not (isinstance(source, int) and -index <= source < index):
+        if not (isinstance(source, int) and (source == -1 or -index <= source < index)):
             raise UsageError(f"{where}: 'from' must name an earlier layer, not {source!r}.")
-        assert isinstance(source, int)
         return index + source if source < 0 else source
 
     match row:

@@ -1,5 +1,6 @@
 """Running a study to its end. Several processes may share the work."""
 
+import os
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -11,9 +12,9 @@ from kcfs.studies.plot import plot_study
 from kcfs.studies.runs import Run
 from kcfs.studies.study import Study, read_study
 from kcfs.studies.tables import main_cells, write_tables
-from kcfs.support.errors import Interrupted
-from kcfs.support.files import make_run_folder
+from kcfs.support.errors import Interrupted, UsageError
 from kcfs.support.progress import log
+from kcfs.support.runs import make_run_folder
 from kcfs.support.tables import format_table
 
 _LOCK = ".lock"
@@ -21,6 +22,10 @@ _LOCK = ".lock"
 
 def ablate(options: AblateOptions) -> Path:
     """Returns the folder of the tables."""
+    if "," in str(options.device) or int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise UsageError(
+            "A run takes one GPU. For several, start the study once for each --device."
+        )
     study = read_study(options.study)
     name = options.name or study.path.stem
     plans = plan_study(study, options, Path(options.project, name))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kcfs.studies.plan import Plan, Row
+from kcfs.studies.plan import Plan, PlannedVariant
 from kcfs.studies.runs import Result
 from kcfs.studies.statistics import Difference, Spread, difference
 from kcfs.studies.study import Table
@@ -61,27 +61,27 @@ def _compared(runs: list[Result], other: list[Finding]) -> Difference | None:
     )
 
 
-def _method(rows: list[Row], findings: list[Finding]) -> str:
+def _method(rows: list[PlannedVariant], findings: list[Finding]) -> str:
     results = [result for finding in findings for result in finding.results.values()]
     if not results:
         return "No run has finished."
-    run, first, wanted = rows[0].runs[0], results[0], sum(len(row.runs) for row in rows)
+    first, train = results[0], rows[0].runs[0].train
     steps = sorted({result["steps"] for result in results})
-    budget = f"{steps[0]:,}" + f" to {steps[-1]:,}" * (len(steps) > 1)
     widths = sorted({row.runs[0].graph.get("width_multiple", 1) for row in rows})
-    small = f" up to {first['max_size']:g} px" if first["max_size"] else ""
-    return (
-        f"Only {len(results)} of {wanted} runs have finished. "
-        * (len(results) < wanted)
-        + f"Per cent under the {first['protocol']} protocol, on {first['instances']:,} objects"
-        f"{small} in {first['images']:,} {first['split']} images"
-        + ", with --augment"
-        * first["augment"]
-        + f": the mean and standard deviation over seeds ({len(rows[0].runs)}), each trained for "
-        f"{budget} steps of {run.train.batch_size} views with the recipe {run.train.hyp}, at width "
-        f"{' or '.join(f'{width:g}' for width in widths)}"
-        + ", without pretraining"
-        * run.train.no_pretrained
-        + f". Costs are for one image of {rows[0].side} px, without suppression. An interval is at "
-        "95%, over seeds and images, and * marks one that leaves out zero."
-    )
+    objects = f"{first['instances']:,} objects"
+    if first["max_size"]:
+        objects += f" up to {first['max_size']:g} px"
+    scoring = f"the {first['protocol']} protocol" + " with --augment" * first["augment"]
+    budget = f"{steps[0]:,}" + f" to {steps[-1]:,}" * (len(steps) > 1)
+    recipe = f"the recipe {train.hyp}" + " and no pretraining" * train.no_pretrained
+    sentences = [
+        f"Per cent under {scoring}, on {objects} in {first['images']:,} {first['split']} images:",
+        f"the mean and standard deviation over seeds ({len(rows[0].runs)}),",
+        f"each trained for {budget} steps of {train.batch_size} views with {recipe},",
+        f"at width {' or '.join(f'{width:g}' for width in widths)}.",
+        f"Costs are for one image of {rows[0].side} px, without suppression.",
+        "An interval is at 95%, over seeds and images, and * marks one that leaves out zero.",
+    ]
+    if len(results) < (wanted := sum(len(row.runs) for row in rows)):
+        sentences.insert(0, f"Only {len(results)} of {wanted} runs have finished.")
+    return " ".join(sentences)

@@ -7,6 +7,7 @@ from typing import Any
 
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.validate import score
+from kcfs.studies.digests import options_digest
 from kcfs.support.files import write_text
 from kcfs.support.yamls import write_yaml
 from kcfs.training.options import TrainOptions
@@ -18,28 +19,30 @@ Result = dict[str, Any]  # as metrics.json, with the run's `steps` and `resample
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    scores_name: str  # tables that differ only in scoring share a folder
     graph: dict[str, Any]
     recipe: dict[str, Any]
     train: TrainOptions
     val: ValOptions
 
+    @property
+    def _scores(self) -> Path:
+        """Tables that differ only in scoring share their runs."""
+        return self.folder / f"scores-{options_digest(self.val)}.json"
+
     def result(self) -> Result | None:
-        path = self.folder / self.scores_name
-        return json.loads(path.read_bytes()) if path.is_file() else None
+        return json.loads(self._scores.read_bytes()) if self._scores.is_file() else None
 
     def finish(self) -> None:
         _, trained = train(self._training())
-        evaluation, about, *_ = score(
-            replace(self.val, weights=str(self.folder / "weights/best.pt"))
-        )
+        weights = str(self.folder / "weights/last.pt")
+        evaluation, about, *_ = score(replace(self.val, weights=weights))
         result = {
             **about,
             **asdict(evaluation.scores),
             "steps": trained["steps"],
             "resampled_map50": [round(value, 5) for value in evaluation.resampled_map50],
         }
-        write_text(self.folder / self.scores_name, json.dumps(result))
+        write_text(self._scores, json.dumps(result))
 
     def _training(self) -> TrainOptions:
         options, folder = self.train, self.folder

@@ -8,8 +8,7 @@ from typing import Any
 from kcfs.detectors.variants import MODEL_KEYS
 from kcfs.studies.options import MAX_SEEDS
 from kcfs.support.errors import InputError, suggest
-from kcfs.support.files import find_yaml
-from kcfs.support.yamls import read_yaml
+from kcfs.support.yamls import find_yaml, read_yaml
 from kcfs.training.recipe import Recipe, checked_setting
 
 _TABLE_KEYS = ("data", "train", "val", "paper")
@@ -36,6 +35,10 @@ class Table:
     paper: dict[str, dict[str, float]]  # published figures, by row and column
     paper_data: str  # what those were measured on
 
+    @property
+    def paper_on_same_data(self) -> dict[str, dict[str, float]]:
+        return self.paper if self.paper_data == self.name else {}
+
 
 @dataclass(frozen=True)
 class Study:
@@ -45,6 +48,7 @@ class Study:
     cumulative: bool
     variants: list[Variant]  # the first is the baseline
     tables: list[Table]
+    for_other_data: Table  # without any one dataset's options
 
 
 def read_study(name: str | Path) -> Study:
@@ -56,6 +60,7 @@ def read_study(name: str | Path) -> Study:
     if not isinstance(cumulative, bool):
         raise InputError(path, f"'cumulative' must be true or false, not {cumulative!r}.")
     tables = _mapping(content.get("tables"), "'tables'", path) or {"": {}}
+    first = next(iter(tables))
     return Study(
         path,
         str(content.get("title") or path.stem),
@@ -63,6 +68,7 @@ def read_study(name: str | Path) -> Study:
         cumulative,
         _variants(content, cumulative, path),
         [_table(heading, own, content, path) for heading, own in tables.items()],
+        _table(first, {"paper": (content | (tables[first] or {})).get("paper")}, content, path),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kcfs.datasets.assembly import name_key
+from kcfs.datasets.classes import name_key
 from kcfs.studies.findings import SCORES, Finding, Findings
 from kcfs.studies.statistics import Difference, Spread
 from kcfs.support.files import write_text
@@ -56,7 +56,7 @@ def write_tables(folder: Path, title: str, tables: Sequence[Findings]) -> None:
 
 
 def main_cells(findings: Findings) -> Cells:
-    paper, rows = findings.table.paper, findings.rows
+    paper, rows = findings.table.paper_on_same_data, findings.rows
     columns = {"Variant": [row.name for row in rows]}
     for key, column in COLUMNS.items():
         if key != "map75":
@@ -121,7 +121,7 @@ def _record(findings: Findings, row: Finding) -> dict[str, object]:
     for key, difference in (("difference", row.over_baseline), ("step", row.over_previous)):
         low, high = (difference and difference.interval) or (None, None)
         record |= {key: difference and difference.mean, f"{key}_low": low, f"{key}_high": high}
-    published = findings.table.paper.get(row.name, {}).get("map50")
+    published = findings.table.paper_on_same_data.get(row.name, {}).get("map50")
     return record | {"paper_map50": published and round(published / 100, 6)}
 
 

@@ -3,15 +3,13 @@
 import io
 import os
 import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
-from kcfs.support.errors import InputError, UsageError, suggest
+from kcfs.support.errors import InputError, UsageError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries models/ and data/ inside the package; a checkout has them beside it.
@@ -19,20 +17,6 @@ BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.
 
 MIB = 1 << 20
 RUN_MARK = ".kcfs-run"  # an empty file that tells our output from users' images
-
-
-def find_yaml(name: str | Path, folder: str, option: str, named_in: Path | None = None) -> Path:
-    """Resolves a YAML's name: in the working directory, else among those bundled in `folder`.
-
-    A name in a file is first looked for beside that file, and never means the file itself.
-    """
-    given, beside = Path(name).expanduser(), [named_in.parent] if named_in else []
-    for base in (*beside, Path(), Path(folder), BUNDLED, BUNDLED / folder):
-        for path in (base / given, base / f"{given}.yaml"):
-            if path.is_file() and path.resolve() != named_in:
-                return path.resolve()
-    bundled = (path.name for path in (BUNDLED / folder).glob("*.yaml"))
-    raise UsageError(f"{option} {name}: not found. {suggest(given.name, bundled)}")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -125,38 +109,6 @@ def write_text(path: Path, text: str) -> None:
         file.write(text.encode(errors="backslashreplace"))
 
 
-def make_run_folder(project: str | Path, name: str, exist_ok: bool) -> Path:
-    """Creates `project/name`. A taken name becomes name2, name3… unless `exist_ok`."""
-    Path(project, name).parent.mkdir(parents=True, exist_ok=True)
-    folder, numbers = Path(project, name), count(2)
-    while True:
-        try:
-            folder.mkdir(exist_ok=exist_ok)
-        except FileExistsError:
-            folder = Path(project, f"{name}{next(numbers)}")
-        else:
-            (folder / RUN_MARK).touch()
-            return folder
-
-
 def cache_folder() -> Path:
     """Where generated and downloaded datasets are kept."""
     return Path(os.environ.get("KCFS_CACHE") or Path.home() / ".cache" / "kcfs")
-
-
-def distinct_stems(paths: Sequence[Path]) -> list[Path]:
-    """Renames paths so that no stems clash: 1.jpg and 1.png become 1.jpg.jpg and 1.png.png."""
-    names = list(paths)
-    stems = Counter(_stem(name) for name in names)
-    taken = {stem for stem, count in stems.items() if count == 1}
-    for position, name in enumerate(names):
-        if stems[_stem(name)] > 1:
-            names[position] = name.with_name(name.name + name.suffix)
-            while _stem(names[position]) in taken:
-                names[position] = names[position].with_stem(f"{names[position].stem}_")
-            taken.add(_stem(names[position]))
-    return names
-
-
-def _stem(name: Path) -> str:
-    return fold(name.with_suffix("").as_posix())

@@ -10,7 +10,6 @@ from typing import Any, Self, get_args, get_origin
 from kcfs.support.errors import UsageError, suggest
 
 MIN_IMGSZ, MAX_IMGSZ = 64, 16_384
-IMGSZ_ALIASES = ("--img", "--img-size")
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _FINDING_THE_RUN = ("resume", "project", "name", "exist_ok")
 
@@ -39,6 +38,14 @@ def option(
     One whose default is `MISSING` is a command's positional argument.
     """
     return field(default=default, metadata={"rule": Rule(help, aliases, low, high, choices, bare)})
+
+
+def imgsz_option(help: str) -> Any:
+    return option(None, help, "--img", "--img-size", low=MIN_IMGSZ, high=MAX_IMGSZ)
+
+
+def data_root_option() -> Any:
+    return option(None, "where the YAML's dataset lies, in place of its path")
 
 
 def flag(name: str) -> str:
@@ -79,7 +86,7 @@ class FolderOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions(FolderOptions):
+class DeviceOptions(Options):
     device: str = option("", "cpu, mps or a GPU's number (default: CUDA if there is one)")
     noamp: bool = option(False, "compute in 32 bits throughout")
 
@@ -106,7 +113,7 @@ class SceneOptions(Options):
 @dataclass(frozen=True, kw_only=True)
 class DataOptions(SceneOptions):
     data: str | None = option(None, "a dataset YAML, a dataset's folder, or one scene")
-    data_root: str | None = option(None, "where the YAML's dataset lies, in place of its path")
+    data_root: str | None = data_root_option()
     format: str | None = option(None, "the label format, if the folder has several")
     labels: list[str] | None = option(
         None, "GeoPackage, shapefile or GeoJSON labels (default: those beside the rasters)"

@@ -1,12 +1,12 @@
-"""Reading YAML as plain data, within limits that no real file comes near."""
+"""Finding YAML files, and reading them as plain data within limits."""
 
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from kcfs.support.errors import UsageError
-from kcfs.support.files import MIB, read_text, write_text
+from kcfs.support.errors import UsageError, suggest
+from kcfs.support.files import BUNDLED, MIB, read_text, write_text
 
 MAX_BYTES = 1 * MIB
 MAX_DEPTH = 32
@@ -52,3 +52,17 @@ def _check_limits(text: str, path: Path) -> None:
             raise UsageError(
                 f"{path}: over the limit of {MAX_VALUES:,} values, with aliases expanded."
             )
+
+
+def find_yaml(name: str | Path, folder: str, option: str, named_in: Path | None = None) -> Path:
+    """Resolves a YAML's name: in the working directory, else among those bundled in `folder`.
+
+    A name in a file is first looked for beside that file, and never means the file itself.
+    """
+    given, beside = Path(name).expanduser(), [named_in.parent] if named_in else []
+    for base in (*beside, Path(), Path(folder), BUNDLED, BUNDLED / folder):
+        for path in (base / given, base / f"{given}.yaml"):
+            if path.is_file() and path.resolve() != named_in:
+                return path.resolve()
+    bundled = (path.name for path in (BUNDLED / folder).glob("*.yaml"))
+    raise UsageError(f"{option} {name}: not found. {suggest(given.name, bundled)}")

@@ -9,10 +9,10 @@ from kcfs.detectors.base import Detector
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.scores import Evaluation, Scores
 from kcfs.evaluation.validate import predict_samples
-from kcfs.inference.checkpoint import Checkpoint, load_checkpoint
-from kcfs.inference.networks import TorchNetwork
-from kcfs.inference.predictor import Predictor
-from kcfs.inference.viewer import Selection, usual_iou
+from kcfs.inference.networks.base import TorchNetwork
+from kcfs.inference.networks.checkpoint import Checkpoint, load_checkpoint
+from kcfs.inference.predicting.predictor import Predictor
+from kcfs.inference.predicting.selection import Selection, usual_iou
 from kcfs.support import ranks
 from kcfs.training.start import Start
 

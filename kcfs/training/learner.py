@@ -10,7 +10,7 @@ from torch.nn.functional import interpolate
 from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils import clip_grad_norm_, get_total_norm
 
-from kcfs.datasets.sampler import Batch
+from kcfs.datasets.views.sampler import Batch
 from kcfs.detectors.base import Detector, Targets, to_input
 from kcfs.nn.backbones import Timm
 from kcfs.support import ranks
@@ -49,12 +49,8 @@ class Learner:
         if device.type == "cuda":
             torch.cuda.set_device(device)
         detector.place(device)
-        self.detector, self.recipe, self.device, self.dtype = (
-            detector.train(),
-            recipe,
-            device,
-            dtype,
-        )
+        self.detector, self.recipe = detector.train(), recipe
+        self.device, self.dtype = device, dtype
         self.average = copy.deepcopy(detector).eval().requires_grad_(False)
         if compiled:  # the network alone, as the number of labels changes with every batch
             detector.run = torch.compile(detector.run)  # type: ignore[method-assign]
@@ -88,9 +84,18 @@ class Learner:
         if self.recipe.ema_share:  # or BatchNorm's statistics lag far behind a young model
             for norm, momentum in self._momenta.items():
                 norm.momentum = max(momentum, averaging_rate(self.updates, self.recipe.ema_share))
-        terms = self._loss(self._objective, batch, side)
+        try:
+            terms = self._loss(self._objective, batch, side)
+        except ValueError as error:
+            if len(batch.pixels) > 1 or "more than 1 value per channel" not in str(error):
+                raise
+            raise UsageError(
+                "This model's BatchNorm needs two views on each device. Raise --batch-size."
+            ) from error
         values, views = torch.stack(list(terms.values())), len(batch.pixels) * ranks.world_size()
-        total = values.sum() * (views if self.detector.loss_grows_with_batch else 1)
+        total = values.sum() * (
+            views if self.detector.loss_grows_with_batch else 1 / rates.batches_per_update
+        )
         self.scaler.scale(total).backward()  # type: ignore[no-untyped-call]
         values = values.detach().clone()
         ranks.average([values, *self._statistics], self._group)
@@ -148,8 +153,9 @@ class Learner:
             self.updates += 1
             rate = averaging_rate(self.updates, self.recipe.ema_share) if self.recipe.ema else 1
             torch._foreach_lerp_(self._averaged, self._live, rate)
+        if finite and self._statistics:
             torch._foreach_copy_(self._good_statistics, self._statistics)
-        else:  # the forward pass has already written to BatchNorm's statistics
+        elif self._statistics:  # to which the forward pass has already written
             torch._foreach_copy_(self._statistics, self._good_statistics)
         self.scaler.update()
         self.detector.zero_grad()

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 from kcfs.support.errors import UsageError
 from kcfs.support.options import (
-    IMGSZ_ALIASES,
-    MAX_IMGSZ,
-    MIN_IMGSZ,
     DataOptions,
-    RunOptions,
+    DeviceOptions,
+    FolderOptions,
+    imgsz_option,
     option,
 )
 
@@ -16,7 +15,7 @@ OPTIMIZERS = ("Muon", "AdamW", "Adam", "SGD")
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(RunOptions, DataOptions):
+class TrainOptions(FolderOptions, DeviceOptions, DataOptions):
     cfg: str | None = option(None, "a model YAML (default: that of --weights, or else kcfs.yaml)")
     weights: str | None = option(
         None, "a checkpoint of kcfs or YOLOv5 to fine-tune (default: random weights)"
@@ -32,12 +31,8 @@ class TrainOptions(RunOptions, DataOptions):
     batch_size: int = option(
         -1, "views per batch, of all ranks together; -1 fits it to the device", "--batch", low=-1
     )
-    imgsz: int | None = option(
-        None,
-        "long side to fit every image to (default: one factor for all, which fits most to 640)",
-        *IMGSZ_ALIASES,
-        low=MIN_IMGSZ,
-        high=MAX_IMGSZ,
+    imgsz: int | None = imgsz_option(
+        "long side to fit every image to (default: one factor for all, which fits most to 640)"
     )
     resume: str | None = option(
         None, "go on with the latest run, or with this last.pt", bare="latest"

@@ -3,16 +3,16 @@
 import math
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from kcfs.datasets.augment import Augmentation
+from kcfs.datasets.views.augment import Augmentation
 from kcfs.detectors.base import LossSettings
 from kcfs.detectors.yolo.anchors import ANCHOR_METHODS
 from kcfs.geometry.iou import BOX_MEASURES
 from kcfs.support.errors import InputError, choose, suggest
-from kcfs.support.files import BUNDLED, find_yaml
+from kcfs.support.files import BUNDLED
 from kcfs.support.options import MAX_IMGSZ, MIN_IMGSZ
-from kcfs.support.yamls import read_yaml
+from kcfs.support.yamls import find_yaml, read_yaml
 from kcfs.training.options import OPTIMIZERS, TrainOptions
 
 # A learning rate and a weight decay mean something only together with their optimiser.
@@ -46,6 +46,8 @@ _LIMITS: dict[str, tuple[float, float]] = {
     "rois": (4, 20_000),
     "crop": (0, MAX_IMGSZ),
 }
+UPRIGHT_ONLY = ("box_loss", "anchor_method", "anchor_t", "obj_pw", "cls_pw", "fl_gamma")
+ORIENTED_ONLY = ("proposals", "rois", "border_anchors")
 _FOLDER, _BASES = BUNDLED / "data" / "hyps", ("default", "paper")
 _ONLY_IN_YOLOV5 = ("iou_t", "copy_paste")
 
@@ -67,15 +69,20 @@ class Recipe(LossSettings, Augmentation):
     warmup_momentum: float
     warmup_bias_lr: float
     ema_share: float
-    anchors: int = 0  # per level, in place of the model YAML's
-    epochs: int = 100
-    batch: int = 0
-    stepped: bool = False
-    warmup_lr: float = 0.0
-    nesterov: bool = True
-    max_gradient: float = 10.0
-    ema: bool = True
-    freeze_backbone: bool = False
+    anchors: int
+    epochs: int
+    batch: int
+    stepped: bool
+    warmup_lr: float
+    nesterov: bool
+    max_gradient: float
+    ema: bool
+    freeze_backbone: bool
+
+    @classmethod
+    def of(cls, saved: dict[str, Any]) -> Self:
+        """From a checkpoint, which may be older than some keys."""
+        return cls(**_defaults() | saved)
 
 
 def load_recipe(
@@ -83,11 +90,12 @@ def load_recipe(
 ) -> Recipe:
     """`changes` are checked settings, which count as lines of the `--hyp` file."""
     path = find_yaml(options.hyp, "data/hyps", "--hyp")
-    bundled = path.resolve().parent == _FOLDER.resolve() and path.stem in _BASES
+    stem = path.stem.removesuffix("-oriented")
+    bundled = path.resolve().parent == _FOLDER.resolve() and stem in _BASES
     given = {} if bundled else read_yaml(path)
     # YOLOv5's own files, known by these keys, were tuned for its way of training.
     base = "paper" if given.keys() & set(_ONLY_IN_YOLOV5) else "default"
-    base = path.stem if bundled else base
+    base = stem if bundled else base
     if given.get("copy_paste"):
         raise InputError(path, "copy_paste needs outlines, which kcfs does not use. Set it to 0.")
     own = {
@@ -95,7 +103,7 @@ def load_recipe(
         for key, value in given.items()
         if key not in _ONLY_IN_YOLOV5
     } | (changes or {})
-    values = read_yaml(_FOLDER / f"{base}.yaml")
+    values = _defaults() | read_yaml(_FOLDER / f"{base}.yaml")
     if oriented:
         values |= read_yaml(_FOLDER / f"{base}-oriented.yaml")
     optimizer = options.optimizer or own.get("optimizer", values["optimizer"])
@@ -107,6 +115,10 @@ def load_recipe(
         values["label_smoothing"] = options.label_smoothing
     values["optimizer"] = optimizer
     return Recipe(**values)
+
+
+def _defaults() -> dict[str, Any]:
+    return read_yaml(_FOLDER / "default.yaml")
 
 
 def checked_setting(key: str, value: Any, path: Path) -> Any:

@@ -8,9 +8,9 @@ from statistics import fmean
 
 from matplotlib.ticker import MaxNLocator
 
-from kcfs.datasets.images import write_image
-from kcfs.datasets.sampler import Batch
-from kcfs.datasets.scenes import Scene
+from kcfs.datasets.imagery.images import write_image
+from kcfs.datasets.imagery.scenes import Scene
+from kcfs.datasets.views.sampler import Batch
 from kcfs.evaluation.scores import Scores
 from kcfs.support.files import write_text
 from kcfs.support.yamls import write_yaml

@@ -2,33 +2,28 @@
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from string import digits
 
 import torch
 
-from kcfs.datasets.contrast import shared_stretch
-from kcfs.datasets.opening import open_for_use
-from kcfs.datasets.regions import CUT, identity
-from kcfs.datasets.sample import Dataset
-from kcfs.datasets.sampler import ViewSampler
-from kcfs.datasets.scaling import DEFAULT_IMGSZ, box_sizes, fit_scaling
+from kcfs.datasets.sample import Dataset, Sample
+from kcfs.datasets.views.contrast import shared_stretch
+from kcfs.datasets.views.sampler import ViewSampler
+from kcfs.datasets.views.scaling import DEFAULT_IMGSZ, Scaling, box_sizes, fit_scaling
 from kcfs.detectors import build_detector, read_graph
 from kcfs.detectors.base import Detector
-from kcfs.inference.checkpoint import PIXEL_RULE, Checkpoint, load_checkpoint
+from kcfs.inference.networks.checkpoint import PIXEL_RULE, Checkpoint, load_checkpoint
 from kcfs.support import ranks
 from kcfs.support.devices import precision
-from kcfs.support.errors import InputError, UsageError
-from kcfs.support.files import BUNDLED, make_run_folder
-from kcfs.support.options import changes_on_resume
 from kcfs.support.progress import log
+from kcfs.support.runs import make_run_folder
 from kcfs.support.tables import format_table
-from kcfs.training.feed import automatic_batch_size
+from kcfs.training.batch_size import automatic_batch_size
+from kcfs.training.data import open_training_data, split_signatures, with_absolute_data
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import Recipe, load_recipe
 from kcfs.training.transfer import freeze, start_backbones, take_weights
 
 _DEFAULT_PATIENCE = 100
-_FREE_ON_RESUME = ("device", "workers", "compile", "cache", "data", "data_root", "labels")
 
 
 @dataclass(frozen=True)
@@ -51,20 +46,11 @@ def start_new(options: TrainOptions, device: torch.device) -> Start:
     recipe = load_recipe(options, oriented)
     if source and not options.bands:
         options = replace(options, bands=source.pixel_rule["bands"])
-    dataset, each_fits = _open(options, source, oriented), bool(options.imgsz) or not recipe.crop
+    dataset = open_training_data(options, source, oriented)
+    each_fits = bool(options.imgsz) or not recipe.crop
     stretch = shared_stretch(dataset.splits["train"])
     dataset = dataset.with_stretch(stretch)
-    options = replace(
-        _with_absolute_data(options, dataset),
-        imgsz=options.imgsz or max(source.imgsz if source else DEFAULT_IMGSZ, recipe.crop),
-        batch_size=options.batch_size
-        if options.batch_size > 0
-        else recipe.batch * ranks.world_size() or -1,
-        epochs=options.epochs or (None if options.time else recipe.epochs),
-        patience=options.patience
-        if options.time or options.patience is not None
-        else _DEFAULT_PATIENCE,
-    )
+    options = _with_defaults(with_absolute_data(options, dataset), recipe, source)
     graph = (
         graph | {"nc": len(dataset.names)} | ({"anchors": recipe.anchors} if recipe.anchors else {})
     )
@@ -76,32 +62,16 @@ def start_new(options: TrainOptions, device: torch.device) -> Start:
     has_anchors = source is not None and take_weights(detector, source, options)
     start_backbones(detector, source, options)
     assert options.imgsz
-    imgsz = -(-options.imgsz // detector.stride) * detector.stride
-    scaling = fit_scaling(dataset.splits["train"], imgsz, each_fits, options.scale, options.gsd)
-    factors, reason = scaling.choose(
-        dataset.splits["train"][0].size, dataset.splits["train"][0].gsd
-    )
-    log.info(
-        "Images such as %s are scaled by %.3g, %s",
-        dataset.splits["train"][0].id,
-        factors[1],
-        reason,
-    )
+    options = replace(options, imgsz=-(-options.imgsz // detector.stride) * detector.stride)
+    samples = dataset.splits["train"]
+    scaling = _fit_scaling(samples, options, each_fits)
     if not options.noautoanchor:
-        detector.adapt(
-            box_sizes(dataset.splits["train"], scaling), recipe, options.seed, has_anchors
-        )
-    options = replace(options, imgsz=imgsz)
+        detector.adapt(box_sizes(samples, scaling), recipe, options.seed, has_anchors)
     if options.batch_size == -1:
-        sampler = ViewSampler(dataset.splits["train"], recipe, scaling, options.seed)
-        side = round(sampler.side * (1.5 if options.multi_scale else 1) / detector.stride)
-        size = automatic_batch_size(
-            detector,
-            max(side, 2) * detector.stride,
-            sampler.views_per_epoch,
-            device,
-            precision(device, options.noamp),
-        )
+        sampler = ViewSampler(samples, recipe, scaling, options.seed)
+        side = detector.nearest_side(sampler.side * (1.5 if options.multi_scale else 1))
+        dtype = precision(device, options.noamp)
+        size = automatic_batch_size(detector, side, sampler.views_per_epoch, device, dtype)
         options = replace(options, batch_size=size)
     checkpoint = Checkpoint(
         graph=graph,
@@ -111,7 +81,7 @@ def start_new(options: TrainOptions, device: torch.device) -> Start:
         pixel_rule=PIXEL_RULE | {"bands": options.bands, "stretch": stretch and list(stretch)},
         options=asdict(options),
         recipe=asdict(recipe),
-        splits=_signatures(dataset, source),
+        splits=split_signatures(dataset, source),
     )
     folder = ranks.by_leader(
         lambda: make_run_folder(options.project, options.name, options.exist_ok)
@@ -119,96 +89,28 @@ def start_new(options: TrainOptions, device: torch.device) -> Start:
     return Start(options, recipe, dataset, detector, checkpoint, folder)
 
 
-def find_last(options: TrainOptions) -> Path:
-    """The checkpoint that `--resume` means."""
-    if options.resume not in (True, "latest"):
-        path = Path(str(options.resume)).expanduser()
-        return path / "weights" / "last.pt" if path.is_dir() else path
-    found = list(Path(options.project).glob("*/weights/last.pt"))
-    if options.name != TrainOptions.name:
-        found = [
-            path
-            for path in found
-            if path.parts[-3].rstrip(digits) == options.name or path.parts[-3] == options.name
-        ]
-    if not found:
-        raise UsageError(
-            f"--resume: there is no such run in {options.project}. Give the path of its last.pt."
+def _with_defaults(
+    options: TrainOptions, recipe: Recipe, source: Checkpoint | None
+) -> TrainOptions:
+    """Fills in what the options leave to the recipe, or to the starting weights."""
+    if not options.imgsz:
+        options = replace(
+            options, imgsz=max(source.imgsz if source else DEFAULT_IMGSZ, recipe.crop)
         )
-    return max(found, key=lambda path: path.stat().st_mtime_ns)
+    if options.batch_size == -1 and recipe.batch:
+        options = replace(options, batch_size=recipe.batch * ranks.world_size())
+    if not options.time:
+        patience = _DEFAULT_PATIENCE if options.patience is None else options.patience
+        options = replace(options, epochs=options.epochs or recipe.epochs, patience=patience)
+    return options
 
 
-def start_again(given: TrainOptions, path: Path, checkpoint: Checkpoint) -> Start:
-    """Restores a run's options. Only those that say where and on what it runs may change."""
-    saved = TrainOptions(**checkpoint.options)
-    instead = f"start a new run with --weights {path}"
-    options = replace(saved, **changes_on_resume(given, saved, _FREE_ON_RESUME, instead))
-    detector, recipe = checkpoint.build(path), Recipe(**checkpoint.recipe)
-    dataset = _open(options, checkpoint, detector.oriented).with_stretch(checkpoint.stretch)
-    if dataset.names != checkpoint.names:
-        raise InputError(
-            dataset.origin, f"its classes have changed. Start a new run with --weights {path}."
-        )
-    options = _with_absolute_data(options, dataset)
-    freeze(detector, options, recipe)
-    checkpoint = replace(
-        checkpoint, options=asdict(options), splits=_signatures(dataset, checkpoint)
-    )
-    return Start(options, recipe, dataset, detector, checkpoint, run_folder_of(path))
-
-
-def run_folder_of(checkpoint: Path) -> Path:
-    folder = checkpoint.resolve().parent
-    return folder.parent if folder.name == "weights" else folder
-
-
-def _open(options: TrainOptions, earlier: Checkpoint | None, oriented: bool) -> Dataset:
-    dataset = open_for_use(options, earlier.known_splits() if earlier else None, oriented)
-    if oriented and not dataset.has_corners:
-        raise UsageError(
-            f"{dataset.origin}: its labels are upright boxes, from which this model cannot learn "
-            "angles. Use --cfg kcfs.yaml, or labels with corners."
-        )
-    counts = (f"{len(dataset.labelled(split)):,} {split}" for split in ("train", "val"))
-    made = ", split here as it has no val split" * bool(dataset.made_splits)
-    log.info(
-        "Dataset %s: %s images, %s labels%s",
-        dataset.origin,
-        " and ".join(counts),
-        dataset.format,
-        made,
-    )
-    return dataset.with_one_class() if options.single_cls else dataset
-
-
-def _with_absolute_data(options: TrainOptions, dataset: Dataset) -> TrainOptions:
-    """Says where the data is in a way that holds from any folder, and in any installation."""
-    if not options.data:
-        return options
-    bundled = dataset.origin.parent == BUNDLED / "data"
-    return replace(
-        options,
-        data=f"data/{dataset.origin.name}" if bundled else str(dataset.origin),
-        data_root=str(dataset.root) if options.data_root or bundled else None,
-        labels=[str(Path(layer).expanduser().absolute()) for layer in options.labels]
-        if options.labels
-        else None,
-    )
-
-
-def _signatures(dataset: Dataset, earlier: Checkpoint | None) -> dict[str, torch.Tensor]:
-    """Each split's images. What the starting weights were trained on stays known as seen."""
-    splits = {
-        split: {sample.signature for sample in samples} for split, samples in dataset.splits.items()
-    }
-    if any(sample.region for sample in dataset.splits["train"]):
-        splits[CUT] = set(map(identity, dataset.samples))
-    for split, seen in earlier.splits.items() if earlier else ():
-        if split in ("train", CUT):
-            splits.setdefault(split, set()).update(seen.tolist())
-    return {
-        split: torch.tensor(sorted(found), dtype=torch.int64) for split, found in splits.items()
-    }
+def _fit_scaling(samples: list[Sample], options: TrainOptions, each_fits: bool) -> Scaling:
+    assert options.imgsz
+    scaling = fit_scaling(samples, options.imgsz, each_fits, options.scale, options.gsd)
+    factors, reason = scaling.choose(samples[0].size, samples[0].gsd)
+    log.info("Images such as %s are scaled by %.3g, %s", samples[0].id, factors[1], reason)
+    return scaling
 
 
 def _log_layers(detector: Detector, origin: str) -> None:
@@ -230,5 +132,5 @@ def _log_layers(detector: Detector, origin: str) -> None:
     log.info(
         "%s: %s parameters",
         Path(origin).name,
-        f"{sum(layer.parameters for layer in detector.layers):,}",
+        f"{detector.parameter_count:,}",
     )

@@ -5,14 +5,15 @@ import time
 from pathlib import Path
 from typing import Any
 
-from kcfs.inference.checkpoint import load_checkpoint
+from kcfs.inference.networks.checkpoint import load_checkpoint
 from kcfs.support import ranks
 from kcfs.support.devices import select_device
 from kcfs.support.errors import InputError
 from kcfs.support.progress import log
-from kcfs.training.feed import require_even_shares
+from kcfs.training.batch_size import require_even_shares
 from kcfs.training.options import TrainOptions
-from kcfs.training.start import find_last, run_folder_of, start_again, start_new
+from kcfs.training.resume import find_last, run_folder_of, start_again
+from kcfs.training.start import start_new
 from kcfs.training.trainer import Trainer
 
 

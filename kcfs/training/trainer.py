@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from kcfs.datasets.sampler import Batch, ViewSampler
+from kcfs.datasets.views.sampler import Batch, ViewSampler
 from kcfs.evaluation.protocols import usual_protocol
 from kcfs.evaluation.report import report
 from kcfs.evaluation.scores import Evaluation
@@ -48,19 +48,14 @@ class Trainer:
     def __init__(self, start: Start, device: torch.device, started: float) -> None:
         self.start, self.options, self.device = start, start.options, device
         options, recipe, saved = start.options, start.recipe, start.checkpoint.training
-        scaling, splits, size = (
-            start.checkpoint.scaling_rule,
-            start.dataset.splits,
-            options.batch_size,
-        )
+        scaling, splits = start.checkpoint.scaling_rule, start.dataset.splits
+        size = options.batch_size
         self.sampler = ViewSampler(
             splits["train"], recipe, scaling, options.seed, bool(options.cache)
         )
         val = ViewSampler(splits["val"], recipe, scaling, seed=0)
-        self.val_batch, self._val_views = (
-            val.batch(0, size // ranks.world_size()),
-            val.views_per_epoch,
-        )
+        self.val_batch = val.batch(0, size // ranks.world_size())
+        self._val_views = val.views_per_epoch
 
         self.learner = Learner(
             start.detector, recipe, device, precision(device, options.noamp), options.compile
@@ -151,8 +146,7 @@ class Trainer:
         if not self.options.multi_scale:
             return None
         rng = np.random.default_rng([self.options.seed, self.position.batch, 2])
-        stride = self.start.detector.stride
-        return max(round(self.sampler.side * rng.uniform(0.5, 1.5) / stride), 2) * stride
+        return self.start.detector.nearest_side(self.sampler.side * rng.uniform(0.5, 1.5))
 
     def _batches_in_validation(self) -> float:
         """A first guess at its cost: a forward pass is about a third of a training step."""

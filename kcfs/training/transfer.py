@@ -1,7 +1,7 @@
 """Starting from weights that were learned before, and holding some of them fixed."""
 
 from kcfs.detectors.base import Detector
-from kcfs.inference.checkpoint import Checkpoint
+from kcfs.inference.networks.checkpoint import Checkpoint
 from kcfs.nn.backbones import Timm
 from kcfs.support.errors import UsageError
 from kcfs.support.progress import log

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from kcfs.datasets.pixels import Pixels
-from kcfs.datasets.scenes import Scene
+from kcfs.datasets.imagery.pixels import Pixels
+from kcfs.datasets.imagery.scenes import Scene
 from kcfs.geometry.boxes import Boxes, Ints, corners, is_oriented, upright
 
 Colour = tuple[int, int, int]

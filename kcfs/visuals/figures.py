@@ -22,6 +22,7 @@ def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         drawn = Figure((width, height), dpi=110, layout="constrained")
         yield drawn
+        path.parent.mkdir(parents=True, exist_ok=True)
         drawn.savefig(path)
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
-from kcfs.datasets.images import write_image
+from kcfs.datasets.imagery.images import write_image
+from kcfs.datasets.imagery.scenes import Scene
 from kcfs.datasets.sample import Sample, count_objects
-from kcfs.datasets.scaling import Scaling, box_sizes
-from kcfs.datasets.scenes import Scene
+from kcfs.datasets.views.scaling import Scaling, box_sizes
 from kcfs.geometry.boxes import Floats
 from kcfs.visuals.drawing import contact_sheet, thumbnail
 from kcfs.visuals.figures import MAX_NAMED_CLASSES, figure, plot_colour, shorten
@@ -48,7 +48,7 @@ def plot_anchors(path: Path, sizes: Floats, anchors: Mapping[str, Floats]) -> No
     with figure(path, 7.5, 7) as drawn:
         axes = drawn.subplots()
         _scatter_sizes(axes, sizes, "0.6")
-        for (legend, points), marker in zip(anchors.items(), "o^x", strict=True):
+        for (legend, points), marker in zip(anchors.items(), "o^x", strict=False):
             axes.scatter(points[:, 0], points[:, 1], s=60, marker=marker, label=legend)
         axes.legend(loc="upper left")
 

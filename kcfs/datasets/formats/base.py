@@ -1,12 +1,12 @@
 """What a reader reports, before it is checked against the image."""
 
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from kcfs.datasets.sample import CocoIds, Problems
+from kcfs.datasets.problems import Problems
+from kcfs.datasets.sample import CocoIds
 from kcfs.support.files import MIB
 
 MAX_LABEL_BYTES = 32 * MIB
@@ -45,11 +45,3 @@ class FileFormat:
 def enclosing_box(points: Sequence[float]) -> tuple[float, float, float, float]:
     """The xyxy box around x, y, x, y, …"""
     return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
-
-
-def class_name(written: object) -> str:
-    """One spelling for text that looks the same."""
-    name = " ".join(unicodedata.normalize("NFC", "" if written is None else str(written)).split())
-    if not name or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
-        raise ValueError(f"a class needs a readable name, not {written!r}")
-    return name

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kcfs.datasets.formats.base import Annotation, Label, class_name, enclosing_box
+from kcfs.datasets.classes import class_name
+from kcfs.datasets.formats.base import Annotation, Label, enclosing_box
 from kcfs.datasets.formats.rows import class_id, number
-from kcfs.datasets.sample import CocoIds, Problems
+from kcfs.datasets.problems import Problems
+from kcfs.datasets.sample import CocoIds
 from kcfs.support.errors import InputError
 from kcfs.support.files import MIB, read_text
 

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from kcfs.datasets.formats.base import Annotation, FileFormat, Label, class_name, enclosing_box
+from kcfs.datasets.classes import class_name
+from kcfs.datasets.formats.base import Annotation, FileFormat, Label, enclosing_box
 from kcfs.datasets.formats.rows import first_row, is_number, number, parse_rows
-from kcfs.datasets.sample import Problems
+from kcfs.datasets.problems import Problems
 
 _FLAGS = (0, 1, 2)  # tiling tools mark cut objects with 2
 

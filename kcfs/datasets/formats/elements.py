@@ -8,7 +8,7 @@ from xml.parsers import expat
 
 from kcfs.datasets.formats.base import MAX_LABEL_BYTES, Label
 from kcfs.datasets.formats.rows import number
-from kcfs.datasets.sample import Problems
+from kcfs.datasets.problems import Problems
 from kcfs.support.errors import InputError
 from kcfs.support.files import read_bytes
 

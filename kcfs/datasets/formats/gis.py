@@ -8,12 +8,13 @@ from typing import Any
 import shapely
 from numpy.typing import NDArray
 
-from kcfs.datasets.formats.base import Annotation, Label, class_name
-from kcfs.datasets.images import is_raster
-from kcfs.datasets.layers import Layer
-from kcfs.datasets.pixels import is_blank
-from kcfs.datasets.sample import Problems
-from kcfs.datasets.scenes import ImageFile, Scene
+from kcfs.datasets.classes import class_name
+from kcfs.datasets.formats.base import Annotation, Label
+from kcfs.datasets.imagery.images import is_raster
+from kcfs.datasets.imagery.layers import Layer
+from kcfs.datasets.imagery.pixels import is_blank
+from kcfs.datasets.imagery.scenes import ImageFile, Scene
+from kcfs.datasets.problems import Problems
 from kcfs.support.errors import InputError, sentence, suggest
 from kcfs.support.files import fold
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from kcfs.datasets.formats.base import Annotation, FileFormat, Label, enclosing_box
 from kcfs.datasets.formats.elements import EMPTY, is_difficult, number_in, parse_objects, parse_xml
-from kcfs.datasets.sample import Problems
+from kcfs.datasets.problems import Problems
 from kcfs.geometry.quads import from_rboxes
 from kcfs.support.errors import InputError
 

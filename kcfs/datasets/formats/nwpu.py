@@ -4,7 +4,7 @@ from pathlib import Path
 
 from kcfs.datasets.formats.base import Annotation, FileFormat, Label, enclosing_box
 from kcfs.datasets.formats.rows import class_id, first_row, number, parse_rows
-from kcfs.datasets.sample import Problems
+from kcfs.datasets.problems import Problems
 
 NAMES = (
     "airplane",

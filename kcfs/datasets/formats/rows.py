@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from kcfs.datasets.formats.base import MAX_LABEL_BYTES
-from kcfs.datasets.sample import Problems
+from kcfs.datasets.problems import Problems
 from kcfs.support.errors import InputError, sentence
 from kcfs.support.files import read_text
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kcfs.datasets.formats.base import Annotation, FileFormat, Label, enclosing_box
 from kcfs.datasets.formats.rows import first_row, is_number, number, parse_rows
-from kcfs.datasets.sample import Problems
+from kcfs.datasets.problems import Problems
 
 _COLUMNS = 13
 

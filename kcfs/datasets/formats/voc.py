@@ -4,9 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from kcfs.datasets.formats.base import Annotation, FileFormat, Label, class_name, enclosing_box
+from kcfs.datasets.classes import class_name
+from kcfs.datasets.formats.base import Annotation, FileFormat, Label, enclosing_box
 from kcfs.datasets.formats.elements import is_difficult, number_in, parse_objects, parse_xml
-from kcfs.datasets.sample import Problems
+from kcfs.datasets.problems import Problems
 from kcfs.support.errors import InputError
 
 

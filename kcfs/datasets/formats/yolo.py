@@ -6,7 +6,7 @@ import numpy as np
 
 from kcfs.datasets.formats.base import Annotation, FileFormat, Label, enclosing_box
 from kcfs.datasets.formats.rows import class_id, first_row, is_number, number, parse_rows
-from kcfs.datasets.sample import Problems
+from kcfs.datasets.problems import Problems
 from kcfs.geometry.boxes import Boxes, Ints, centres, is_oriented, sides
 
 _LARGEST_SHARE = 1.9  # a stray coordinate stays below this; a value in pixels does not

@@ -2,8 +2,9 @@
 
 import torch
 from torch import Generator, Tensor
+from torchvision.ops import box_area
 
-from kcfs.geometry.pairs import touching_pairs
+from kcfs.geometry.pairs import touching_areas
 from kcfs.geometry.rotated_iou import overlapping
 
 BACKGROUND, IGNORED = -1, -2
@@ -14,8 +15,8 @@ _APART = 8192.0  # pixels between the images of a batch, when they are laid in o
 
 def assign_anchors(anchors: Tensor, labels: Tensor, images: Tensor, batch: int) -> Tensor:
     """(batch, anchors): a label's row, BACKGROUND or IGNORED. Both sets of boxes are `xyxy`."""
-    rows, columns = touching_pairs(anchors, labels)
-    ious = _upright_iou(anchors.index_select(0, rows), labels.index_select(0, columns))
+    rows, columns, shared = touching_areas(anchors, labels)
+    ious = shared / (box_area(anchors)[rows] + box_area(labels)[columns] - shared)
     near = (ious >= _ANCHOR_NEGATIVE).nonzero()[:, 0]
     rows, columns, ious = rows[near], columns[near], ious[near]
     slots = images[columns] * len(anchors) + rows
@@ -63,10 +64,3 @@ def _strongest(slots: Tensor, labels: Tensor, strengths: Tensor, count: int) -> 
 
 def _highest(groups: Tensor, values: Tensor, count: int) -> Tensor:
     return values.new_zeros(count).scatter_reduce_(0, groups, values, "amax")
-
-
-def _upright_iou(first: Tensor, second: Tensor) -> Tensor:
-    a, b = first.T, second.T
-    width, height = (a[n + 2].minimum(b[n + 2]) - a[n].maximum(b[n]) for n in (0, 1))
-    areas = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1])
-    return width * height / (areas - width * height)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from kcfs.geometry.boxes import xyxy_to_cxcywh
-from kcfs.geometry.rotated import rboxes_to_quads, rboxes_to_xyxy, regular, turn, wrap
+from kcfs.geometry.rotated import aligned, rboxes_to_quads, rboxes_to_xyxy, regular, turn
 
 _MIDPOINT_STD = 0.5
 _SHIFT_STD, _SIZE_STD, _ANGLE_STD = 0.1, 0.2, 0.1
@@ -46,9 +46,8 @@ def decode_midpoints(offsets: Tensor, anchors: Tensor) -> Tensor:
 def encode_refinements(rboxes: Tensor, proposals: Tensor) -> Tensor:
     """(N, 5) offsets. A box is read with whichever side is nearer to the proposal's direction."""
     along, across = turn(*(rboxes[:, :2] - proposals[:, :2]).unbind(1), -proposals[:, 4])
-    angle = wrap(rboxes[:, 4:] - proposals[:, 4:])
-    size = torch.where(angle.abs() > math.pi / 4, rboxes[:, 2:4].flip(1), rboxes[:, 2:4])
-    angle = torch.where(angle.abs() > math.pi / 4, wrap(angle + math.pi / 2), angle)
+    near = aligned(rboxes, proposals[:, 4])
+    size, angle = near[:, 2:4], near[:, 4:] - proposals[:, 4:]
     shift, ratio = torch.stack([along, across], 1) / proposals[:, 2:4], size / proposals[:, 2:4]
     return torch.cat([shift / _SHIFT_STD, ratio.log() / _SIZE_STD, angle / _ANGLE_STD], dim=1)
 

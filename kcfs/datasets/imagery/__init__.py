@@ -1,0 +1,1 @@
+"""Pixels and places: image files, rasters and map layers."""

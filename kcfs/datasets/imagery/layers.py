@@ -1,0 +1,110 @@
+"""Vector files: GeoPackage, shapefile and GeoJSON, read onto a raster's pixels."""
+
+import warnings
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyogrio
+import pyogrio.raw
+import shapely
+from numpy.typing import NDArray
+from pyogrio.errors import DataLayerError, DataSourceError
+from rasterio._err import CPLE_BaseError
+from rasterio.crs import CRS
+
+from kcfs.datasets.imagery.georeference import Georeference
+from kcfs.datasets.imagery.images import LAYER_SUFFIXES
+from kcfs.support.errors import InputError, suggest
+from kcfs.support.files import MIB, fold
+
+MAX_LAYER_BYTES = 1024 * MIB
+_EDGE_STEPS = 32  # a straight edge bends in another CRS
+
+
+class Layer:
+    """The features of a file's only layer, or of `file.gpkg:layer`."""
+
+    def __init__(self, path: Path) -> None:
+        name = None
+        if not path.is_file() and ":" in path.name:
+            file_name, _, name = path.name.partition(":")
+            path = path.with_name(file_name)
+        self.path = path
+        if not path.is_file():
+            raise InputError(path, "no such file.")
+        if path.suffix.lower() not in (*LAYER_SUFFIXES, ".json"):
+            raise InputError(path, f"a layer must be one of these: {' '.join(LAYER_SUFFIXES)}.")
+        if path.stat().st_size > MAX_LAYER_BYTES:
+            raise InputError(path, f"it is over the limit of {MAX_LAYER_BYTES // MIB:,} MiB.")
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # GDAL remarks on much that it reads well
+                layer = self._layer_name(name)
+                about, self.ids, shapes, columns = pyogrio.raw.read(
+                    path, layer=layer, return_fids=True, force_2d=True
+                )
+            self.shapes: NDArray[Any] = shapely.from_wkb(shapes, on_invalid="fix")
+        except (
+            DataLayerError,
+            DataSourceError,
+            UnicodeError,
+            shapely.errors.ShapelyError,
+        ) as error:
+            cause = str(error).partition(";")[0].rstrip(".")
+            raise InputError(path, f"the layer cannot be read: {cause}.") from error
+        points, rows = shapely.get_coordinates(self.shapes, return_index=True)
+        self.shapes[rows[~np.isfinite(points).all(axis=1)]] = None
+        self.fields: dict[str, NDArray[Any]] = dict(zip(about["fields"], columns, strict=True))
+        self._stated_crs: str | None = about["crs"]
+
+    @cached_property
+    def crs(self) -> str | None:
+        """None if it has none, or is GeoJSON that claims degrees for what cannot be degrees."""
+        if not self._stated_crs or not len(self.shapes):
+            return self._stated_crs
+        reach = np.abs(shapely.total_bounds(self.shapes)).reshape(2, 2).max(axis=0)
+        impossible = (
+            CRS.from_user_input(self._stated_crs).is_geographic and (reach > [360, 90]).any()
+        )
+        return None if impossible else self._stated_crs
+
+    def in_pixels(self, place: Georeference) -> tuple[NDArray[np.intp], NDArray[Any]]:
+        """The rows of the features that touch a raster, and their shapes, cut to it."""
+        crs, frame = self.crs or place.crs, shapely.box(0, 0, *place.size)
+        outline = shapely.segmentize(frame, max(place.size) / _EDGE_STEPS)
+        try:
+            footprint = shapely.transform(outline, lambda pixels: place.to_map(pixels, crs))
+            if not np.isfinite(footprint.bounds).all():
+                footprint = shapely.Polygon()
+            rows = np.sort(self._tree.query(footprint))
+            shapes = shapely.transform(
+                self.shapes[rows], lambda points: place.to_pixels(points, crs)
+            )
+        except CPLE_BaseError:  # the raster lies where the layer's CRS does not reach
+            rows, shapes = np.zeros(0, np.intp), self.shapes[:0]
+        shapes = shapely.intersection(shapely.make_valid(shapes), frame)
+        flat = shapely.get_dimensions(self.shapes[rows]) < 2
+        inside = (shapely.area(shapes) > 0) | (flat & ~shapely.is_empty(shapes))
+        return rows[inside], shapes[inside]
+
+    def field(self, name: str) -> NDArray[Any] | None:
+        """A column, by its name in any letter case."""
+        return {fold(key): column for key, column in self.fields.items()}.get(fold(name))
+
+    @cached_property
+    def _tree(self) -> shapely.STRtree:
+        return shapely.STRtree(self.shapes)
+
+    def _layer_name(self, wanted: str | None) -> str:
+        names = [str(name) for name, shape in pyogrio.list_layers(self.path) if shape]
+        if wanted in names or (wanted is None and len(names) == 1):
+            return wanted or names[0]
+        if not names:
+            raise InputError(self.path, "it has no layer of shapes.")
+        raise InputError(
+            self.path,
+            f"name one of its layers, as in {self.path.name}:{names[0]}. "
+            f"{suggest(wanted or '', names)}",
+        )

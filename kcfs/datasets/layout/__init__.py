@@ -1,0 +1,1 @@
+"""Finding a dataset's files, and pairing its images with their labels."""

@@ -1,0 +1,43 @@
+"""What is wrong in a dataset, collected so that all of it can be told at once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kcfs.support.errors import InputError, UsageError
+
+PROBLEMS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong in a dataset. An error stops training and scoring; a warning does not."""
+
+    error: bool
+    detail: InputError
+
+    def __str__(self) -> str:
+        return str(self.detail)
+
+
+@dataclass
+class Problems:
+    found: list[Problem] = field(default_factory=list)
+
+    def error(self, path: Path, cause: str, line: int | None = None) -> None:
+        self.add(InputError(path, cause, line))
+
+    def warn(self, path: Path, cause: str, line: int | None = None) -> None:
+        self.found.append(Problem(False, InputError(path, cause, line)))
+
+    def add(self, error: InputError) -> None:
+        # Without its traceback, an error no longer keeps its file's content in memory.
+        self.found.append(Problem(True, InputError(error.path, error.cause, error.line)))
+
+
+def raise_errors(problems: Iterable[Problem]) -> None:
+    errors = [str(problem) for problem in problems if problem.error]
+    if len(errors) > PROBLEMS_SHOWN:
+        errors[PROBLEMS_SHOWN:] = [f"…and {len(errors) - PROBLEMS_SHOWN:,} more."]
+    if errors:
+        raise UsageError("\n".join(errors))

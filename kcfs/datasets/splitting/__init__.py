@@ -1,0 +1,1 @@
+"""Splits that share no image and no ground."""

@@ -1,0 +1,210 @@
+"""The one way from an image to detections: for training's validation, val, detect and Python."""
+
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, groupby, islice, zip_longest
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from kcfs.datasets.imagery.pixels import Pixels
+from kcfs.datasets.imagery.scenes import ImageFile, Scene
+from kcfs.datasets.views.scaling import Scaling
+from kcfs.geometry.windows import Grid
+from kcfs.inference.detections import Detections, Sighting
+from kcfs.inference.networks.base import Network
+from kcfs.inference.networks.lanes import in_lanes
+from kcfs.inference.predicting.seams import Found, merge, nothing, owned
+from kcfs.inference.predicting.selection import Selection
+from kcfs.inference.predicting.views import Stopwatch, View, detect_in
+from kcfs.support.errors import InputError
+from kcfs.support.prefetch import prefetch
+from kcfs.support.progress import progress
+
+if TYPE_CHECKING:
+    from kcfs.inference.predicting.aoi import Area, AreaOfInterest
+
+WINDOW, OVERLAP = 1280, 192  # in the network's pixels
+MAX_ENLARGEMENT = 16
+_MAX_WINDOW = 2560  # where --imgsz asks for more than WINDOW
+_GPU_BATCH_PIXELS = 16 * 640**2
+_READERS = 4
+
+T = TypeVar("T")
+
+# Gives the store for a scene's finished windows, which may hold some from an earlier attempt.
+Memory = Callable[[ImageFile], MutableMapping[int, Found]]
+
+
+@dataclass(frozen=True)
+class _Job:
+    image: ImageFile | Pixels
+    scene: Scene
+    grid: Grid
+    reason: str
+    area: "Area | None"
+    view: View | None  # if one window holds it all
+    found: Found | None = None
+
+
+class Predictor:
+    def __init__(self, network: Network, names: Sequence[str], scaling: Scaling) -> None:
+        self.network, self.names, self.scaling = network, list(names), scaling
+        self._stopwatch, self._images = Stopwatch(), 0
+
+    def stream(
+        self,
+        images: Iterable[ImageFile | Pixels],
+        selection: Selection,
+        batch_size: int | None = None,
+        *,
+        keep_open: bool = False,
+        aoi: "AreaOfInterest | None" = None,
+        memory: Memory | None = None,
+    ) -> Iterator[Detections | InputError]:
+        """One result per image, in order. An unreadable file gives its error in that place.
+
+        `keep_open` spares drawing a second decoding.
+        """
+
+        def prepare(image: ImageFile | Pixels) -> _Job | InputError:
+            job = self._prepare(image, aoi)
+            if lanes and isinstance(job, _Job) and job.view:
+                return replace(job, view=None, found=self._detect([job.view], selection)[0])
+            return job
+
+        lanes = 0 if batch_size else self.network.lanes
+        jobs = in_lanes(prepare, images, lanes) if lanes else prefetch(prepare, images, _READERS)
+        # Only equal shapes share a batch, so that no result depends on its neighbours.
+        for shape, alike in groupby(jobs, _waiting_shape):
+            for batch in _batches(alike, (shape and batch_size) or _fitting_batch(shape)):
+                views = [job.view for job in batch if isinstance(job, _Job) and job.view]
+                for job, found in zip_longest(batch, self._detect(views, selection)):
+                    try:
+                        if isinstance(job, InputError):
+                            raise job
+                        found = found or job.found or self._scan(job, selection, batch_size, memory)
+                    except InputError as error:
+                        yield error
+                    else:
+                        yield self._result(job, found, keep_open).first(selection.limit)
+
+    def grid(self, scene: Scene) -> Grid:
+        """The windows in which the network sees a scene."""
+        scaled = self.scaling.scaled(scene.size, scene.gsd)
+        return Grid(scene.size, scaled, min(self._side, _MAX_WINDOW), OVERLAP, self.network.stride)
+
+    @property
+    def _side(self) -> int:
+        return max(WINDOW, int(np.max(self.scaling.imgsz)))
+
+    def describe_speed(self) -> str:
+        stages = (
+            f"{1000 * spent / max(self._images, 1):,.1f} ms {stage}"
+            for stage, spent in self._stopwatch.seconds.items()
+        )
+        return f"Per image: {', '.join(stages)}."
+
+    def _prepare(
+        self, image: ImageFile | Pixels, aoi: "AreaOfInterest | None"
+    ) -> _Job | InputError:
+        try:
+            scene = Scene(image)
+            factors, reason = self.scaling.choose(scene.size, scene.gsd)
+            if factors.max() > MAX_ENLARGEMENT and max(factors * scene.size) > self._side + 1:
+                raise InputError(
+                    image.path if isinstance(image, ImageFile) else Path("array"),
+                    f"it would be enlarged {factors.max():,.0f} times, {reason}. "
+                    "Give --scale to run it anyway.",
+                )
+            grid, area = self.grid(scene), aoi.on(scene, image) if aoi else None
+            return _Job(
+                image,
+                scene,
+                grid,
+                reason,
+                area,
+                self._view(scene, grid, 0) if len(grid) == 1 else None,
+            )
+        except InputError as error:
+            return error
+
+    def _view(self, scene: Scene, grid: Grid, index: int) -> View:
+        with self._stopwatch.timing("pre-process"):
+            window = grid.window(index)
+            return View(scene.read(window, grid.view), window, self.network.stride)
+
+    def _scan(
+        self, job: _Job, selection: Selection, batch_size: int | None, memory: Memory | None
+    ) -> Found:
+        """Detects window by window, and merges the results."""
+        grid, file = job.grid, job.image if isinstance(job.image, ImageFile) else None
+        done = memory(file) if memory and file else {}
+        wanted = [
+            index
+            for index in range(len(grid))
+            if index not in done and (not job.area or job.area.touches(grid.window(index)))
+        ]
+        reading = Lock()
+
+        def view_of(index: int) -> View:
+            with reading:
+                return self._view(job.scene, grid, index)
+
+        def detect(views: list[View]) -> list[Found]:
+            # A window of one colour is nodata, or a collar that was never declared so.
+            filled = [view for view in views if _has_content(view.pixels)]
+            found = dict(zip(filled, self._detect(filled, selection), strict=True))
+            return [found.get(view, nothing(self.network.oriented)) for view in views]
+
+        if self.network.lanes and not batch_size:
+            batches = in_lanes(lambda index: detect([view_of(index)]), wanted, self.network.lanes)
+        else:
+            batches = map(
+                detect,
+                _batches(prefetch(view_of, wanted, 1), batch_size or _fitting_batch(grid.view)),
+            )
+        results = progress(
+            chain.from_iterable(batches),
+            file.path.name if file else "Scene",
+            total=len(wanted),
+            unit=" windows",
+        )
+        for index, found in zip(wanted, results, strict=True):
+            done[index] = owned(found, grid, index)
+        return merge(done, grid, selection.iou, selection.across_classes, self.network.oriented)
+
+    def _detect(self, views: list[View], selection: Selection) -> list[Found]:
+        return detect_in(views, self.network, selection, self._stopwatch) if views else []
+
+    def _result(self, job: _Job, found: Found, keep_open: bool) -> Detections:
+        self._images += 1
+        file = job.image if isinstance(job.image, ImageFile) else None
+        return Detections(
+            *(found.take(job.area.holds(found.boxes)) if job.area else found),
+            names=self.names,
+            size=job.scene.size,
+            file=file,
+            georeference=job.scene.georeference,
+            sighting=Sighting(float(job.grid.scale[1]), job.reason, len(job.grid)),
+            opened=job.scene if keep_open or not file else None,
+        )
+
+
+def _waiting_shape(job: _Job | InputError) -> tuple[int, ...] | None:
+    return job.view.padded.shape if isinstance(job, _Job) and job.view else None
+
+
+def _has_content(pixels: Pixels) -> bool:
+    return bool((pixels[0] != pixels[0, 0]).any() or (pixels != pixels[0]).any())
+
+
+def _fitting_batch(shape: Sequence[int] | None) -> int:
+    return min(max(_GPU_BATCH_PIXELS // (shape[0] * shape[1]), 1), 16) if shape else 1
+
+
+def _batches(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    while batch := list(islice(items, size)):
+        yield batch

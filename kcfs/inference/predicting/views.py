@@ -1,0 +1,66 @@
+"""Running a network on windows of a scene."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import cv2
+import numpy as np
+
+from kcfs.datasets.imagery.pixels import GREY, Pixels, is_blank
+from kcfs.geometry.boxes import centres, clip, moved, sides, upright
+from kcfs.geometry.windows import Window
+from kcfs.inference.networks.base import Network
+from kcfs.inference.predicting.seams import Found
+from kcfs.inference.predicting.selection import Selection, select
+
+
+class View:
+    """A window of a scene, scaled, and padded to a multiple of the stride."""
+
+    def __init__(self, pixels: Pixels, window: Window, stride: int) -> None:
+        self.pixels, self.window = pixels, window
+        rows, columns = (-side % stride for side in pixels.shape[:2])
+        self.top, self.left = rows // 2, columns // 2
+        margins = (self.top, rows - self.top, self.left, columns - self.left)
+        self.padded = np.asarray(
+            cv2.copyMakeBorder(pixels, *margins, cv2.BORDER_CONSTANT, value=(GREY,) * 3), np.uint8
+        )
+
+    def place(self, found: Found) -> Found:
+        """Moves boxes into the scene's pixels, and drops those on padding or on nodata."""
+        size = np.array(self.pixels.shape[1::-1])
+        boxes = clip(moved(found.boxes, shift=(-self.left, -self.top)), *size)
+        kept = np.asarray((sides(boxes) > 0).all(axis=1))
+        x, y = centres(boxes).astype(int).clip(0, size - 1).T
+        for row in np.flatnonzero(kept & (self.pixels[y, x] == GREY).all(axis=1)):
+            left, top, right, bottom = upright(boxes[[row]])[0].clip(0).astype(int)
+            kept[row] = not is_blank(self.pixels[top : bottom + 1, left : right + 1])
+        scale = np.subtract(self.window[2:], self.window[:2]) / size
+        return found._replace(boxes=moved(boxes, scale, self.window[:2])).take(kept)
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = defaultdict(float)  # so far, by stage
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[stage] += time.perf_counter() - start
+
+
+def detect_in(
+    views: Sequence[View], network: Network, selection: Selection, stopwatch: Stopwatch
+) -> list[Found]:
+    """The views have one shape."""
+    with stopwatch.timing("inference"):
+        candidates = network.predict(
+            np.stack([view.padded for view in views]), selection.confidence
+        )
+    with stopwatch.timing("NMS"):
+        return [
+            view.place(select(one, selection)) for view, one in zip(views, candidates, strict=True)
+        ]

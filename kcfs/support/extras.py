@@ -1,0 +1,20 @@
+"""Packages that only some users install."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+from kcfs.support.errors import UsageError
+
+
+def import_extra(name: str) -> Any:
+    """Imports a package of the `export` extra, with its usage reports turned off."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f'{name} is not installed. Install kcfs with its extra: pip install ".[export]"'
+        ) from error

@@ -1,0 +1,53 @@
+"""Run folders, and the names of the files in them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from string import digits
+
+from kcfs.support.files import RUN_MARK, fold
+from kcfs.support.options import FolderOptions
+
+
+def make_run_folder(project: str | Path, name: str, exist_ok: bool) -> Path:
+    """Creates `project/name`. A taken name becomes name2, name3… unless `exist_ok`."""
+    Path(project, name).parent.mkdir(parents=True, exist_ok=True)
+    folder, numbers = Path(project, name), count(2)
+    while True:
+        try:
+            folder.mkdir(exist_ok=exist_ok)
+        except FileExistsError:
+            folder = Path(project, f"{name}{next(numbers)}")
+        else:
+            (folder / RUN_MARK).touch()
+            return folder
+
+
+def distinct_stems(paths: Sequence[Path]) -> list[Path]:
+    """Renames paths so that no stems clash: 1.jpg and 1.png become 1.jpg.jpg and 1.png.png."""
+    names = list(paths)
+    stems = Counter(_stem(name) for name in names)
+    taken = {stem for stem, count in stems.items() if count == 1}
+    for position, name in enumerate(names):
+        if stems[_stem(name)] > 1:
+            names[position] = name.with_name(name.name + name.suffix)
+            while _stem(names[position]) in taken:
+                names[position] = names[position].with_stem(f"{names[position].stem}_")
+            taken.add(_stem(names[position]))
+    return names
+
+
+def _stem(name: Path) -> str:
+    return fold(name.with_suffix("").as_posix())
+
+
+def latest_run(project: str, name: str, marker: Path) -> Path | None:
+    """The run whose file `marker` is newest: among name, name2… or, for the default name, all."""
+    folders = [
+        folder
+        for folder in Path(project).glob("*")
+        if (folder / marker).is_file()
+        and name in (FolderOptions.name, folder.name, folder.name.rstrip(digits))
+    ]
+    return max(folders, key=lambda folder: (folder / marker).stat().st_mtime_ns, default=None)

@@ -1,0 +1,54 @@
+"""Finding an unfinished run, and starting it again."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from kcfs.inference.networks.checkpoint import Checkpoint
+from kcfs.support.errors import InputError, UsageError
+from kcfs.support.options import changes_on_resume
+from kcfs.support.runs import latest_run
+from kcfs.training.data import open_training_data, split_signatures, with_absolute_data
+from kcfs.training.options import TrainOptions
+from kcfs.training.recipe import Recipe
+from kcfs.training.start import Start
+from kcfs.training.transfer import freeze
+
+_FREE_ON_RESUME = ("device", "workers", "compile", "cache", "data", "data_root", "labels")
+
+
+def find_last(options: TrainOptions) -> Path:
+    """The checkpoint that `--resume` means."""
+    if options.resume not in (True, "latest"):
+        path = Path(str(options.resume)).expanduser()
+        return path / "weights" / "last.pt" if path.is_dir() else path
+    if not (folder := latest_run(options.project, options.name, Path("weights/last.pt"))):
+        raise UsageError(
+            f"--resume: there is no such run in {options.project}. Give the path of its last.pt."
+        )
+    return folder / "weights" / "last.pt"
+
+
+def start_again(given: TrainOptions, path: Path, checkpoint: Checkpoint) -> Start:
+    """Restores a run's options. Only those that say where and on what it runs may change."""
+    saved = TrainOptions(**checkpoint.options)
+    instead = f"start a new run with --weights {path}"
+    options = replace(saved, **changes_on_resume(given, saved, _FREE_ON_RESUME, instead))
+    detector, recipe = checkpoint.build(path), Recipe.of(checkpoint.recipe)
+    dataset = open_training_data(options, checkpoint, detector.oriented).with_stretch(
+        checkpoint.stretch
+    )
+    if dataset.names != checkpoint.names:
+        raise InputError(
+            dataset.origin, f"its classes have changed. Start a new run with --weights {path}."
+        )
+    options = with_absolute_data(options, dataset)
+    freeze(detector, options, recipe)
+    checkpoint = replace(
+        checkpoint, options=asdict(options), splits=split_signatures(dataset, checkpoint)
+    )
+    return Start(options, recipe, dataset, detector, checkpoint, run_folder_of(path))
+
+
+def run_folder_of(checkpoint: Path) -> Path:
+    folder = checkpoint.resolve().parent
+    return folder.parent if folder.name == "weights" else folder
