@@ -9,14 +9,15 @@ from torchvision.ops import box_iou
 import kcfs
 from kcfs.detectors.base import Targets
 from kcfs.detectors.orcnn.assignment import BACKGROUND, IGNORED, assign_anchors, assign_proposals
+from kcfs.inference.networks.folding import folded
 from kcfs.nn.backbones import Timm
-from kcfs.nn.pyramids import FPN, PAFPN
+from kcfs.nn.pyramids import ASFF, FPN, PAFPN
 from kcfs.nn.resnest_plus import MultiGrid, ResNeStPlus
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from kcfs.training.schedule import Schedule
-from tests.helpers import write
-from tests.polygons import TINY_ORCNN, quad
+from tests.helpers import ROOT, write
+from tests.polygons import TINY_ORCNN, quad, write_oriented_dataset
 
 
 def count(module, trainable=False):
@@ -104,3 +105,56 @@ def test_the_paper_recipe_is_oriented_rcnns():
     rates = [schedule.rates(n, n / 12_000).weights for n in (0, 500, 7999, 8001, 11_001)]
     assert rates == pytest.approx([0.005 / 3, 0.005, 0.005, 0.0005, 0.00005], rel=0.01)
     assert (recipe.optimizer, recipe.epochs, recipe.batch, recipe.crop) == ("SGD", 12, 2, 1024)
+
+
+def test_the_paper_recipe_is_the_same_by_its_files_name_or_as_a_copy(tmp_path):
+    copy = write(tmp_path / "mine.yaml", (ROOT / "data/hyps/paper-oriented.yaml").read_text())
+    wanted, named, copied = (
+        load_recipe(TrainOptions(hyp=hyp), True)
+        for hyp in ("paper", "paper-oriented.yaml", str(copy))
+    )
+    assert wanted == named == copied
+
+
+def test_resnest_plus_trains_its_new_parts_and_folds_to_the_same(tmp_path):
+    graph = {"base": "orcnn-x-50.yaml", "width_multiple": 0.03}
+    graph["backbone"] = [[-1, 1, "ResNeStPlus", ["resnest14d", [4, 8]]]]
+    detector = kcfs.build(write(tmp_path / "small.yaml", graph))
+    images = torch.rand(2, 3, 64, 64)
+    detector.run(images)  # so that BatchNorm has statistics to fold
+    wanted, found = (one.run(images).maps[0] for one in (detector.eval(), folded(detector)))
+    assert torch.allclose(found, wanted, atol=1e-4)
+    detector.model[0].freeze_early()
+    fixed = {
+        name for name, one in detector.model[0].body.named_parameters() if not one.requires_grad
+    }
+    assert {name.partition(".")[0] for name in fixed} == {"conv1", "bn1"}
+
+
+def test_asff_blends_levels_with_shares_that_sum_to_one():
+    fusion = ASFF([8] * 3).eval()
+    for blend in fusion.levels:
+        blend.finish = torch.nn.Identity()
+        blend.weigh.weight.data.zero_()
+        blend.weigh.bias.data = torch.tensor([1.0, 2, 5]).log()
+    outputs = fusion([torch.full((1, 8, 16 >> n, 16 >> n), 10.0**n) for n in range(3)])
+    assert [one.shape[2] for one in outputs] == [16, 8, 4]
+    assert all(torch.allclose(one, torch.tensor((1 + 20 + 500) / 8)) for one in outputs)
+
+
+def test_shortcuts_add_each_lateral_to_the_climbing_path():
+    neck, maps = PAFPN([8, 8], 8), [torch.rand(1, 8, 8, 8), torch.rand(1, 8, 4, 4)]
+    without = neck(maps)[0]
+    neck.shortcuts = True
+    assert torch.allclose(neck(maps)[0] - without, neck.laterals[0](maps[0]), atol=1e-5)
+
+
+def test_a_graph_without_batch_norm_trains(tmp_path):
+    pools = [[-1, 1, "nn.MaxPool2d", [factor]] for factor in (4, 2)]
+    head = [[[0, 1], 1, "FPN", [8]], [-1, 1, "OrientedRCNN", ["nc", 8, 4, 20]]]
+    cfg = write(tmp_path / "plain.yaml", {"nc": 2, "backbone": pools, "head": head})
+    data, _ = write_oriented_dataset(tmp_path / "set", 2)
+    assert (
+        kcfs.train(cfg=cfg, data=data, imgsz=64, epochs=1, batch=2, noplots=True).metrics["steps"]
+        == 8
+    )

@@ -20,6 +20,7 @@ import kcfs
 from kcfs.datasets.convert import convert
 from kcfs.datasets.demo import demo_dataset
 from kcfs.datasets.opening import open_dataset
+from kcfs.datasets.views.augment import View, warp
 from kcfs.datasets.views.sampler import ViewSampler
 from kcfs.datasets.views.scaling import Scaling
 from kcfs.detectors.base import Candidates
@@ -251,3 +252,55 @@ def test_a_gis_polygon_becomes_its_smallest_rectangle(tmp_path):
     shape = shapely.Polygon([UTM["transform"] @ tuple(point) for point in corners])
     write_layer(tmp_path / "a.gpkg", [shape.buffer(-1).buffer(1)])
     assert best_ious([corners], open_dataset(tmp_path / "a.tif").samples[0].quads)[0] > 0.98
+
+
+def test_a_crop_on_an_object_holds_it_whole_at_any_angle(tmp_path):
+    corners = quad(400, 400, 40, 16, 0.3)
+    paint(tmp_path / "images/a.png", size=(800, 800))
+    write(tmp_path / "labels/a.txt", "0 " + " ".join(map(str, corners.flatten() / 800)))
+    data = write(tmp_path / "data.yaml", {"train": "images", "val": "images"})
+    recipe = replace(load_recipe(TrainOptions(), True), on_object=1, mosaic=0, scale=0, crop=128)
+    batch = ViewSampler(open_dataset(data).samples, recipe, Scaling(imgsz=800), 0).batch(0, 32)
+    assert shapely.area(shapely.polygons(batch.boxes)).tolist() == pytest.approx([640] * 32)
+
+
+def test_a_cut_box_is_judged_by_what_shows_and_not_by_the_box_around_that():
+    diamond = quad(-10, 50, 40, 40, math.pi / 4)  # of which 21% is in view
+    view = View(np.zeros((100, 100, 3), np.uint8), diamond[None], np.array([0]))
+    assert [len(warp(view, np.eye(3), 100, 100, least).boxes) for least in (0.2, 0.22)] == [1, 0]
+
+
+def test_heat_lies_on_oriented_objects_and_augment_keeps_them(turned, cli, tmp_path):
+    stem, objects = next(iter(turned.labels.items()))
+    source = turned.images / f"{stem}.png"
+    cli("detect", "--weights", turned.run.weights, "--source", source, "--heatmap")
+    drawn = cv2.imread(str(tmp_path / "runs/detect/exp/heatmaps" / source.name))
+    blue, _, red = (drawn - 0.55 * cv2.imread(str(source))).transpose(2, 0, 1)
+    inside = np.zeros(red.shape, np.uint8)
+    cv2.fillPoly(inside, [corners.round().astype(np.int32) for _, corners in objects], 1)
+    assert (red - blue)[inside == 1].mean() > (red - blue)[inside == 0].mean() + 50
+    assert (
+        kcfs.validate(weights=turned.run.weights, augment=True, noplots=True).metrics["map50"] > 0.9
+    )
+
+
+def test_a_study_compares_oriented_variants(turned):
+    head = [[TINY_ORCNN["head"][0][0], 1, "FPN", [16]], TINY_ORCNN["head"][-1]]
+    study = {
+        "data": str(turned.options["data"]),
+        "train": {"imgsz": 64, "epochs": 1, "batch_size": 2, "hyp": str(turned.options["hyp"])},
+        "val": {"max_size": 50},
+        "common": {"base": str(turned.options["cfg"])},
+        "variants": {"FPN": {"head": head}, "W-PAFPN": None},
+    }
+    table = (kcfs.ablate(write(Path("necks.yaml"), study), seeds=1) / "table.md").read_text("utf-8")
+    assert "the dota protocol" in table
+    assert "up to 50 px" in table
+
+
+def test_ucas_corners_reach_the_views():
+    samples = open_dataset(shared("data/ucas-aod-sample")).with_boxes(True).samples
+    written = np.loadtxt(shared("data/ucas-aod-sample/CAR/P0001.txt"))[:, :8].reshape(-1, 4, 2)
+    assert min(best_ious(written, samples[0].quads)) > 0.999
+    batch = ViewSampler(samples, load_recipe(TrainOptions(), True), Scaling(), 0).batch(0, 2)
+    assert batch.boxes.shape[1:] == (4, 2)
