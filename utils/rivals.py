@@ -65,7 +65,11 @@ class Peer:
         self._scratch = scratch
         # By itself it leaves a core idle, so it is told that there is one more.
         cores = torch.get_num_threads() + 1
-        (scratch / "sitecustomize.py").write_text(f"import os\nos.cpu_count = lambda: {cores}\n")
+        aids = f"import os\nos.cpu_count = lambda: {cores}\n"
+        # Its best optimiser computes in bf16, which takes seconds a step where that is emulated.
+        if fast_dtype(torch.device("cpu")) != torch.bfloat16:
+            aids += "import torch\ntorch.Tensor.bfloat16 = torch.Tensor.float\n"
+        (scratch / "sitecustomize.py").write_text(aids)
         if not self._program.exists():
             subprocess.run([sys.executable, "-m", "venv", environment], check=True)
             pip = self._program.with_name("pip")
