@@ -66,7 +66,7 @@ def areas(boxes: Boxes) -> Floats:
 
 def moved(boxes: Boxes, scale: ArrayLike = 1, shift: ArrayLike = 0) -> Boxes:
     """Scaled and then shifted, each by one number or by an x and a y."""
-    return np.add(np.multiply(boxes.reshape(-1, 2), scale), shift).reshape(boxes.shape)  # type: ignore[no-any-return]
+    return np.add(np.multiply(boxes.reshape(-1, 2), scale), shift).reshape(boxes.shape)
 
 
 def within(boxes: Boxes, window: Floats) -> Boxes:

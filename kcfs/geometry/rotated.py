@@ -72,7 +72,8 @@ def smallest_rboxes(points: Tensor) -> Tensor:
 def rboxes_at(points: Tensor, angles: Tensor) -> Tensor:
     """The rectangles at these angles around (..., K, 2) points. They are not `regular`."""
     origin = points[..., 0, :]
-    along, across = turn(*(points - origin[..., None, :]).unbind(-1), -angles[..., None])
+    xs, ys = (points - origin[..., None, :]).unbind(-1)
+    along, across = turn(xs, ys, -angles[..., None])
     (left, right), (top, bottom) = along.aminmax(dim=-1), across.aminmax(dim=-1)
     x, y = turn((left + right) / 2, (top + bottom) / 2, angles)
     return torch.stack(

@@ -90,5 +90,5 @@ def average(tensors: list[Tensor], group: Any) -> None:
     if group and tensors:
         joint = torch.cat([tensor.flatten() for tensor in tensors]) / world_size()
         distributed.all_reduce(joint, group=group)
-        parts = joint.split([tensor.numel() for tensor in tensors])  # type: ignore[no-untyped-call]
+        parts = joint.split([tensor.numel() for tensor in tensors])
         torch._foreach_copy_(tensors, list(map(Tensor.view_as, parts, tensors)))

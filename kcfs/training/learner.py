@@ -96,7 +96,7 @@ class Learner:
         total = values.sum() * (
             views if self.detector.loss_grows_with_batch else 1 / rates.batches_per_update
         )
-        self.scaler.scale(total).backward()  # type: ignore[no-untyped-call]
+        self.scaler.scale(total).backward()
         values = values.detach().clone()
         ranks.average([values, *self._statistics], self._group)
         self.summed_batches += 1

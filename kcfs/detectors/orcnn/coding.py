@@ -45,7 +45,8 @@ def decode_midpoints(offsets: Tensor, anchors: Tensor) -> Tensor:
 
 def encode_refinements(rboxes: Tensor, proposals: Tensor) -> Tensor:
     """(N, 5) offsets. A box is read with whichever side is nearer to the proposal's direction."""
-    along, across = turn(*(rboxes[:, :2] - proposals[:, :2]).unbind(1), -proposals[:, 4])
+    right, down = (rboxes[:, :2] - proposals[:, :2]).unbind(1)
+    along, across = turn(right, down, -proposals[:, 4])
     near = aligned(rboxes, proposals[:, 4])
     size, angle = near[:, 2:4], near[:, 4:] - proposals[:, 4:]
     shift, ratio = torch.stack([along, across], 1) / proposals[:, 2:4], size / proposals[:, 2:4]

@@ -69,7 +69,7 @@ class Augmented:
         faintest = min(min_score, _FAINTEST_VOTE)
         seen = [self._network.predict(look.of(pixels, self.stride), faintest) for look in LOOKS]
         return [
-            self._merge(ballots, *pixels.shape[1:3], min_score)
+            self._merge(ballots, pixels.shape[1], pixels.shape[2], min_score)
             for ballots in zip(*seen, strict=True)
         ]
 
@@ -85,7 +85,7 @@ class Augmented:
             for look, one in zip(LOOKS, ballots, strict=True)
         ]
         looks = [torch.full_like(one.classes, number) for number, one in enumerate(ballots)]
-        scores, classes = zip(*((one.scores, one.classes) for one in ballots), strict=True)
+        scores, classes = [one.scores for one in ballots], [one.classes for one in ballots]
         voted = _vote(*map(torch.cat, (rboxes, scores, classes, looks)))
         kept = voted.scores > min_score
         boxes = (regular if self.oriented else rboxes_to_xyxy)(voted.boxes[kept])

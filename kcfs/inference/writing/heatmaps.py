@@ -49,7 +49,7 @@ class Heatmaps:
         shrinking, boxes = np.tile(np.divide(picture.shape[1::-1], scene.size), 2), found.boxes
         for window in map(grid.window, range(len(grid))):
             classes = np.unique(found.classes[shared_areas(boxes, np.array(window, float)) > 0])
-            left, top, right, bottom = (window * shrinking).round().astype(int)
+            left, top, right, bottom = np.multiply(window, shrinking).round().astype(int)
             if len(classes) and (part := heat[top:bottom, left:right]).size:
                 view = View(scene.read(window, grid.view), window, self._detector.stride)
                 for own in self._heat_of_classes(view, classes.tolist()):
