@@ -80,10 +80,11 @@ def redness(path):
     return red - blue
 
 
-@pytest.mark.parametrize("flags", [[], ["--scale", 1.5]])
-def test_heat_lies_on_the_objects_of_the_chosen_class(cli, tmp_path, flags):
+@pytest.mark.parametrize("window", [1280, 640])
+def test_heat_lies_on_the_objects_of_the_chosen_class(cli, tmp_path, monkeypatch, window):
+    monkeypatch.setattr("kcfs.inference.predicting.predictor.WINDOW", window)
     source = shared("data/NWPU VHR-10 dataset/positive image set/001.jpg")
-    cli("detect", "--source", source, "--heatmap", "--nosave", "--classes", "airplane", *flags)
+    cli("detect", "--source", source, "--heatmap", "--nosave", "--classes", "airplane")
     heat = redness(tmp_path / "runs/detect/exp/heatmaps/001.jpg") - 0.55 * redness(source)
     y, x = np.unravel_index(cv2.blur(heat, (15, 15)).argmax(), heat.shape)
     assert 563 < x < 630  # its one label

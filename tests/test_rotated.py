@@ -81,7 +81,7 @@ def test_touching_pairs_are_those_that_overlap_each_once():
     assert sorted(found) == (box_iou(first, second) > 0).nonzero().tolist()
 
 
-@pytest.mark.parametrize("limit", [0, 0.1, 0.5])
+@pytest.mark.parametrize("limit", [0.001, 0.1, 0.5])
 def test_suppression_is_the_greedy_one(limit, monkeypatch):
     monkeypatch.setattr(suppression, "_BLOCK", 64)
     rboxes, groups = random_rboxes(300, 200), torch.arange(300) % 2

@@ -51,7 +51,7 @@ def finished(folder):
 
 
 def test_a_study_tabulates_what_val_gives_for_its_runs(study):
-    folder = kcfs.ablate(study())
+    folder = kcfs.ablate(study(), epochs=8)
     plain, odd = rows_of(folder / "table.csv")
     runs = sorted(folder.glob("se-*/seed*"))
     scores = [
@@ -65,7 +65,7 @@ def test_a_study_tabulates_what_val_gives_for_its_runs(study):
     assert int(odd["parameters"]) - int(plain["parameters"]) == 49
     assert (plain["paper_map50"], odd["variant"]) == ("0.9108", f"'{ODD_NAME}")
     assert [read_yaml(run / "hyp.yaml")["box_loss"] for run in runs] == ["giou"] * 2
-    assert {row["steps"] for row in rows_of(folder / "runs.csv")} == {"8"}
+    assert {row["steps"] for row in rows_of(folder / "runs.csv")} == {"64"}
     markdown = (folder / "table.md").read_text("utf-8")
     assert r"| =SE \| 50% \<b\> |" in markdown
     assert "| SSD | paper | 78.1 |  |" in markdown

@@ -23,10 +23,10 @@ from kcfs.datasets.imagery.pixels import GREY, Pixels
 from kcfs.datasets.imagery.scenes import Scene
 from kcfs.datasets.opening import open_for_use
 from kcfs.datasets.sample import Sample
-from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.scores import Evaluation
 from kcfs.geometry.boxes import shared_areas
 from kcfs.inference.networks.checkpoint import SHIPPED_WEIGHTS
+from kcfs.inference.options import SCORING_CONFIDENCE
 from kcfs.inference.predicting.selection import usual_iou
 from kcfs.support.devices import keep_freed_memory
 from kcfs.support.options import DataOptions
@@ -159,7 +159,7 @@ def seams(weights: Path, samples: list[Sample], scratch: Path) -> dict[str, dict
     figures = {}
     for name, way in ways.items():
         map50 = Evaluation(
-            way(ValOptions.conf_thres, usual_iou(model.oriented, scoring=True)), model.names
+            way(SCORING_CONFIDENCE, usual_iou(model.oriented, scoring=True)), model.names
         ).scores.map50
         start = time.perf_counter()
         pairs = way(model.confidence, usual_iou(model.oriented))

@@ -26,7 +26,13 @@ class ValOptions(PredictionOptions, DataOptions):
     protocol: str | None = option(
         None, "how to match and average (default: coco, or dota if oriented)", choices=PROTOCOLS
     )
-    conf_thres: float = option(SCORING_CONFIDENCE, "lowest score to keep", "--conf", low=0, high=1)
+    conf_thres: float | None = option(
+        None,
+        f"lowest score to keep (default: {SCORING_CONFIDENCE}, or all of --predictions)",
+        "--conf",
+        low=0,
+        high=1,
+    )
     iou_thres: float | None = option(
         None,
         "overlap at which the weaker of two boxes is dropped (default: 0.6, or 0.1 if oriented)",

@@ -17,7 +17,7 @@ from kcfs.evaluation.saving import save_detections
 from kcfs.evaluation.scores import Evaluation
 from kcfs.inference.detections import Detections
 from kcfs.inference.model import Model, choose_weights
-from kcfs.inference.options import SelectionOptions
+from kcfs.inference.options import SCORING_CONFIDENCE, SelectionOptions
 from kcfs.inference.predicting.predictor import Predictor
 from kcfs.inference.predicting.selection import Selection, usual_iou
 from kcfs.support import ranks
@@ -68,7 +68,8 @@ def score(options: ValOptions) -> Scored:
         names = dataset.names
         numbers = [0 if options.single_cls else index for index in range(len(labelled_names))]
         saved = read_predictions(Path(options.predictions), samples, dataset, labelled_names)
-        found = [one.above(options.conf_thres).first(options.max_det) for one in saved]
+        lowest = -1 if options.conf_thres is None else options.conf_thres
+        found = [one.above(lowest).first(options.max_det) for one in saved]
     samples, found = of_one_kind(samples, found)
     renumbered = (replace(one, classes=np.take(numbers, one.classes), names=names) for one in found)
     # A threshold is a setting, so the test split must not choose its own.
@@ -121,7 +122,8 @@ def _predict(model: Model, samples: Sequence[Sample], options: ValOptions) -> li
             if options.iou_thres is None
             else options.iou_thres
         )
-        chosen = replace(chosen, conf_thres=options.conf_thres, iou_thres=iou)
+        lowest = SCORING_CONFIDENCE if options.conf_thres is None else options.conf_thres
+        chosen = replace(chosen, conf_thres=lowest, iou_thres=iou)
     return predict_samples(model.predictor, samples, model.selection(chosen), options.batch_size)
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 
 from kcfs.detectors.base import Detector
-from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.scores import Evaluation, Scores
 from kcfs.evaluation.validate import predict_samples
 from kcfs.inference.networks.base import TorchNetwork
 from kcfs.inference.networks.checkpoint import Checkpoint, load_checkpoint
+from kcfs.inference.options import SCORING_CONFIDENCE
 from kcfs.inference.predicting.predictor import Predictor
 from kcfs.inference.predicting.selection import Selection, usual_iou
 from kcfs.support import ranks
@@ -70,7 +70,7 @@ class Keeper:
         network = TorchNetwork(detector, self.device, self.start.options.noamp)
         predictor = Predictor(network, names, self.start.checkpoint.scaling_rule)
         iou = usual_iou(detector.oriented, scoring=True)
-        as_in_val = Selection(confidence=ValOptions.conf_thres, iou=iou, candidates=candidates)
+        as_in_val = Selection(confidence=SCORING_CONFIDENCE, iou=iou, candidates=candidates)
         found = predict_samples(predictor, samples, as_in_val)
         return Evaluation(zip(samples, found, strict=True), names)
 

@@ -28,7 +28,7 @@ def _best_of_level(
 ) -> tuple[Tensor, Tensor]:
     # Padding keeps every shape fixed, however small the image is.
     logits, best = pad(logits.flatten(1).float(), (0, count), value=_ABSENT).topk(count, dim=1)
-    best = best % anchors.shape[0]
+    best = torch.where(logits > _ABSENT, best, 0)
     offsets = offsets.flatten(1, 2).unflatten(2, (-1, 6)).flatten(1, 2)
     chosen = offsets.gather(1, best[..., None].expand(-1, -1, 6)).float()
     rboxes = decode_midpoints(chosen, anchors[best])
