@@ -36,7 +36,7 @@ def test_every_graph_takes_any_size_and_trains_every_parameter(cfg):
     with torch.no_grad():
         output = model(torch.rand(2, 3, 70, 100))
     box = torch.tensor([[10.0, 10], [50, 10], [50, 40], [10, 40]])
-    boxes = box[None] if model.oriented else box[::2].view(1, 4)
+    boxes = box[None] if model.oriented else box[::2].reshape(1, 4)
     targets = Targets(torch.tensor([0]), boxes, torch.tensor([1]))
     terms = model.loss(
         torch.rand(2, 3, 64, 64), targets, load_recipe(TrainOptions(), model.oriented)

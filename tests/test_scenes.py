@@ -86,8 +86,8 @@ def test_pieces_of_different_classes_stay_apart():
         index: Found(np.array([box], float), np.array([0.9]), np.array([index]))
         for index, box in enumerate(([500, 0, 1120, 50], [880, 0, 1500, 50]))
     }
-    assert len(merge(pieces, grid, 0.5, across_classes=False).boxes) == 2
-    assert merge(pieces, grid, 0.5, across_classes=True).boxes.tolist() == [[500, 0, 1500, 50]]
+    assert len(merge(pieces, grid, 0.5, False, oriented=False).boxes) == 2
+    assert merge(pieces, grid, 0.5, True, oriented=False).boxes.tolist() == [[500, 0, 1500, 50]]
 
 
 @pytest.mark.parametrize("kind", ["nodata", "nan", "alpha"])
@@ -213,7 +213,9 @@ def test_an_interrupted_folder_resumes_within_its_scene(oracle, cli, tmp_path):
     command = ("detect", "--weights", "any.pt", "--source", "in", "--save-csv", "--nosave")
     cli(*command, "--name", "unbroken")
     views = count(1)
-    oracle.before_view = lambda: next(views) == 7 and signal.raise_signal(signal.SIGINT)
+    oracle.before_view = lambda: (
+        next(views) == 7 and signal.default_int_handler(signal.SIGINT, None)
+    )
     cli(*command, status=130)
     assert sorted(path.name for path in (tmp_path / RUN).glob("[!.]*")) == ["a.gpkg"]
     with next((tmp_path / RUN).glob(".*/*.jsonl")).open("a") as journal:

@@ -95,7 +95,7 @@ def _with_defaults(
     """Fills in what the options leave to the recipe, or to the starting weights."""
     if not options.imgsz:
         options = replace(
-            options, imgsz=max(source.imgsz if source else DEFAULT_IMGSZ, recipe.crop)
+            options, imgsz=source.imgsz if source else max(DEFAULT_IMGSZ, recipe.crop)
         )
     if options.batch_size == -1 and recipe.batch:
         options = replace(options, batch_size=recipe.batch * ranks.world_size())
