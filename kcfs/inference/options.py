@@ -46,7 +46,7 @@ class ModelOptions(DeviceOptions, SceneOptions):
         "long side, or height and width, to scale images to (default: as trained)"
     )
     augment: bool = option(
-        False, "merge four flipped, turned and scaled looks, at four times the cost"
+        False, "merge four flipped, turned and scaled looks, at five times the cost"
     )
 
     def __post_init__(self) -> None:
