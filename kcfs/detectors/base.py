@@ -57,6 +57,7 @@ class Detector(Graph, ABC):
     """Images are (B, 3, H, W), RGB, from 0 to 1."""
 
     oriented: ClassVar[bool] = False
+    pools_regions: ClassVar[bool] = False  # else each score comes from one cell of a map
     loss_grows_with_batch: ClassVar[bool] = False  # else the gradient is a mean over views
 
     @property

@@ -14,7 +14,7 @@ from kcfs.detectors.orcnn.proposals import propose
 
 
 class OrientedDetector(Detector):
-    oriented = True
+    oriented = pools_regions = True
     head: OrientedRCNN
 
     def forward(self, images: Tensor) -> Tensor:

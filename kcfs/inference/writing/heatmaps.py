@@ -1,4 +1,4 @@
-"""Class activation maps, by Grad-CAM (Selvaraju et al., 2017)."""
+"""Class activation maps, by Grad-CAM (Selvaraju et al., 2017) or HiResCAM (Draelos, 2020)."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch.nn.functional import avg_pool2d, interpolate
 
 from kcfs.datasets.imagery.pixels import Pixels
 from kcfs.detectors.base import Detector, to_input
@@ -70,11 +70,7 @@ class Heatmaps:
             )
             heat = images.new_zeros(images.shape[2:])
             for level, slope in zip(self._maps, slopes, strict=True):
-                evidence = (level.detach() * slope.sum(dim=(2, 3), keepdim=True)).sum(
-                    1, keepdim=True
-                )
-                # Most of a view is background, which so sets the zero.
-                evidence = (evidence - evidence.median()).relu()
+                evidence = _evidence(level.detach(), slope, self._detector.pools_regions)
                 heat += interpolate(evidence, images.shape[2:], mode="bilinear")[0, 0]
             heat = heat[view.top :, view.left :][: len(view.pixels), : view.pixels.shape[1]]
             yield (heat * scores.detach().max() / heat.max().clamp(min=1e-12)).cpu().numpy()
@@ -93,3 +89,12 @@ class Heatmaps:
             for level in (maps if isinstance(maps, list) else [maps])
         ]
         return list(self._maps) if several else self._maps[0]
+
+
+def _evidence(level: Tensor, slope: Tensor, in_place: bool) -> Tensor:
+    """(1, 1, H, W). Most of a view is background, which so sets the zero."""
+    if in_place:  # a channel counts differently in each part of a region, so slopes stay apart
+        shares = ((level - level.mean(dim=(2, 3), keepdim=True)) * slope).sum(1, keepdim=True)
+        return avg_pool2d(shares, 3, stride=1, padding=1).relu()
+    evidence = (level * slope.sum(dim=(2, 3), keepdim=True)).sum(1, keepdim=True)
+    return (evidence - evidence.median()).relu()
