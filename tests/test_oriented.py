@@ -275,10 +275,12 @@ def test_heat_lies_on_oriented_objects_and_augment_keeps_them(turned, cli, tmp_p
     source = turned.images / f"{stem}.png"
     cli("detect", "--weights", turned.run.weights, "--source", source, "--heatmap")
     drawn = cv2.imread(str(tmp_path / "runs/detect/exp/heatmaps" / source.name))
-    blue, _, red = (drawn - 0.55 * cv2.imread(str(source))).transpose(2, 0, 1)
-    inside = np.zeros(red.shape, np.uint8)
+    colours = (drawn - 0.55 * cv2.imread(str(source))) / 0.45
+    scale = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_JET)[:, 0]
+    heat = np.abs(colours[:, :, None] - scale).sum(axis=3).argmin(axis=2)
+    inside = np.zeros(heat.shape, np.uint8)
     cv2.fillPoly(inside, [corners.round().astype(np.int32) for _, corners in objects], 1)
-    assert (red - blue)[inside == 1].mean() > (red - blue)[inside == 0].mean() + 50
+    assert heat[inside == 1].mean() > 5 * heat[inside == 0].mean() + 10
     assert (
         kcfs.validate(weights=turned.run.weights, augment=True, noplots=True).metrics["map50"] > 0.9
     )
