@@ -276,7 +276,7 @@ def test_heat_lies_on_oriented_objects_and_augment_keeps_them(turned, cli, tmp_p
     cli("detect", "--weights", turned.run.weights, "--source", source, "--heatmap")
     drawn = cv2.imread(str(tmp_path / "runs/detect/exp/heatmaps" / source.name))
     colours = (drawn - 0.55 * cv2.imread(str(source))) / 0.45
-    scale = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_JET)[:, 0]
+    scale = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_JET).reshape(-1, 3)
     heat = np.abs(colours[:, :, None] - scale).sum(axis=3).argmin(axis=2)
     inside = np.zeros(heat.shape, np.uint8)
     cv2.fillPoly(inside, [corners.round().astype(np.int32) for _, corners in objects], 1)
