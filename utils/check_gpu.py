@@ -57,8 +57,10 @@ def agreement(detector: Detector, batch: Batch, device: torch.device) -> Iterato
     wanted, wanted_gradient = loss_and_gradient(detector, batch, CPU, torch.float32)
     for dtype, tolerance in ((torch.float32, 0.005), (fast_dtype(device), 0.05)):
         terms, gradient = loss_and_gradient(detector, batch, device, dtype)
-        # Rounding changes which proposals are sampled, so only the sum can agree there.
-        scale = wanted.sum() if detector.oriented else wanted.clamp(min=1e-9)
+        # 16 bits change which proposals are sampled, so a small term is held only to the sum.
+        scale = (
+            wanted.sum() if detector.oriented and dtype != torch.float32 else wanted.clamp(min=1e-9)
+        )
         error = float(((terms - wanted).abs() / scale).max())
         yield f"relative error of the loss in {dtype}", error, error < tolerance
         if dtype == torch.float32:
