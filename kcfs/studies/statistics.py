@@ -7,7 +7,6 @@ from statistics import fmean, stdev, variance
 from typing import Self
 
 import numpy as np
-from scipy.special import stdtrit
 
 from kcfs.studies.runs import Result
 
@@ -36,6 +35,8 @@ def difference(runs: Sequence[Result], baseline: Sequence[Result]) -> Difference
     """In mAP50. Welch's interval over seeds, widened by the variance that comes from the choice
     of images: that of the difference when both sides are scored on the same resamplings.
     """
+    from scipy.special import stdtrit  # slow to import, and `kcfs.load` imports this module
+
     sides = [[run["map50"] for run in side] for side in (runs, baseline)]
     mean = fmean(sides[0]) - fmean(sides[1])
     if min(map(len, sides)) < 2:

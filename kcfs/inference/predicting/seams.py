@@ -62,13 +62,8 @@ def merge(
         return nothing(oriented)
     cut = {index: _is_cut(found.boxes, grid, index) for index, found in windows.items()}
     order = sorted(windows)
-    starts = dict(
-        zip(
-            order,
-            accumulate((len(windows[index].scores) for index in order), initial=0),
-            strict=False,
-        )
-    )
+    counts = (len(windows[index].scores) for index in order)
+    starts = dict(zip(order, accumulate(counts, initial=0), strict=False))
     links = []
     for index in order:
         for other in filter(windows.__contains__, grid.earlier_neighbours(index)):

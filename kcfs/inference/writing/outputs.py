@@ -24,9 +24,8 @@ class Outputs:
 
     def __init__(self, folder: Path, options: DetectOptions, heatmaps: Heatmaps | None) -> None:
         self.folder, self.options = folder, options
-        self._painters: dict[
-            Path, Callable[[Detections], Pixels]
-        ] = {}  # by where their pictures go
+        # By the folder that their pictures go to.
+        self._painters: dict[Path, Callable[[Detections], Pixels]] = {}
         if not options.nosave:
             self._painters[folder] = self._picture
         if heatmaps:
