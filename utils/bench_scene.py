@@ -106,10 +106,8 @@ def with_sahi(
         def _create_object_prediction_list_from_original_predictions(
             self, shift_amount_list: Any, full_shape_list: Any
         ) -> None:
-            found, shift, shape = (
-                self._original_predictions,
-                *(np.ravel(one).tolist() for one in (shift_amount_list, full_shape_list)),
-            )
+            found = self._original_predictions
+            shift, shape = np.ravel(shift_amount_list).tolist(), np.ravel(full_shape_list).tolist()
             self._object_prediction_list_per_image = [
                 [
                     ObjectPrediction(box, index, str(index), None, score, shift, shape)

@@ -84,10 +84,8 @@ def throughput(
 ) -> Iterator[Check]:
     dtype, rates = fast_dtype(device), Rates(1e-4, 1e-4, 0.9, 1)
     size = automatic_batch_size(detector, sampler.side, sampler.views_per_epoch, device, dtype)
-    learner, ready = (
-        Learner(copy.deepcopy(detector), RECIPES[detector.oriented], device, dtype),
-        sampler.batch(0, size),
-    )
+    learner = Learner(copy.deepcopy(detector), RECIPES[detector.oriented], device, dtype)
+    ready = sampler.batch(0, size)
     alone = per_second(lambda: learner.learn(ready, rates), size, steps)
     print(f"      {alone:,.0f} views per second at a batch of {size}, without loading")
     with closing(feed(sampler, 0, size, None, device)) as batches:

@@ -68,10 +68,8 @@ def judge(
     partners = np.full(len(found), NO_LABEL)
     grown = np.array([0, 0, 1, 1]) if protocol.inclusive_pixels and not found.oriented else 0
     for index in np.intersect1d(sample.classes, found.classes):
-        rows, labels = (
-            np.flatnonzero(found.classes == index),
-            np.flatnonzero(sample.classes == index),
-        )
+        rows = np.flatnonzero(found.classes == index)
+        labels = np.flatnonzero(sample.classes == index)
         regions = ignored[labels] if protocol.ignored_are_regions else None
         overlaps = find_overlaps(
             found.shapes[rows] + grown, sample.shapes[labels] + grown, 0.5, regions

@@ -103,13 +103,10 @@ def _card(mistake: Mistake, scene: Scene, names: Sequence[str]) -> str:
     boxes = box if mistake.detected is None else np.vstack([sample.shapes, box])
     colours = np.full(len(boxes), _LABEL)
     colours[-1] = _LABEL if mistake.detected is None else _DETECTION
-    view, file = (
-        warp(View(pixels, moved(boxes, shift=-origin), colours), matrix, _CARD_SIDE, _CARD_SIDE, 0),
-        io.BytesIO(),
-    )
-    Image.fromarray(draw_boxes(view.pixels, view.boxes, view.classes, thickness=2)).save(
-        file, "JPEG", quality=88
-    )
+    around_box = View(pixels, moved(boxes, shift=-origin), colours)
+    view = warp(around_box, matrix, _CARD_SIDE, _CARD_SIDE, min_visible=0)
+    drawn, file = draw_boxes(view.pixels, view.boxes, view.classes, thickness=2), io.BytesIO()
+    Image.fromarray(drawn).save(file, "JPEG", quality=88)
     text, (x, y) = _describe(mistake, names), centres(box)[0]
     return (
         f"<figure>{_image(file.getvalue(), 'jpeg', text)}<figcaption>{escape(text)}"

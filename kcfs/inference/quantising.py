@@ -12,7 +12,7 @@ from kcfs.datasets.opening import open_for_use
 from kcfs.geometry.windows import Grid
 from kcfs.inference.networks.checkpoint import Checkpoint
 from kcfs.inference.networks.runtimes import as_input, logits_only
-from kcfs.inference.predicting.views import View
+from kcfs.inference.predicting.views import WindowView
 from kcfs.support.extras import import_extra
 from kcfs.support.options import DataOptions
 
@@ -31,7 +31,9 @@ def calibration_images(
             scene.size, checkpoint.scaling_rule.scaled(scene.size, scene.gsd), _SIDE, 0, stride
         )
         window = grid.window(int(rng.integers(len(grid))))
-        views.append(as_input(View(scene.read(window, grid.view), window, stride).padded[None]))
+        views.append(
+            as_input(WindowView(scene.read(window, grid.view), window, stride).padded[None])
+        )
     return views
 
 

@@ -50,10 +50,8 @@ def plot_inputs(start: Start, batches: Sequence[Batch]) -> None:
     for number, batch in enumerate(batches):
         pictures = []
         for position, pixels in enumerate(batch.pixels[:16]):
-            boxes, classes = (
-                batch.boxes[batch.images == position],
-                batch.classes[batch.images == position],
-            )
+            own = batch.images == position
+            boxes, classes = batch.boxes[own], batch.classes[own]
             pictures.append(
                 thumbnail(Scene(pixels), boxes, classes, [names[index] for index in classes], 384)
             )

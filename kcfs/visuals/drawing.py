@@ -120,10 +120,8 @@ def contact_sheet(pictures: Sequence[Pixels], titles: Sequence[str] = ()) -> Pix
         "RGB", (columns * width, math.ceil(len(pictures) / columns) * height), "white"
     )
     for position, picture in enumerate(pictures):
-        x, y = (
-            position % columns * width + _SHEET_GAP // 2,
-            position // columns * height + _SHEET_GAP // 2,
-        )
+        row, column = divmod(position, columns)
+        x, y = column * width + _SHEET_GAP // 2, row * height + _SHEET_GAP // 2
         sheet.paste(Image.fromarray(picture), (x, y + title_height))
         if titles:
             title = titles[position][-60:].encode(errors="replace").decode()

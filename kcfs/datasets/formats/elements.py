@@ -31,6 +31,14 @@ def parse_objects(
     return labels
 
 
+def stated_size(root: Element, width: str, height: str) -> tuple[float, float] | None:
+    """None unless both tags hold numbers: the image's real size is used anyway."""
+    try:
+        return number_in(root, width), number_in(root, height)
+    except ValueError:
+        return None
+
+
 def number_in(element: Element, tag: str) -> float:
     if (text := element.findtext(tag)) is None:
         raise ValueError(f"the object has no <{tag}>")

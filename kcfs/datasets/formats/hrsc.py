@@ -8,7 +8,14 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from kcfs.datasets.formats.base import Annotation, FileFormat, Label, enclosing_box
-from kcfs.datasets.formats.elements import EMPTY, is_difficult, number_in, parse_objects, parse_xml
+from kcfs.datasets.formats.elements import (
+    EMPTY,
+    is_difficult,
+    number_in,
+    parse_objects,
+    parse_xml,
+    stated_size,
+)
 from kcfs.datasets.problems import Problems
 from kcfs.geometry.quads import from_rboxes
 from kcfs.support.errors import InputError
@@ -20,10 +27,9 @@ def _read(path: Path, problems: Problems) -> Annotation:
     root = parse_xml(path)
     if root.tag != _ROOT and (root.tag != EMPTY or len(root)):
         raise InputError(path, f"expected HRSC2016's <HRSC_Image>, not <{root.tag}>.")
-    annotation = Annotation(path, parse_objects(root, "hrsc_object", _parse, path, problems))
-    with suppress(ValueError):  # the real size is used anyway
-        annotation.stated_size = number_in(root, "img_sizewidth"), number_in(root, "img_sizeheight")
-    return annotation
+    size = stated_size(root, "img_sizewidth", "img_sizeheight")
+    labels = parse_objects(root, "hrsc_object", _parse, path, problems)
+    return Annotation(path, labels, stated_size=size)
 
 
 def _parse(element: Element, line: int) -> Label:

@@ -1,12 +1,17 @@
 """Pascal VOC XML, which RSOD uses too. Corners are taken as written."""
 
-from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from kcfs.datasets.classes import class_name
 from kcfs.datasets.formats.base import Annotation, FileFormat, Label, enclosing_box
-from kcfs.datasets.formats.elements import is_difficult, number_in, parse_objects, parse_xml
+from kcfs.datasets.formats.elements import (
+    is_difficult,
+    number_in,
+    parse_objects,
+    parse_xml,
+    stated_size,
+)
 from kcfs.datasets.problems import Problems
 from kcfs.support.errors import InputError
 
@@ -14,10 +19,8 @@ from kcfs.support.errors import InputError
 def _read(path: Path, problems: Problems) -> Annotation:
     if (root := parse_xml(path)).tag != "annotation":
         raise InputError(path, f"expected Pascal VOC's <annotation>, not <{root.tag}>.")
-    annotation = Annotation(path, parse_objects(root, "object", _parse, path, problems))
-    with suppress(ValueError):  # the real size is used anyway
-        annotation.stated_size = number_in(root, "size/width"), number_in(root, "size/height")
-    return annotation
+    labels = parse_objects(root, "object", _parse, path, problems)
+    return Annotation(path, labels, stated_size=stated_size(root, "size/width", "size/height"))
 
 
 def _parse(element: Element, line: int) -> Label:

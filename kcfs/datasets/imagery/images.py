@@ -26,11 +26,10 @@ from kcfs.datasets.imagery.pixels import Pixels, require_pixel_count
 from kcfs.support.errors import InputError
 
 LAYER_SUFFIXES = (".geojson", ".gpkg", ".shp")
-
-
 WRITABLE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".mpo", ".png", ".tif", ".tiff", ".webp"})
 _ONLY_FOR_GDAL = (".jp2", ".vrt")
 IMAGE_SUFFIXES = WRITABLE_SUFFIXES.union(_ONLY_FOR_GDAL)
+RASTER_SUFFIXES = (".tif", ".tiff", *_ONLY_FOR_GDAL)
 
 # Pillow's classes read a header without the pixel limit of `Image.open`, which scenes exceed.
 _HEADERS: dict[bytes, Callable[[BinaryIO], ImageFile.ImageFile]] = {

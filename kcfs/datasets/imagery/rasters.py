@@ -75,17 +75,14 @@ class Raster:
 
     def read(self, window: Window, size: Size, rough: bool = False) -> Pixels:
         """The window at `size`. Shrinking it much never holds all its pixels in memory."""
-        palette, full = (
-            self._roles[0] == ColorInterp.palette,
-            (window[2] - window[0], window[3] - window[1]),
-        )
+        palette = self._roles[0] == ColorInterp.palette
+        full = (window[2] - window[0], window[3] - window[1])
         shrunk = 2 * size[0] < full[0] or (rough and size[0] < full[0])
         method = Resampling.nearest if rough or palette else Resampling.average
         values, valid = self._values(window, size if shrunk else full, method, keep_rows=not rough)
         if palette:
-            values = np.array([rgba[:3] for rgba in self._file.colormap(1).values()], np.uint8)[
-                values[..., 0]
-            ]
+            colours = np.array([rgba[:3] for rgba in self._file.colormap(1).values()], np.uint8)
+            values = colours[values[..., 0]]
         return resize(to_rgb(values, valid, self._stretch or self.own_stretch), size)
 
     def _colour_bands(self) -> list[int]:

@@ -118,10 +118,8 @@ class Scene:
         if not isinstance(self._image, ImageFile):
             return self._image
         if not self._raster:
-            pixels, bands = (
-                to_rgb(decode_image(self._image.path), stretch=self._image.stretch),
-                self._image.bands,
-            )
+            pixels = to_rgb(decode_image(self._image.path), stretch=self._image.stretch)
+            bands = self._image.bands
             # A picture made from more bands already shows the right ones.
             return (
                 pixels[..., np.resize(bands, 3) - 1].copy() if bands and max(bands) <= 3 else pixels

@@ -8,7 +8,7 @@ from pathlib import Path
 from kcfs.datasets.classes import unique_names
 from kcfs.datasets.formats import FILE_FORMATS
 from kcfs.datasets.formats.base import Annotation
-from kcfs.datasets.imagery.images import is_layer
+from kcfs.datasets.imagery.images import RASTER_SUFFIXES, is_layer
 from kcfs.datasets.layout.coco_layout import find_coco_files, read_coco_files
 from kcfs.datasets.layout.description import Description
 from kcfs.datasets.layout.listing import UNSPLIT, Tree, found_splits, stated_splits
@@ -16,8 +16,6 @@ from kcfs.datasets.layout.pairing import NAME_FILES, LabelFiles
 from kcfs.datasets.problems import Problems
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.files import MIB, fold, list_folder, read_text
-
-_RASTER_SUFFIXES = (".jp2", ".tif", ".tiff", ".vrt")
 
 
 @dataclass(frozen=True)
@@ -108,7 +106,7 @@ def _read_layers(
     if (
         not layers
         and wanted in (None, "gis")
-        and any(image.suffix.lower() in _RASTER_SUFFIXES for image in images)
+        and any(image.suffix.lower() in RASTER_SUFFIXES for image in images)
     ):
         layers = list(filter(is_layer, list_folder(tree.root) if description.scene else tree.files))
     if not layers:

@@ -18,7 +18,7 @@ from kcfs.inference.networks.base import Network
 from kcfs.inference.networks.lanes import in_lanes
 from kcfs.inference.predicting.seams import Found, merge, nothing, owned
 from kcfs.inference.predicting.selection import Selection
-from kcfs.inference.predicting.views import Stopwatch, View, detect_in
+from kcfs.inference.predicting.views import Stopwatch, WindowView, detect_in
 from kcfs.support.errors import InputError
 from kcfs.support.prefetch import prefetch
 from kcfs.support.progress import progress
@@ -45,7 +45,7 @@ class _Job:
     grid: Grid
     reason: str
     area: "Area | None"
-    view: View | None  # if one window holds it all
+    view: WindowView | None  # if one window holds it all
     found: Found | None = None
 
 
@@ -120,21 +120,15 @@ class Predictor:
                     "Give --scale to run it anyway.",
                 )
             grid, area = self.grid(scene), aoi.on(scene, image) if aoi else None
-            return _Job(
-                image,
-                scene,
-                grid,
-                reason,
-                area,
-                self._view(scene, grid, 0) if len(grid) == 1 else None,
-            )
+            view = self._view(scene, grid, 0) if len(grid) == 1 else None
+            return _Job(image, scene, grid, reason, area, view)
         except InputError as error:
             return error
 
-    def _view(self, scene: Scene, grid: Grid, index: int) -> View:
+    def _view(self, scene: Scene, grid: Grid, index: int) -> WindowView:
         with self._stopwatch.timing("pre-process"):
             window = grid.window(index)
-            return View(scene.read(window, grid.view), window, self.network.stride)
+            return WindowView(scene.read(window, grid.view), window, self.network.stride)
 
     def _scan(
         self, job: _Job, selection: Selection, batch_size: int | None, memory: Memory | None
@@ -149,11 +143,11 @@ class Predictor:
         ]
         reading = Lock()
 
-        def view_of(index: int) -> View:
+        def view_of(index: int) -> WindowView:
             with reading:
                 return self._view(job.scene, grid, index)
 
-        def detect(views: list[View]) -> list[Found]:
+        def detect(views: list[WindowView]) -> list[Found]:
             # A window of one colour is nodata, or a collar that was never declared so.
             filled = [view for view in views if _has_content(view.pixels)]
             found = dict(zip(filled, self._detect(filled, selection), strict=True))
@@ -176,7 +170,7 @@ class Predictor:
             done[index] = owned(found, grid, index)
         return merge(done, grid, selection.iou, selection.across_classes, self.network.oriented)
 
-    def _detect(self, views: list[View], selection: Selection) -> list[Found]:
+    def _detect(self, views: list[WindowView], selection: Selection) -> list[Found]:
         return detect_in(views, self.network, selection, self._stopwatch) if views else []
 
     def _result(self, job: _Job, found: Found, keep_open: bool) -> Detections:

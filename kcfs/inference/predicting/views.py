@@ -16,7 +16,7 @@ from kcfs.inference.predicting.seams import Found
 from kcfs.inference.predicting.selection import Selection, select
 
 
-class View:
+class WindowView:
     """A window of a scene, scaled, and padded to a multiple of the stride."""
 
     def __init__(self, pixels: Pixels, window: Window, stride: int) -> None:
@@ -53,7 +53,7 @@ class Stopwatch:
 
 
 def detect_in(
-    views: Sequence[View], network: Network, selection: Selection, stopwatch: Stopwatch
+    views: Sequence[WindowView], network: Network, selection: Selection, stopwatch: Stopwatch
 ) -> list[Found]:
     """The views have one shape."""
     with stopwatch.timing("inference"):

@@ -16,7 +16,7 @@ from kcfs.geometry.boxes import shared_areas
 from kcfs.inference.detections import Detections
 from kcfs.inference.networks.folding import folded
 from kcfs.inference.predicting.predictor import Predictor
-from kcfs.inference.predicting.views import View
+from kcfs.inference.predicting.views import WindowView
 from kcfs.support.errors import UsageError
 from kcfs.visuals.drawing import draw_heat
 
@@ -51,12 +51,12 @@ class Heatmaps:
             classes = np.unique(found.classes[shared_areas(boxes, np.array(window, float)) > 0])
             left, top, right, bottom = np.multiply(window, shrinking).round().astype(int)
             if len(classes) and (part := heat[top:bottom, left:right]).size:
-                view = View(scene.read(window, grid.view), window, self._detector.stride)
+                view = WindowView(scene.read(window, grid.view), window, self._detector.stride)
                 for own in self._heat_of_classes(view, classes.tolist()):
                     np.maximum(part, cv2.resize(own, part.shape[::-1]), out=part)
         return draw_heat(picture, heat)
 
-    def _heat_of_classes(self, view: View, classes: list[int]) -> Iterator[Heat]:
+    def _heat_of_classes(self, view: WindowView, classes: list[int]) -> Iterator[Heat]:
         """Each class's map peaks at its best score."""
         images = to_input(view.padded[None], self._predictor.network.device)
         [seen] = self._detector.predict(images, self._confidence)
