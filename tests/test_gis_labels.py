@@ -159,6 +159,15 @@ def test_images_shrink_only_while_their_objects_survive(side, box, options, fact
     assert rule.choose((50_000, 50_000), None)[0] == pytest.approx([factor] * 2)
 
 
+@pytest.mark.parametrize(
+    ("length", "crop", "factor"), [(100, 320, 1), (350, 320, 0.8), (350, 1024, 1), (900, 320, 0.6)]
+)
+def test_long_objects_fit_a_crop_as_far_as_small_ones_allow(length, crop, factor):
+    sample = make_sample([[0, 0, 20, 20]] * 20 + [[0, 0, length, 40]], [0] * 20 + [1])
+    rule = fit_scaling([replace(sample, width=4000, height=4000)], 640, crop=crop)
+    assert rule.scene_scale == pytest.approx(factor)
+
+
 def test_a_checkpoint_keeps_its_bands_resolution_and_split(folder, quick):
     write_layer(folder / "a.gpkg", SHAPES, kind=CLASSES)
     options = {

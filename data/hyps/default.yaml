@@ -11,7 +11,8 @@ optimizer: Muon # Muon (with AdamW for what is not a hidden convolution), AdamW,
 lr0: 0.004 # the peak learning rate
 lrf: 0.01 # the last learning rate, as a share of lr0
 stepped: false # true reaches it in two steps, at 8/12 and 11/12 of the run, and not along a line
-freeze_backbone: false # fixes a pretrained backbone's first stage and its BatchNorm statistics
+freeze_stem: false # fixes a pretrained backbone up to its first map, which makes steps quicker
+freeze_backbone: false # does that, and fixes all its BatchNorm statistics
 backbone_lr: 1.0 # a timm backbone's learning rate, as a share of the others'
 momentum: 0.9
 nesterov: true # for SGD
@@ -42,6 +43,8 @@ anchor_t: 4.0 # a label matches the anchors within this factor of its sides
 proposals: 2000 # oriented: the boxes that the first stage proposes for a view,
 rois: 512 # and how many of them the second learns from
 border_anchors: true # oriented: whether anchors that cross a view's border learn too
+anchor_claim: 1.0 # oriented: a label gets the anchors with at least this share of its best one's IoU
+refine_from: 0.5 # oriented: a proposal with this IoU learns to reach its label
 
 # Views
 crop: 320 # the side of a training view in pixels; 0 trains on whole images

@@ -6,6 +6,7 @@ optimizer: SGD
 lr0: 0.005
 backbone_lr: 1.0
 stepped: true
+freeze_stem: true
 freeze_backbone: true
 momentum: 0.9
 nesterov: false
@@ -27,6 +28,8 @@ cls: 1.0
 proposals: 2000
 rois: 512
 border_anchors: false
+anchor_claim: 1.0
+refine_from: 0.5
 
 crop: 1024
 on_object: 1.0

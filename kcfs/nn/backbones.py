@@ -48,9 +48,12 @@ class Timm(nn.Module):
                 module.eval()
         return self
 
-    def freeze_early(self) -> None:
-        """Fixes all up to the first map, and all BatchNorm statistics, for very small batches."""
+    def freeze_statistics(self) -> None:
+        """Fixes those of BatchNorm, for very small batches."""
         self._fixed_statistics = True
+
+    def freeze_early(self) -> None:
+        """Fixes all weights up to the first map."""
         last = self.body.feature_info.module_name()[0]  # type: ignore[union-attr, operator]
         modules = dict(self.body.named_modules())
         names = list(dict(self.body.named_parameters()))

@@ -64,7 +64,7 @@ def start_new(options: TrainOptions, device: torch.device) -> Start:
     assert options.imgsz
     options = replace(options, imgsz=-(-options.imgsz // detector.stride) * detector.stride)
     samples = dataset.splits["train"]
-    scaling = _fit_scaling(samples, options, each_fits)
+    scaling = _fit_scaling(samples, options, each_fits, recipe.crop)
     if not options.noautoanchor:
         detector.adapt(box_sizes(samples, scaling), recipe, options.seed, has_anchors)
     if options.batch_size == -1:
@@ -105,9 +105,11 @@ def _with_defaults(
     return options
 
 
-def _fit_scaling(samples: list[Sample], options: TrainOptions, each_fits: bool) -> Scaling:
+def _fit_scaling(
+    samples: list[Sample], options: TrainOptions, each_fits: bool, crop: int
+) -> Scaling:
     assert options.imgsz
-    scaling = fit_scaling(samples, options.imgsz, each_fits, options.scale, options.gsd)
+    scaling = fit_scaling(samples, options.imgsz, each_fits, options.scale, options.gsd, crop)
     factors, reason = scaling.choose(samples[0].size, samples[0].gsd)
     log.info("Images such as %s are scaled by %.3g, %s", samples[0].id, factors[1], reason)
     return scaling

@@ -48,7 +48,10 @@ def freeze(detector: Detector, options: TrainOptions, recipe: Recipe) -> None:
         raise UsageError(f"--freeze: only layers 0 to {len(detector.model) - 2} can be frozen.")
     for row in rows:
         detector.model[row].requires_grad_(False)
-    if recipe.freeze_backbone and not options.no_pretrained:
-        for layer in detector.model:
-            if isinstance(layer, Timm):
-                layer.freeze_early()
+    for layer in detector.model:
+        if not isinstance(layer, Timm) or options.no_pretrained:
+            continue
+        if recipe.freeze_stem or recipe.freeze_backbone:
+            layer.freeze_early()
+        if recipe.freeze_backbone:
+            layer.freeze_statistics()

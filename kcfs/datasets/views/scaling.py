@@ -14,6 +14,7 @@ DEFAULT_IMGSZ = 640
 _ALWAYS = 1e9
 _SMALL_PERCENTILE = 10
 _TOO_SMALL, _WELL_SEEN = 12, 24  # pixels across a small object
+_ROOM = 7 / 8  # of a training view, for a long object
 _MAX_GSD_SPREAD = 8
 
 
@@ -60,6 +61,7 @@ def fit_scaling(
     each_fits: bool = False,
     scale: float | None = None,
     assumed_gsd: float | None = None,
+    crop: int = 320,
 ) -> Scaling:
     """The rule for a training set: one factor, which fits the typical image into `imgsz`.
 
@@ -73,7 +75,11 @@ def fit_scaling(
     if scale:
         typical = scale
     elif not each_fits and typical * small < _TOO_SMALL:
-        typical = max(min(_WELL_SEEN / small, 1), typical)
+        # An object that no crop can hold is never learned, so the longest class has a say too.
+        fitting = _ROOM * crop / _longest_class(samples)
+        typical = max(
+            min(np.clip(fitting, _TOO_SMALL / small, _WELL_SEEN / small).item(), 1), typical
+        )
     elif each_fits and not any(sample.region for sample in samples):  # parts must be scaled alike
         below = min(float(fits.min()), typical * imgsz / (2 * max(imgsz, DEFAULT_IMGSZ)))
     rule = Scaling(imgsz=imgsz, scene_below=below, scene_scale=typical, assumed_gsd=assumed_gsd)
@@ -82,6 +88,13 @@ def fit_scaling(
         return rule
     factors = [rule.choose(sample.size, None)[0][1] for sample in samples]
     return replace(rule, gsd=float(np.median(np.divide(known, factors))))
+
+
+def _longest_class(samples: Sequence[Sample]) -> float:
+    """The median length of its objects."""
+    lengths = np.concatenate([sides(one.shapes[~one.crowd]).max(axis=1) for one in samples])
+    classes = np.concatenate([one.classes[~one.crowd] for one in samples])
+    return max(float(np.median(lengths[classes == index])) for index in np.unique(classes))
 
 
 def box_sizes(samples: Iterable[Sample], scaling: Scaling) -> Floats:
