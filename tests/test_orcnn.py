@@ -8,7 +8,6 @@ from torchvision.ops import box_iou
 
 import kcfs
 from kcfs.detectors.base import Targets
-from kcfs.detectors.orcnn import loss
 from kcfs.detectors.orcnn.assignment import BACKGROUND, IGNORED, assign_anchors, assign_proposals
 from kcfs.inference.networks.folding import folded
 from kcfs.nn.backbones import Timm
@@ -75,15 +74,14 @@ def test_resnest_plus_with_its_switches_off_is_resnest():
     ]
 
 
-@pytest.mark.parametrize("claim", [1, 0.75])
-def test_anchors_are_assigned_as_a_full_table_of_ious_would(claim):
+def test_anchors_are_assigned_as_a_full_table_of_ious_would():
     rng = torch.Generator().manual_seed(0)
     starts, sizes = torch.rand(2, 3030, 2, generator=rng)
     anchors, labels = torch.cat([starts * 90, starts * 90 + sizes * 30 + 5], 1).split([3000, 30])
     images = torch.arange(30) % 2
-    for image, found in enumerate(assign_anchors(anchors, labels, images, 2, claim)):
+    for image, found in enumerate(assign_anchors(anchors, labels, images, 2)):
         ious = box_iou(anchors, labels) * (images == image)
-        positive = (ious >= 0.7) | ((ious >= claim * ious.amax(0)) & (ious >= 0.3))
+        positive = (ious >= 0.7) | ((ious == ious.amax(0)) & (ious >= 0.3))
         assert torch.equal(found >= 0, positive.any(1))
         assert positive[found >= 0, found[found >= 0]].all()
         assert torch.equal(found == BACKGROUND, ious.amax(1) < 0.3)
@@ -93,29 +91,8 @@ def test_anchors_are_assigned_as_a_full_table_of_ious_would(claim):
 def test_a_proposal_learns_from_a_label_of_its_own_image_at_its_own_angle():
     label = torch.tensor([[50, 50, 40, 10, 0.7]])
     proposals = label + torch.tensor([[1, 1, 0, 0, 0], [0, 0, 0, 0, 0], [0, 0, 0, 0, -1.4]])
-    found, _ = assign_proposals(proposals, torch.tensor([1, 0, 1]), label, torch.tensor([1]), 0.5)
+    found = assign_proposals(proposals, torch.tensor([1, 0, 1]), label, torch.tensor([1]))
     assert found.tolist() == [0, BACKGROUND, BACKGROUND]
-
-
-@pytest.mark.parametrize(
-    ("hyp", "mended", "objects"), [("default", True, 2), ("default", False, 1), ("paper", True, 1)]
-)
-def test_a_near_miss_is_an_object_once_it_is_refined_to_a_hit(
-    tmp_path, monkeypatch, hyp, mended, objects
-):
-    detector = kcfs.build(write(tmp_path / "tiny.yaml", TINY_ORCNN))
-    too_slim = torch.tensor([[[32, 32, 40, 8, 0.0]]])  # an IoU of 0.4
-    monkeypatch.setattr(loss, "propose", lambda *_: (too_slim, torch.tensor([[True]])))
-    head = detector.head
-    for layer in (head.class_logits, head.refinements):
-        layer.weight.data.zero_()
-    head.refinements.bias.data[3] = mended * math.log(2) / 0.2  # doubles the width
-    label = torch.tensor(quad(32, 32, 40, 20, 0)).float().view(1, 4, 2)
-    targets = Targets(torch.tensor([0]), label, torch.tensor([0]))
-    recipe = load_recipe(TrainOptions(hyp=hyp), True)
-    detector.loss(torch.rand(1, 3, 64, 64), targets, recipe)["cls"].backward()
-    # Of the two boxes, the proposal and the label, each gives its class 1/3 - 1 and others 1/3.
-    assert head.class_logits.bias.grad[0] / recipe.cls == pytest.approx(1 / 3 - objects / 2)
 
 
 @pytest.mark.parametrize("hyp", ["default", "paper"])

@@ -46,7 +46,7 @@ def turned(tmp_path_factory):
         "device": "cpu",
         "noval": True,
     }
-    run = kcfs.train(**options, epochs=25, project=folder)
+    run = kcfs.train(**options, epochs=45, project=folder)
     return SimpleNamespace(run=run, options=options, labels=labels, images=folder / "set/images")
 
 

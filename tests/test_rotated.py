@@ -138,7 +138,7 @@ def test_both_codings_round_trip():
     rboxes[:3, 4] = torch.tensor([0, -math.pi / 2, math.pi / 4])
     midpoints = coding.encode_midpoints(rboxes, others[:, :4])
     assert midpoints[0, 4:].tolist() == pytest.approx([1, 1], abs=1e-4)  # α = W/2 and β = H/2
-    refinements = coding.encode_refinements(rboxes, others)
+    refinements = coding.encode_refinements(rboxes, others, torch.zeros_like(others))
     assert refinements[:, 4].abs().max() * 0.1 <= math.pi / 4 + 1e-6
     # Corners within 0.1 px of each other count as level, which is all that the first can lose.
     assert rotated_iou(coding.decode_midpoints(midpoints, others[:, :4]), rboxes).min() > 0.95
@@ -171,3 +171,11 @@ def test_roi_align_samples_along_a_turned_box():
         [30 + 12 * math.cos(0.6), 34 + 12 * math.sin(0.6)]
     )
     assert places[6, 3].tolist() == pytest.approx([30 - 6 * math.sin(0.6), 34 + 6 * math.cos(0.6)])
+
+
+@pytest.mark.parametrize("guess", [-3, 3])
+@pytest.mark.parametrize("tilt", [-0.02, 0.02])
+def test_a_diamond_is_turned_onto_a_square_the_way_that_was_guessed(guess, tilt):
+    square, diamond = torch.tensor([[[0, 0, 9, 9, tilt]], [[0, 0, 9, 9, math.pi / 4]]])
+    offsets = coding.encode_refinements(square, diamond, torch.tensor([[0, 0, 0, 0, guess]]))
+    assert offsets[0, 4] * 0.1 == pytest.approx(math.copysign(math.pi / 4, guess) + tilt)

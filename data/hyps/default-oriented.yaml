@@ -1,13 +1,11 @@
 # What the default recipe changes for an oriented model. default.yaml explains the keys.
 backbone_lr: 0.15
 freeze_stem: true
-box: 0.3
+box: 1.0
 obj: 1.0
 cls: 3.0
 proposals: 256
 rois: 96
-anchor_claim: 0.75
-refine_from: 0.3
 balance: 0.75
 degrees: 180.0
 mosaic: 0.25

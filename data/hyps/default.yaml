@@ -43,8 +43,6 @@ anchor_t: 4.0 # a label matches the anchors within this factor of its sides
 proposals: 2000 # oriented: the boxes that the first stage proposes for a view,
 rois: 512 # and how many of them the second learns from
 border_anchors: true # oriented: whether anchors that cross a view's border learn too
-anchor_claim: 1.0 # oriented: a label gets the anchors with at least this share of its best one's IoU
-refine_from: 0.5 # oriented: a proposal with this IoU learns to reach its label
 
 # Views
 crop: 320 # the side of a training view in pixels; 0 trains on whole images

@@ -28,8 +28,6 @@ cls: 1.0
 proposals: 2000
 rois: 512
 border_anchors: false
-anchor_claim: 1.0
-refine_from: 0.5
 
 crop: 1024
 on_object: 1.0

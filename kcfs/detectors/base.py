@@ -51,8 +51,6 @@ class LossSettings:
     proposals: int
     rois: int
     border_anchors: bool
-    anchor_claim: float
-    refine_from: float
 
 
 class Detector(Graph, ABC):

@@ -29,7 +29,7 @@ _CHOICES = {
 }
 _SHARES = (
     "lrf warmup_share ema_share label_smoothing on_object balance mosaic mixup translate "
-    "fliplr flipud transpose hsv_h hsv_s hsv_v anchor_claim"
+    "fliplr flipud transpose hsv_h hsv_s hsv_v"
 )
 _LIMITS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(_SHARES.split(), (0, 1)),
@@ -44,11 +44,10 @@ _LIMITS: dict[str, tuple[float, float]] = {
     "epochs": (1, 1e6),
     "proposals": (1, 20_000),
     "rois": (4, 20_000),
-    "refine_from": (0.1, 0.5),
     "crop": (0, MAX_IMGSZ),
 }
 UPRIGHT_ONLY = ("box_loss", "anchor_method", "anchor_t", "obj_pw", "cls_pw", "fl_gamma")
-ORIENTED_ONLY = ("proposals", "rois", "border_anchors", "anchor_claim", "refine_from")
+ORIENTED_ONLY = ("proposals", "rois", "border_anchors")
 _FOLDER, _BASES = BUNDLED / "data" / "hyps", ("default", "paper")
 _ONLY_IN_YOLOV5 = ("iou_t", "copy_paste")
 

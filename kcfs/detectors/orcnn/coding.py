@@ -43,11 +43,15 @@ def decode_midpoints(offsets: Tensor, anchors: Tensor) -> Tensor:
     return regular(torch.cat([centre, torch.stack([*sides, top + half], dim=-1)], dim=-1))
 
 
-def encode_refinements(rboxes: Tensor, proposals: Tensor) -> Tensor:
-    """(N, 5) offsets. A box is read with whichever side is nearer to the proposal's direction."""
+def encode_refinements(rboxes: Tensor, proposals: Tensor, guesses: Tensor) -> Tensor:
+    """(N, 5) offsets. A box is read with whichever side is nearer to the guessed offsets' angle.
+
+    An upright square is often proposed as a diamond, which either turn would mend. Reading it by
+    the proposal's angle would ask for each turn half the time, and so teach neither.
+    """
     right, down = (rboxes[:, :2] - proposals[:, :2]).unbind(1)
     along, across = turn(right, down, -proposals[:, 4])
-    near = aligned(rboxes, proposals[:, 4])
+    near = aligned(rboxes, proposals[:, 4] + guesses[:, 4] * _ANGLE_STD)
     size, angle = near[:, 2:4], near[:, 4:] - proposals[:, 4:]
     shift, ratio = torch.stack([along, across], 1) / proposals[:, 2:4], size / proposals[:, 2:4]
     return torch.cat([shift / _SHIFT_STD, ratio.log() / _SIZE_STD, angle / _ANGLE_STD], dim=1)

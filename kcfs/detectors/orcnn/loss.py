@@ -7,17 +7,15 @@ from torch import Generator, Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, pad, smooth_l1_loss
 
 from kcfs.detectors.base import LossSettings, Targets
-from kcfs.detectors.orcnn.assignment import BACKGROUND, assign_anchors, assign_proposals, sample
-from kcfs.detectors.orcnn.coding import decode_refinements, encode_midpoints, encode_refinements
+from kcfs.detectors.orcnn.assignment import IGNORED, assign_anchors, assign_proposals, sample
+from kcfs.detectors.orcnn.coding import encode_midpoints, encode_refinements
 from kcfs.detectors.orcnn.head import OrientedRCNN, Pyramid
 from kcfs.detectors.orcnn.proposals import propose
 from kcfs.geometry.boxes import cxcywh_to_xyxy
 from kcfs.geometry.rotated import rboxes_to_xyxy, smallest_rboxes
-from kcfs.geometry.rotated_iou import rotated_iou
 
 _ANCHORS_SAMPLED = 256
 _MIN_SIDE = 2.0
-_HIT = 0.5  # the IoU from which a box counts as its label's object
 
 
 class _Labels(NamedTuple):
@@ -38,20 +36,17 @@ def orcnn_loss(
         if settings.border_anchors
         else [n * head.strides[0] for n in pyramid.maps[0].shape[2:]]
     )
-    objectness, placement = _rpn_loss(
-        pyramid, torch.cat(anchors), labels, size, settings.anchor_claim, generator
-    )
-    proposals, images, assigned, hits = _sample_proposals(
-        *propose(pyramid, anchors, settings.proposals), labels, settings, generator
+    objectness, placement = _rpn_loss(pyramid, torch.cat(anchors), labels, size, generator)
+    proposals, images, assigned = _sample_proposals(
+        *propose(pyramid, anchors, settings.proposals), labels, settings.rois, generator
     )
     logits, refinements = head.judge(pyramid.maps, proposals, images)
-    near = (assigned >= 0).nonzero()[:, 0]
-    starts, steps, goals = proposals[near], refinements[near], labels.rboxes[assigned[near]]
-    box = smooth_l1_loss(steps, encode_refinements(goals, starts), reduction="sum")
-    # A near miss is an object once its refinement makes it a hit, as it will be in scoring.
-    hits[near] |= rotated_iou(decode_refinements(steps.detach(), starts), goals) >= _HIT
     # BACKGROUND, as an index, takes the class that is put last.
-    classes = pad(labels.classes, (0, 1), value=head.classes)[assigned.where(hits, BACKGROUND)]
+    classes = pad(labels.classes, (0, 1), value=head.classes)[assigned]
+    positive = assigned >= 0
+    goals, guesses = labels.rboxes[assigned[positive]], refinements[positive]
+    wanted = encode_refinements(goals, proposals[positive], guesses.detach())
+    box = smooth_l1_loss(guesses, wanted, reduction="sum")
     cls = cross_entropy(logits, classes, reduction="sum", label_smoothing=settings.label_smoothing)
     count = max(len(proposals), 1)
     return {
@@ -63,12 +58,7 @@ def orcnn_loss(
 
 
 def _rpn_loss(
-    pyramid: Pyramid,
-    anchors: Tensor,
-    labels: _Labels,
-    size: list[int] | None,
-    claim: float,
-    generator: Generator,
+    pyramid: Pyramid, anchors: Tensor, labels: _Labels, size: list[int] | None, generator: Generator
 ) -> tuple[Tensor, Tensor]:
     """Given the height and width of a view, anchors that cross its border are left out."""
     logits = torch.cat([level.flatten(1) for level in pyramid.logits], dim=1)
@@ -81,14 +71,9 @@ def _rpn_loss(
             (boxes[:, :2] >= 0).all(1) & (boxes[:, 2] < size[1]) & (boxes[:, 3] < size[0])
         ]
     assigned = assign_anchors(
-        boxes[usable], rboxes_to_xyxy(labels.rboxes), labels.images, len(logits), claim
+        boxes[usable], rboxes_to_xyxy(labels.rboxes), labels.images, len(logits)
     )
-    images, rows = _joined(
-        [
-            sample([own >= 0, own == BACKGROUND], _ANCHORS_SAMPLED, 0.5, generator)
-            for own in assigned
-        ]
-    )
+    images, rows = _joined([sample(own, _ANCHORS_SAMPLED, 0.5, generator) for own in assigned])
     assigned, rows = assigned[images, rows], usable[rows]
     positive, count = assigned >= 0, max(len(rows), 1)
     objectness = binary_cross_entropy_with_logits(
@@ -101,19 +86,15 @@ def _rpn_loss(
 
 
 def _sample_proposals(
-    proposals: Tensor, real: Tensor, labels: _Labels, settings: LossSettings, generator: Generator
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Boxes, their images, their labels' rows, and which are hits. Labels are proposals too."""
+    proposals: Tensor, real: Tensor, labels: _Labels, count: int, generator: Generator
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Boxes, their images, and their labels' rows. The labels count as proposals too."""
     images = torch.cat([real.nonzero()[:, 0], labels.images])
     proposals = torch.cat([proposals[real], labels.rboxes])
-    assigned, ious = assign_proposals(
-        proposals, images, labels.rboxes, labels.images, settings.refine_from
-    )
-    hits = ious >= _HIT
-    kinds = [hits, (assigned >= 0) & ~hits, assigned == BACKGROUND]
-    of_each = ([kind & (images == image) for kind in kinds] for image in range(len(real)))
-    rows = torch.cat([sample(own, settings.rois, 0.25, generator) for own in of_each])
-    return proposals[rows], images[rows], assigned[rows], hits[rows]
+    assigned = assign_proposals(proposals, images, labels.rboxes, labels.images)
+    of_each = (assigned.masked_fill(images != image, IGNORED) for image in range(len(real)))
+    rows = torch.cat([sample(own, count, 0.25, generator) for own in of_each])
+    return proposals[rows], images[rows], assigned[rows]
 
 
 def _joined(rows: list[Tensor]) -> tuple[Tensor, Tensor]:
