@@ -6,6 +6,7 @@ from dataclasses import MISSING, Field, fields
 from types import UnionType
 from typing import Any, NoReturn, TypeVar, get_args, get_origin
 
+from kcfs.cli.sections import in_sections
 from kcfs.support.errors import UsageError, suggest
 from kcfs.support.options import Options, flag
 
@@ -47,10 +48,18 @@ def parse_options(
 ) -> Parsed:
     required = [entry.name for entry in fields(kind) if entry.default is MISSING]
     usage = " ".join(["%(prog)s", *map(str.upper, required), "[options]"])
-    parser = _Parser(program, usage, f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False)
-    for entry in fields(kind):
-        name = entry.name if entry.name in required else flag(entry.name)
-        parser.add_argument(name, *entry.metadata["rule"].aliases, **_declaration(entry))
+    description = f"{summary[0].upper()}{summary[1:]}."
+    parser = _Parser(program, usage, description, allow_abbrev=False, add_help=False)
+    parser.add_argument("-h", "--help", action="help", help=argparse.SUPPRESS)
+    entries = {entry.name: entry for entry in fields(kind)}
+    for heading, names in in_sections(entries).items():
+        section = parser.add_argument_group(heading)
+        for name in names:
+            spellings = [
+                name if name in required else flag(name),
+                *entries[name].metadata["rule"].aliases,
+            ]
+            section.add_argument(*spellings, **_declaration(entries[name]))
     values, unknown = parser.parse_known_args(arguments)
     if unknown:
         word = unknown[0].partition("=")[0]
@@ -60,7 +69,7 @@ def parse_options(
             raise UsageError(
                 f"'{unknown[0]}' belongs to no option. Put a path with spaces in quotes."
             )
-        hint = suggest(word, (flag(entry.name) for entry in fields(kind)))
+        hint = suggest(word, map(flag, entries))
         raise UsageError(f"`{program}` has no option {word}. {hint}")
     return kind(**vars(values))
 

@@ -13,8 +13,6 @@ from kcfs.support.options import (
 )
 
 DEFAULT_CONFIDENCE = 0.25  # where val has suggested no other
-
-
 SCORING_CONFIDENCE = 0.001
 
 

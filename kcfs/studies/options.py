@@ -28,7 +28,9 @@ class AblateOptions(DeviceOptions):
         None, "in place of each model's width_multiple", "--width-multiple", low=0.01, high=10
     )
     imgsz: int | None = imgsz_option("long side to fit every image to")
-    batch_size: int | None = option(None, "views per batch", "--batch", low=1)
+    batch_size: int | None = option(
+        None, "views per batch (default: the recipe's, or 16)", "--batch", low=1
+    )
     hyp: str | None = option(None, "the recipe that the variants change")
     no_pretrained: bool = option(False, "start timm backbones from random weights")
     project: str = option("runs/ablate", "where studies' folders go")

@@ -16,7 +16,9 @@ OPTIMIZERS = ("Muon", "AdamW", "Adam", "SGD")
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(FolderOptions, DeviceOptions, DataOptions):
-    cfg: str | None = option(None, "a model YAML (default: that of --weights, or else kcfs.yaml)")
+    cfg: str | None = option(
+        None, "a model YAML, such as kcfs-n.yaml (default: that of --weights, or else kcfs.yaml)"
+    )
     weights: str | None = option(
         None, "a checkpoint of kcfs or YOLOv5 to fine-tune (default: random weights)"
     )
@@ -62,7 +64,7 @@ class TrainOptions(FolderOptions, DeviceOptions, DataOptions):
         choices=("ram",),
         bare="ram",
     )
-    save_period: int = option(-1, "also keep the weights of every Nth epoch", low=-1)
+    save_period: int = option(-1, "also keep the weights of every Nth epoch; -1 never does", low=-1)
     noval: bool = option(False, "validate only at the end")
     nosave: bool = option(False, "write checkpoints only at the end")
     noplots: bool = option(False, "write no plots and no review page")

@@ -39,7 +39,9 @@ class Outputs:
         if place := found.georeference:
             from kcfs.inference.map_layers import write_layer  # GDAL is slow to import
 
-            write_layer(self.folder / name.with_suffix(f".{self.options.geo_format}"), found, place)
+            layer = self.folder / name.with_suffix(f".{self.options.geo_format}")
+            write_layer(layer, found, place)
+            log.info("Wrote the map layer %s", layer)
             if place.height is not None:
                 log.info(
                     "%s is placed by its RPCs, with the ground at %g m above the ellipsoid.",

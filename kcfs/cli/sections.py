@@ -1,0 +1,24 @@
+"""The order and the headings of the options in `--help`."""
+
+from collections.abc import Collection
+
+_MAIN = "study source cfg weights predictions data task include to time epochs seeds width resume"
+_OTHERS = {
+    "data": "data_root format labels class_field single_cls imgsz scale gsd bands aoi vid_stride",
+    "output": (
+        "project name exist_ok out json geo_format save_txt save_conf save_csv save_json "
+        "save_dota save_crop save_period heatmap heatmap_layer line_thickness hide_labels "
+        "hide_conf nosave noplots"
+    ),
+    "machine": "device batch_size noamp workers cache compile",
+    "accepted for YOLOv5's scripts": "half verbose dynamic simplify",
+}
+
+
+def in_sections(names: Collection[str]) -> dict[str, list[str]]:
+    """A command's options by heading. Those that are not listed above are its settings."""
+    main, *others = (
+        [name for name in listed.split() if name in names] for listed in (_MAIN, *_OTHERS.values())
+    )
+    settings = [name for name in names if not any(name in one for one in (main, *others))]
+    return {"main": main, "settings": settings, **dict(zip(_OTHERS, others, strict=True))}
