@@ -1,6 +1,6 @@
 """A study's findings as tables: for readers in Markdown and LaTeX, and for programs in CSV."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,19 +31,14 @@ COLUMNS = {
     "latency_ms": Column("Latency (ms)", 1, 1),
     "fps": Column("FPS", 1, 1),
 }
+_SHOWN_SCORES = ("map50", "map50_95", "precision", "recall")
+_COSTS = ("parameters", "gflops", "latency_ms", "fps")
 
 
 def write_tables(folder: Path, title: str, tables: Sequence[Findings]) -> None:
     markdown, latex = [f"# {markdown_text(title)}"], ["% It needs \\usepackage{booktabs,graphicx}."]
     for findings in tables:
-        name, parts = findings.table.name, [(findings.method, main_cells(findings))]
-        if findings.table.paper:
-            parts.append(
-                (
-                    f"Beside the paper's figures, for {findings.table.paper_data}.",
-                    _beside_paper(findings),
-                )
-            )
+        name, parts = findings.table.name, _parts(findings)
         markdown.append(f"## {markdown_text(name)}")
         for caption, cells in parts:
             markdown += [markdown_text(caption), markdown_table(cells)]
@@ -55,18 +50,27 @@ def write_tables(folder: Path, title: str, tables: Sequence[Findings]) -> None:
     write_csv(folder / "runs.csv", [["table", "variant", "seed", "steps", *SCORES], *_runs(tables)])
 
 
-def main_cells(findings: Findings) -> Cells:
+def main_cells(findings: Findings, keys: Iterable[str] = (*_SHOWN_SCORES, *_COSTS)) -> Cells:
     paper, rows = findings.table.paper_on_same_data, findings.rows
     columns = {"Variant": [row.name for row in rows]}
-    for key, column in COLUMNS.items():
-        if key != "map75":
-            columns[column.heading] = [_spread(row.figures.get(key), column) for row in rows]
+    for key in keys:
+        column = COLUMNS[key]
+        columns[column.heading] = [_spread(row.figures.get(key), column) for row in rows]
         if key == "map50":
             columns["Paper"] = [_quoted(paper.get(row.name, {}).get(key)) for row in rows]
             columns["Over baseline"] = [_difference(row.over_baseline) for row in rows]
             columns["Over row above"] = [_difference(row.over_previous) for row in rows]
     filled = [[heading, *cells] for heading, cells in columns.items() if any(cells)]
     return [list(row) for row in zip(*filled, strict=True)]
+
+
+def _parts(findings: Findings) -> Iterator[tuple[str, Cells]]:
+    """Captions and tables. Scores and costs together would be too wide for a page."""
+    yield findings.method, main_cells(findings, _SHOWN_SCORES)
+    yield "Costs.", main_cells(findings, _COSTS)
+    if findings.table.paper:
+        caption = f"Beside the paper's figures, for {findings.table.paper_data}."
+        yield caption, _beside_paper(findings)
 
 
 def _beside_paper(findings: Findings) -> Cells:

@@ -14,7 +14,7 @@ TaskRow = tuple[int, str]  # a class, and a line of its file
 
 def task_rows(image: str, found: Detections) -> list[TaskRow]:
     return [
-        (index, " ".join([image, f"{score:.6g}", *(f"{value:.2f}" for value in box.flat)]))
+        (index, " ".join([image, f"{score:.6g}", *(f"{value:.3f}" for value in box.flat)]))
         for box, score, index in zip(
             found.shapes, found.scores, found.classes.tolist(), strict=True
         )
