@@ -2,8 +2,11 @@
 
 from collections.abc import Collection
 
-_MAIN = "study source cfg weights predictions data task include to time epochs seeds width resume"
-_OTHERS = {
+_SECTIONS = {
+    "main": (
+        "study source cfg weights predictions data task include to time epochs seeds width resume"
+    ),
+    "settings": "",  # all that are not listed
     "data": "data_root format labels class_field single_cls imgsz scale gsd bands aoi vid_stride",
     "output": (
         "project name exist_ok out json geo_format save_txt save_conf save_csv save_json "
@@ -16,9 +19,10 @@ _OTHERS = {
 
 
 def in_sections(names: Collection[str]) -> dict[str, list[str]]:
-    """A command's options by heading. Those that are not listed above are its settings."""
-    main, *others = (
-        [name for name in listed.split() if name in names] for listed in (_MAIN, *_OTHERS.values())
-    )
-    settings = [name for name in names if not any(name in one for one in (main, *others))]
-    return {"main": main, "settings": settings, **dict(zip(_OTHERS, others, strict=True))}
+    """A command's options by heading."""
+    sections = {
+        heading: [name for name in listed.split() if name in names]
+        for heading, listed in _SECTIONS.items()
+    }
+    placed = set().union(*sections.values())
+    return sections | {"settings": [name for name in names if name not in placed]}
