@@ -12,7 +12,7 @@ from kcfs.datasets.imagery.images import write_image
 from kcfs.datasets.imagery.pixels import GREY, Pixels
 from kcfs.datasets.imagery.scenes import Scene
 from kcfs.datasets.sample import Dataset, Sample
-from kcfs.geometry.boxes import areas, clip, moved
+from kcfs.geometry.boxes import areas, clip, moved, within
 from kcfs.geometry.quads import from_rboxes, to_rboxes
 from kcfs.geometry.windows import Grid
 from kcfs.inference.detections import Detections
@@ -64,10 +64,11 @@ def merge_windows(samples: Sequence[Sample], names: list[str], labels: Path, fol
         for index in range(len(grid)):
             if (path := labels / f"{number}-{index}.txt").exists():
                 rows = np.loadtxt(path, ndmin=2)
-                quads = moved(rows[:, 1:9].reshape(-1, 4, 2), WINDOW, grid.window(index)[:2])
-                windows[index] = owned(
-                    Found(quads, rows[:, 9], rows[:, 0].astype(int)), grid, index
-                )
+                window = np.array(grid.window(index), np.float64)
+                quads = within(moved(rows[:, 1:9].reshape(-1, 4, 2), WINDOW, window[:2]), window)
+                seen = Found(quads, rows[:, 9], rows[:, 0].astype(int))
+                # A box on the padding has nothing left.
+                windows[index] = owned(seen.take(areas(quads) > 0), grid, index)
         found = merge(windows, grid, usual_iou(oriented=True), False, oriented=True)
         path = folder / f"{sample.path.stem}.txt"
         write_labels(path, Detections(*found, names, sample.size), with_scores=True)
