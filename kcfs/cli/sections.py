@@ -7,7 +7,10 @@ _SECTIONS = {
         "study source cfg weights predictions data task include to time epochs seeds width resume"
     ),
     "settings": "",  # all that are not listed
-    "data": "data_root format labels class_field single_cls imgsz scale gsd bands aoi vid_stride",
+    "data": (
+        "data_root format labels class_field class_map single_cls imgsz scale gsd bands aoi "
+        "vid_stride"
+    ),
     "output": (
         "project name exist_ok out json geo_format save_txt save_conf save_csv save_json "
         "save_dota save_crop save_period heatmap heatmap_layer line_thickness hide_labels "

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,9 @@ from kcfs.datasets.problems import Problem
 from kcfs.geometry.boxes import Boxes, Floats, Ints, areas, corners, upright
 from kcfs.geometry.windows import Size, Window
 from kcfs.support.errors import UsageError
+
+if TYPE_CHECKING:
+    from shapely import Geometry
 
 SPLITS = ("train", "val", "test")
 _UPRIGHT_FILL = 0.9
@@ -48,6 +52,8 @@ class Sample:
     stretch: Stretch | None = None
     region: Window | None = None  # if it is only this part of its file
     offcuts: int = 0  # its last rows are slivers of objects that another part counts
+    labelled: "Geometry | None" = None  # the ground that was labelled, if that is not all of it
+    fingerprint: NDArray[np.uint8] | None = None  # by which copies of the image are known
 
     @property
     def size(self) -> Size:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.datasets.imagery.pixels import Pixels, Stretch, to_rgb
-from kcfs.datasets.imagery.scenes import ImageFile
+from kcfs.datasets.imagery.scenes import ImageFile, ImageSource
 from kcfs.inference.detections import Detections
 from kcfs.inference.networks.base import Network, TorchNetwork
 from kcfs.inference.networks.checkpoint import SHIPPED_WEIGHTS, Checkpoint, load_checkpoint
@@ -57,7 +57,7 @@ class Model:
         A source is a file, a folder, a glob or an (H, W, 3) RGB array.
         """
         selection = self.selection(SelectionOptions.from_keywords(options))
-        images: list[ImageFile | Pixels] = []
+        images: list[ImageSource] = []
         for one in source if isinstance(source, list | tuple) else [source]:
             images += (
                 map(self.file, find_inputs(one))

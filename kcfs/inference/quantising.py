@@ -31,9 +31,7 @@ def calibration_images(
             scene.size, checkpoint.scaling_rule.scaled(scene.size, scene.gsd), _SIDE, 0, stride
         )
         window = grid.window(int(rng.integers(len(grid))))
-        views.append(
-            as_input(WindowView(scene.read(window, grid.view), window, stride).padded[None])
-        )
+        views.append(as_input(WindowView(scene, window, grid.view, stride).padded[None]))
     return views
 
 

@@ -121,6 +121,12 @@ class DataOptions(SceneOptions):
     class_field: str | None = option(
         None, "their field that names the class (default: class or label)"
     )
+    aoi: str | None = option(
+        None, "a layer of the ground that was labelled, or all (default: judged from the labels)"
+    )
+    class_map: list[str] | None = option(
+        None, "rename, merge or drop the dataset's classes, as in plane=airplane boat=ship tree="
+    )
 
 
 def changes_on_resume(

@@ -40,10 +40,13 @@ class ImageFile:
     stretch: Stretch | None = None  # in place of its own
 
 
+ImageSource = ImageFile | Pixels
+
+
 class Scene:
     """Upright 8-bit RGB. A raster is read window by window; others are decoded on first use."""
 
-    def __init__(self, image: ImageFile | Pixels) -> None:
+    def __init__(self, image: ImageSource) -> None:
         self._image = image
         self._raster: Raster | None = None
         self._orientation = 1

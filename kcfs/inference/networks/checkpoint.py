@@ -14,6 +14,7 @@ from kcfs.datasets.imagery.pixels import STRETCH_PERCENTILES, Stretch
 from kcfs.datasets.views.scaling import DEFAULT_IMGSZ, Scaling
 from kcfs.detectors import build_detector
 from kcfs.detectors.base import Detector
+from kcfs.inference.networks.migrations import FORMAT_VERSION, migrate
 from kcfs.inference.networks.yolov5 import read_yolov5
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.files import BUNDLED, replacing
@@ -21,10 +22,10 @@ from kcfs.support.options import DataOptions
 
 Data = TypeVar("Data", bound=DataOptions)
 
-FORMAT_VERSION = 1
 SHIPPED_WEIGHTS = BUNDLED / "weights" / "kcfs-nwpu.pt"
 PIXEL_RULE = {
-    "bands": None,
+    "bands": None,  # of rasters
+    "picture_bands": None,  # of JPEGs, PNGs and RGB arrays, if training chose among their colours
     "stretch": None,
     # For other programs that run an export. Changing these would need a new format.
     "divisor": 255,
@@ -132,6 +133,13 @@ def checked_content(content: Any, path: Path) -> Checkpoint:
     version = content.pop("kcfs_format", None) if isinstance(content, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(path, f"a newer kcfs wrote it (format {version}). Upgrade kcfs.")
-    if version != FORMAT_VERSION or content.keys() != {entry.name for entry in fields(Checkpoint)}:
-        raise InputError(path, "this is not a checkpoint of kcfs or YOLOv5.")
+    foreign = InputError(path, "this is not a checkpoint of kcfs or YOLOv5.")
+    if not isinstance(version, int) or version < 1:
+        raise foreign
+    try:
+        content = migrate(content, version)
+    except (KeyError, TypeError) as error:
+        raise foreign from error
+    if content.keys() != {entry.name for entry in fields(Checkpoint)}:
+        raise foreign
     return Checkpoint(**content)

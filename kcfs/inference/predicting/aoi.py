@@ -8,8 +8,7 @@ import shapely
 from numpy.typing import NDArray
 
 from kcfs.datasets.imagery.layers import Layer
-from kcfs.datasets.imagery.pixels import Pixels
-from kcfs.datasets.imagery.scenes import ImageFile, Scene
+from kcfs.datasets.imagery.scenes import ImageFile, ImageSource, Scene
 from kcfs.geometry.boxes import Boxes, centres
 from kcfs.geometry.windows import Window
 from kcfs.support.errors import InputError
@@ -45,7 +44,7 @@ class AreaOfInterest:
     def unplaceable(path: Path) -> InputError:
         return InputError(path, "it has no georeference, so --aoi cannot be placed on it.")
 
-    def on(self, scene: Scene, image: ImageFile | Pixels) -> Area:
+    def on(self, scene: Scene, image: ImageSource) -> Area:
         assert isinstance(image, ImageFile)
         if not scene.georeference:
             raise self.unplaceable(image.path)

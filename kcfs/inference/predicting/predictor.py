@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from kcfs.datasets.imagery.pixels import Pixels
-from kcfs.datasets.imagery.scenes import ImageFile, Scene
+from kcfs.datasets.imagery.scenes import ImageFile, ImageSource, Scene
 from kcfs.datasets.views.scaling import Scaling
 from kcfs.geometry.windows import Grid
 from kcfs.inference.detections import Detections, Sighting
@@ -40,7 +40,7 @@ Memory = Callable[[ImageFile], MutableMapping[int, Found]]
 
 @dataclass(frozen=True)
 class _Job:
-    image: ImageFile | Pixels
+    image: ImageSource
     scene: Scene
     grid: Grid
     reason: str
@@ -56,7 +56,7 @@ class Predictor:
 
     def stream(
         self,
-        images: Iterable[ImageFile | Pixels],
+        images: Iterable[ImageSource],
         selection: Selection,
         batch_size: int | None = None,
         *,
@@ -69,7 +69,7 @@ class Predictor:
         `keep_open` spares drawing a second decoding.
         """
 
-        def prepare(image: ImageFile | Pixels) -> _Job | InputError:
+        def prepare(image: ImageSource) -> _Job | InputError:
             job = self._prepare(image, aoi)
             if lanes and isinstance(job, _Job) and job.view:
                 return replace(job, view=None, found=self._detect([job.view], selection)[0])
@@ -107,9 +107,7 @@ class Predictor:
         )
         return f"Per image: {', '.join(stages)}."
 
-    def _prepare(
-        self, image: ImageFile | Pixels, aoi: "AreaOfInterest | None"
-    ) -> _Job | InputError:
+    def _prepare(self, image: ImageSource, aoi: "AreaOfInterest | None") -> _Job | InputError:
         try:
             scene = Scene(image)
             factors, reason = self.scaling.choose(scene.size, scene.gsd)
@@ -128,7 +126,7 @@ class Predictor:
     def _view(self, scene: Scene, grid: Grid, index: int) -> WindowView:
         with self._stopwatch.timing("pre-process"):
             window = grid.window(index)
-            return WindowView(scene.read(window, grid.view), window, self.network.stride)
+            return WindowView(scene, window, grid.view, self.network.stride)
 
     def _scan(
         self, job: _Job, selection: Selection, batch_size: int | None, memory: Memory | None

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 import cv2
 import numpy as np
 
-from kcfs.datasets.imagery.pixels import GREY, Pixels, is_blank
+from kcfs.datasets.imagery.pixels import GREY, is_blank
+from kcfs.datasets.imagery.scenes import Scene
 from kcfs.geometry.boxes import centres, clip, moved, sides, upright
-from kcfs.geometry.windows import Window
+from kcfs.geometry.windows import Size, Window
 from kcfs.inference.networks.base import Network
 from kcfs.inference.predicting.seams import Found
 from kcfs.inference.predicting.selection import Selection, select
@@ -19,8 +20,9 @@ from kcfs.inference.predicting.selection import Selection, select
 class WindowView:
     """A window of a scene, scaled, and padded to a multiple of the stride."""
 
-    def __init__(self, pixels: Pixels, window: Window, stride: int) -> None:
-        self.pixels, self.window = pixels, window
+    def __init__(self, scene: Scene, window: Window, size: Size, stride: int) -> None:
+        self.pixels = pixels = scene.read(window, size)
+        self.window = window
         rows, columns = (-side % stride for side in pixels.shape[:2])
         self.top, self.left = rows // 2, columns // 2
         margins = (self.top, rows - self.top, self.left, columns - self.left)

@@ -51,7 +51,7 @@ class Heatmaps:
             classes = np.unique(found.classes[shared_areas(boxes, np.array(window, float)) > 0])
             left, top, right, bottom = np.multiply(window, shrinking).round().astype(int)
             if len(classes) and (part := heat[top:bottom, left:right]).size:
-                view = WindowView(scene.read(window, grid.view), window, self._detector.stride)
+                view = WindowView(scene, window, grid.view, self._detector.stride)
                 for own in self._heat_of_classes(view, classes.tolist()):
                     np.maximum(part, cv2.resize(own, part.shape[::-1]), out=part)
         return draw_heat(picture, heat)
