@@ -44,25 +44,25 @@ def split_by_area(sample: Sample, known: Mapping[int, str]) -> tuple[Sample, Sam
 def tiles_of(sample: Sample, grid: Grid, min_visible: float) -> Iterator[Sample]:
     """A sample for each window, with the objects that show enough there to be learned."""
     for row, (top, bottom) in enumerate(grid.rows):
-        strip = _keep(
+        strip = select(
             sample, (sample.boxes[:, 3] > top) & (sample.boxes[:, 1] < bottom) & ~sample.crowd
         )
         for column in range(len(grid.columns)):
             window = grid.window(row * len(grid.columns) + column)
             size = np.subtract(window[2:], window[:2])
             seen = areas(clip(strip.boxes - np.tile(window[:2], 2), *size))
-            yield _cropped(
-                _keep(strip, seen > min_visible * np.minimum(areas(strip.boxes), size.prod())),
+            yield crop(
+                select(strip, seen > min_visible * np.minimum(areas(strip.boxes), size.prod())),
                 window,
             )
 
 
 def part_of(sample: Sample, window: Window) -> Sample:
     """An object belongs where its centre is. What shows of it elsewhere is ignored there."""
-    part, middles = _cropped(sample, window), centres(sample.boxes)
+    part, middles = crop(sample, window), centres(sample.boxes)
     own = _inside(middles, window)
     offcuts = ~own & (areas(part.boxes) > 0)
-    part = _keep(
+    part = select(
         replace(part, crowd=part.crowd | offcuts),
         np.r_[np.flatnonzero(own), np.flatnonzero(offcuts)],
     )
@@ -83,7 +83,8 @@ def _cuts(sample: Sample) -> Iterator[tuple[Window, Window]]:
         yield (0, y, width, height), (0, 0, width, y)
 
 
-def _cropped(sample: Sample, window: Window) -> Sample:
+def crop(sample: Sample, window: Window) -> Sample:
+    """A window of a sample, with all its rows. Boxes outside it have no area."""
     (left, top, right, bottom), (x, y, *_) = window, sample.region or (0, 0)
     return replace(
         sample,
@@ -96,10 +97,26 @@ def _cropped(sample: Sample, window: Window) -> Sample:
         region=(x + left, y + top, x + right, y + bottom),
         offcuts=0,
         footprint=_footprint(sample, window),
+        labelled=_labelled_within(sample, window),
+        fingerprint=None,
     )
 
 
-def _keep(sample: Sample, rows: NDArray[Any]) -> Sample:
+def _labelled_within(sample: Sample, window: Window) -> Any:
+    if sample.labelled is None:
+        return None
+    import shapely  # slow to import, and most samples are labelled throughout
+
+    frame = shapely.box(*window)
+    if sample.labelled.covers(frame):
+        return None
+    parts = shapely.get_parts(sample.labelled.intersection(frame))
+    ground = shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
+    return shapely.transform(ground, lambda points: points - window[:2])
+
+
+def select(sample: Sample, rows: NDArray[Any]) -> Sample:
+    """A sample with only these rows of its objects."""
     return replace(
         sample,
         boxes=sample.boxes[rows],
