@@ -213,3 +213,11 @@ def test_a_size_limit_ignores_large_objects_and_their_detections(protocol):
     sample = make_sample([small, missed, large], [0] * 3)
     scores = Evaluation([(sample, found)], NAMES, protocol, max_size=20).scores
     assert (scores.instances, scores.precision, scores.recall) == (2, 1, 0.5)
+
+
+def test_leaving_images_out_scores_as_if_they_had_never_been_there():
+    pairs = noisy_images(4, [12, 0, 20, 7])
+    whole = Evaluation(pairs, NAMES)
+    rest = Evaluation(pairs[1:3], NAMES, confidence=whole.confidence)
+    assert whole.without({0, 3}) == rest.scores != whole.scores
+    assert whole.without([0, 2, 3]) is whole.without(range(4)) is None

@@ -1,6 +1,6 @@
 """The figures of an evaluation."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -78,10 +78,20 @@ class Evaluation:
 
     @cached_property
     def scores(self) -> Scores:
-        aps = {index: self._aps(record, area=0) for index, record in self.records.items()}
+        return self._scores(self.records, len(self.images))
+
+    def without(self, rows: Collection[int]) -> Scores | None:
+        """The scores of all images but these, at the same confidence. None if no object is left."""
+        dropped = set(rows)
+        images = [image for row, image in enumerate(self.images) if row not in dropped]
+        records = pool(images) if images else {}
+        return self._scores(records, len(images)) if records else None
+
+    def _scores(self, records: dict[int, ClassRecord], image_count: int) -> Scores:
+        aps = {index: self._aps(record, area=0) for index, record in records.items()}
         per_class = [ClassScores()] * len(self.names)
         rates = []
-        for index, record in self.records.items():
+        for index, record in records.items():
             recall, precision = (float(rate[0]) for rate in record.at(np.array([self.confidence])))
             rates.append((precision, recall))
             images = len(np.unique(record.label_images[record.counted[:, 0]]))
@@ -98,7 +108,7 @@ class Evaluation:
         return Scores(
             protocol=self.protocol_name,
             oriented=self.oriented,
-            images=len(self.images),
+            images=image_count,
             instances=sum(scores.instances for scores in per_class),
             map50=float(mean_aps[0]),
             map75=float(mean_aps[5]),
@@ -107,7 +117,10 @@ class Evaluation:
             recall=recall,
             confidence=self.confidence,
             per_class=dict(zip(self.names, per_class, strict=True)),
-            per_size={name: self._size_scores(area) for area, name in enumerate(SIZES, start=1)},
+            per_size={
+                name: self._size_scores(records.values(), area)
+                for area, name in enumerate(SIZES, start=1)
+            },
         )
 
     @cached_property
@@ -155,8 +168,8 @@ class Evaluation:
         levels = range(len(IOU_THRESHOLDS))
         return np.array([self.protocol.average(*record.curve(area, level)) for level in levels])
 
-    def _size_scores(self, area: int) -> dict[str, float | None]:
-        records = [record for record in self.records.values() if record.instances(area)]
+    def _size_scores(self, classes: Iterable[ClassRecord], area: int) -> dict[str, float | None]:
+        records = [record for record in classes if record.instances(area)]
         aps = np.array([self._aps(record, area) for record in records])
         return {
             "instances": sum(record.instances(area) for record in records),
