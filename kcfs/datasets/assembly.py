@@ -9,6 +9,7 @@ import numpy as np
 
 from kcfs.datasets.classes import Classes
 from kcfs.datasets.formats.base import Annotation, Label
+from kcfs.datasets.imagery.fingerprints import fingerprint
 from kcfs.datasets.imagery.images import signature
 from kcfs.datasets.imagery.scenes import ImageFile, Scene
 from kcfs.datasets.problems import Problems
@@ -72,6 +73,7 @@ def assemble(
         gsd=scene.gsd,
         footprint=scene.georeference.footprint if scene.georeference else None,
         bands=file.bands,
+        fingerprint=fingerprint(file),
     )
 
 
