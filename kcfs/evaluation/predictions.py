@@ -1,5 +1,6 @@
 """Reading detections that were saved earlier, as YOLO txt or DOTA's Task files."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,18 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcfs.datasets.classes import Classes
+from kcfs.datasets.classes import Classes, unique_names
 from kcfs.datasets.formats.base import enclosing_box
-from kcfs.datasets.formats.rows import number, parse_rows
+from kcfs.datasets.formats.rows import first_row, is_number, number, parse_rows
 from kcfs.datasets.formats.yolo import parse_yolo_row
+from kcfs.datasets.imagery.scenes import ImageFile, Scene
 from kcfs.datasets.layout.pairing import NAME_FILES
 from kcfs.datasets.problems import Problems, raise_errors
 from kcfs.datasets.sample import Dataset, Sample
-from kcfs.geometry.boxes import Floats, clip, corners, moved, upright
+from kcfs.geometry.boxes import Floats, centres, clip, corners, moved, upright
 from kcfs.geometry.quads import untangled
+from kcfs.geometry.windows import Size
 from kcfs.inference.detections import Detections
+from kcfs.inference.writing.class_names import NAMES_FILE, file_names
 from kcfs.support.errors import InputError, UsageError, sentence
-from kcfs.support.files import fold, walk
+from kcfs.support.files import MIB, RUN_MARK, fold, read_text, walk
 from kcfs.support.progress import log
 
 _TASK_FILE = re.compile(r"task[12]_(.+)", re.IGNORECASE)
@@ -32,24 +36,27 @@ class _Row(NamedTuple):
 
 
 class _Images:
-    """Finds the sample that a file is named after, with or without its folders and suffix."""
+    """Finds the image that a file is named after, with or without its folders and suffix."""
 
     def __init__(self, scored: Sequence[Sample], dataset: Dataset) -> None:
-        self._scored = {sample.id for sample in scored}
+        self._scored = {sample.path: sample for sample in scored}
         self._by_name: dict[str, list[Sample]] = defaultdict(list)
-        for sample in dataset.samples:
+        for sample in {sample.path: sample for sample in dataset.samples}.values():
             for name in (sample.path.stem, sample.path.name):
                 self._by_name[fold(name)].append(sample)
 
+    def __contains__(self, name: str) -> bool:
+        return fold(name) in self._by_name
+
     def find(self, parts: Sequence[str]) -> Sample | None:
-        """None for an image of another split."""
+        """The image or one of its scored parts. None for an image of another split."""
         found = self._by_name.get(fold(parts[-1]), [])
         if not found:
             raise ValueError(f"the dataset has no image named '{parts[-1]}'")
         folders = {fold(part) for part in parts[:-1]}
         shared = [len(folders & set(fold(sample.id).split("/")[:-1])) for sample in found]
         best = [sample for sample, count in zip(found, shared, strict=True) if count == max(shared)]
-        scored = [sample for sample in best if sample.id in self._scored]
+        scored = [self._scored[sample.path] for sample in best if sample.path in self._scored]
         if len(scored) > 1:
             raise ValueError(
                 f"it fits both {scored[0].id} and {scored[1].id}: mirror the images' folders"
@@ -57,54 +64,119 @@ class _Images:
         return scored[0] if scored else None
 
 
+def file_size(sample: Sample) -> Size:
+    """The size of the whole image that a sample may be a part of. Saved boxes are in its frame."""
+    return Scene(ImageFile(sample.path, sample.bands)).size if sample.region else sample.size
+
+
+def saved_names(folder: Path) -> list[str] | None:
+    """The classes of saved detections, or None if they have only numbers."""
+    folder = _labels_folder(folder)
+    files = _text_files(folder)
+    lists = _own_name_files(folder, files) or list(filter(_lists_names, files))
+    found = {tuple(_read_names(path)): path for path in lists}
+    if len(found) > 1:
+        first, second, *_ = found.values()
+        raise InputError(first, f"its classes differ from those in {second}. Score them apart.")
+    if found:
+        return list(next(iter(found)))
+    tasks = [_TASK_FILE.fullmatch(file.stem) for file in files]
+    if tasks and all(tasks) and not any(map(_has_yolo_rows, files)):
+        return list(dict.fromkeys(task[1] for task in tasks if task))
+    return None
+
+
 def read_predictions(
     folder: Path, samples: Sequence[Sample], dataset: Dataset, names: list[str]
 ) -> list[Detections]:
     """One `Detections` for each sample. An image that has no file has no detections."""
-    files = (
-        [
-            path
-            for path in walk(folder)
-            if path.suffix.lower() == ".txt" and fold(path.name) not in NAME_FILES
-        ]
-        if folder.is_dir()
-        else []
-    )
-    if not files:
-        raise UsageError(f"--predictions {folder}: expected a folder of .txt files.")
+    labels = _labels_folder(folder)
+    files = [file for file in _text_files(labels) if not _lists_names(file)]
+    if not files and not (labels / NAMES_FILE).is_file():  # which is all, if nothing was found
+        raise UsageError(
+            f"--predictions {folder}: expected a folder of .txt files, such as --save-conf "
+            "writes, or an unpacked Task zip."
+        )
     images, classes, problems = _Images(samples, dataset), Classes(names), Problems()
-    rows: dict[str, list[_Row]] = defaultdict(list)
-    owners: dict[str, Path] = {}
+    by_stem = {stem: index for index, stem in enumerate(file_names(tuple(names)))}
+    rows: dict[Path, list[_Row]] = defaultdict(list)
+    owners: dict[Path, Path] = {}
     for file in files:
         try:
-            if task := _TASK_FILE.fullmatch(file.stem):
-                for sample, row in _read_task(file, classes.index(task[1]), images, problems):
+            if file.stem not in images and (task := _TASK_FILE.fullmatch(file.stem)):
+                category = by_stem[task[1]] if task[1] in by_stem else classes.index(task[1])
+                for sample, row in _read_task(file, category, images, problems):
                     if sample:
-                        rows[sample.id].append(row)
-            elif sample := images.find(file.relative_to(folder).with_suffix("").parts):
-                if owners.setdefault(sample.id, file) != file:
-                    raise ValueError(f"{owners[sample.id]} is for {sample.id} too")
-                rows[sample.id] += _read_yolo(file, sample, classes, problems)
+                        rows[sample.path].append(row)
+            elif sample := images.find(file.relative_to(labels).with_suffix("").parts):
+                if owners.setdefault(sample.path, file) != file:
+                    raise ValueError(f"{owners[sample.path]} is for {sample.id} too")
+                rows[sample.path] += _read_yolo(file, file_size(sample), classes, problems)
         except InputError as error:
             problems.add(error)
         except ValueError as error:
             problems.error(file, sentence(error))
     raise_errors(problems.found)
-    if not rows:
+    if files and not rows:
         raise UsageError(
             f"--predictions {folder}: none is for an image of this split. Choose another --task."
         )
-    log.info("Read detections for %d of %d images", len(rows), len(samples))
+    log.info("Read detections for %d of %d images", len(rows), len({one.path for one in samples}))
     oriented = any(row.box.ndim == 2 for own in rows.values() for row in own)
-    return [_as_detections(rows[sample.id], sample, names, oriented) for sample in samples]
+    return [_as_detections(rows[sample.path], sample, names, oriented) for sample in samples]
 
 
-def _read_yolo(file: Path, sample: Sample, classes: Classes, problems: Problems) -> list[_Row]:
+def _labels_folder(given: Path) -> Path:
+    """A run folder stands for its `labels`."""
+    given = given.expanduser()
+    labels = given / "labels"
+    return labels if (given / RUN_MARK).exists() and labels.is_dir() else given
+
+
+def _text_files(folder: Path) -> list[Path]:
+    files = walk(folder) if folder.is_dir() else ()
+    return [path for path in files if path.suffix.lower() == ".txt"]
+
+
+def _own_name_files(folder: Path, files: list[Path]) -> list[Path]:
+    """The nearest NAMES_FILE above each file, as `folder` may be a mirrored sub-folder."""
+    found = []
+    for parent in dict.fromkeys(file.parent for file in files) or [folder]:
+        above = (parent.resolve() / NAMES_FILE).parents
+        found += [path for one in above if (path := one / NAMES_FILE).is_file()][:1]
+    return found
+
+
+def _lists_names(file: Path) -> bool:
+    """Whether it is a `classes.txt` of names, and not the detections in an image of that name."""
+    return fold(file.name) in NAME_FILES and not _has_yolo_rows(file)
+
+
+def _has_yolo_rows(file: Path) -> bool:
+    _, fields = first_row(file)
+    # A Task row, whose image may have a number for a name, has pixels in place of shares.
+    return len(fields) >= 5 and all(map(is_number, fields)) and max(map(float, fields[1:])) < 2
+
+
+def _read_names(path: Path) -> list[str]:
+    text = read_text(path, 16 * MIB)
+    if path.name != NAMES_FILE:
+        return unique_names([line for line in text.split("\n") if line.strip()], path)
+    try:
+        names = json.loads(text)
+    except ValueError:
+        names = None
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise InputError(path, 'expected a list of class names, such as ["car", "ship"].')
+    return names
+
+
+def _read_yolo(file: Path, size: Size, classes: Classes, problems: Problems) -> list[_Row]:
     def parse(fields: list[str], line: int) -> _Row:
         if len(fields) not in (6, 10):
             raise ValueError("expected 'class cx cy w h score', as --save-txt --save-conf writes")
         label = parse_yolo_row(fields[:-1], line)
-        box = moved(_box(label.quad or label.box), sample.size)
+        box = moved(_box(label.quad or label.box), size)
         return _Row(_score(fields[-1]), classes.index(label.category), box)
 
     return parse_rows(file, problems, parse)
@@ -135,8 +207,13 @@ def _score(text: str) -> float:
 def _as_detections(
     rows: list[_Row], sample: Sample, names: list[str], oriented: bool
 ) -> Detections:
-    rows.sort(key=lambda row: -row.score)
+    rows = sorted(rows, key=lambda row: -row.score)
     quads = np.reshape([corners(row.box[None]) for row in rows], (-1, 4, 2))
+    if region := sample.region:  # an object belongs to the part that holds its centre
+        middles = centres(quads).clip(0, np.subtract(file_size(sample), 0.5))
+        own = np.flatnonzero(((middles >= region[:2]) & (middles < region[2:])).all(axis=1))
+        rows = [rows[row] for row in own]
+        quads = quads[own] - np.array(region[:2])
     return Detections(
         shapes=untangled(quads) if oriented else clip(upright(quads), *sample.size),
         scores=np.array([row.score for row in rows], np.float64),

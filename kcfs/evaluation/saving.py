@@ -2,44 +2,62 @@
 
 import json
 import os
-from dataclasses import replace
+from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+
 from kcfs.datasets.formats.coco_writing import CocoNumbering
-from kcfs.datasets.imagery.scenes import ImageFile, Scene
+from kcfs.evaluation.evaluator import JudgedImage
 from kcfs.evaluation.options import ValOptions
+from kcfs.evaluation.predictions import file_size
 from kcfs.evaluation.scores import Evaluation
 from kcfs.geometry.boxes import moved, xyxy_to_xywh
 from kcfs.inference.detections import Detections
 from kcfs.inference.writing.submission import task_rows, write_submission
-from kcfs.inference.writing.writers import write_labels
+from kcfs.inference.writing.writers import write_labels, write_names
 from kcfs.support.files import write_text
 from kcfs.support.runs import distinct_stems
 
 
-def _in_whole_file(found: Detections) -> Detections:
-    if not (found.file and found.file.region):
-        return found
-    size = Scene(ImageFile(found.file.path)).size
-    return replace(found, shapes=moved(found.shapes, shift=found.file.region[:2]), size=size)
+def _by_file(evaluation: Evaluation) -> dict[Path, Detections]:
+    """Each file's detections in its own frame, with those of its scored parts joined."""
+    parts = defaultdict(list)
+    for image in evaluation.images:
+        parts[image.sample.path].append(image)
+    return {path: _joined(images) for path, images in parts.items()}
+
+
+def _joined(parts: list[JudgedImage]) -> Detections:
+    first = parts[0]
+    if not first.sample.region:
+        return first.found
+    shapes = [moved(part.found.shapes, shift=(part.sample.region or (0, 0))[:2]) for part in parts]
+    scores = np.concatenate([part.found.scores for part in parts])
+    order = np.argsort(-scores, kind="stable")
+    return Detections(
+        shapes=np.concatenate(shapes)[order],
+        scores=scores[order],
+        classes=np.concatenate([part.found.classes for part in parts])[order],
+        names=first.found.names,
+        size=file_size(first.sample),
+    )
 
 
 def save_detections(folder: Path, evaluation: Evaluation, options: ValOptions) -> None:
     samples = [image.sample for image in evaluation.images]
     if options.save_txt or options.save_conf:
-        base = os.path.commonpath([sample.path.parent for sample in samples])
-        names = distinct_stems([sample.path.relative_to(base) for sample in samples])
-        for name, image in zip(names, evaluation.images, strict=True):
-            write_labels(
-                folder / "labels" / name.with_suffix(".txt"),
-                _in_whole_file(image.found),
-                options.save_conf,
-            )
+        by_file = _by_file(evaluation)
+        base = os.path.commonpath([path.parent for path in by_file])
+        names = distinct_stems([path.relative_to(base) for path in by_file])
+        write_names(folder / "labels", evaluation.names)
+        for name, found in zip(names, by_file.values(), strict=True):
+            write_labels(folder / "labels" / name.with_suffix(".txt"), found, options.save_conf)
     if options.save_dota:
         rows = (
             row
-            for image in evaluation.images
-            for row in task_rows(image.sample.path.stem, _in_whole_file(image.found))
+            for path, found in _by_file(evaluation).items()
+            for row in task_rows(path.stem, found)
         )
         write_submission(folder, rows, evaluation.names, evaluation.oriented)
     if options.save_json:

@@ -19,7 +19,7 @@ from kcfs.inference.writing.heatmaps import Heatmaps
 from kcfs.inference.writing.journal import Journal
 from kcfs.inference.writing.outputs import Outputs, Summary
 from kcfs.inference.writing.submission import write_submission
-from kcfs.inference.writing.writers import csv_header
+from kcfs.inference.writing.writers import csv_header, write_names
 from kcfs.support import ranks
 from kcfs.support.errors import InputError, UsageError, raising
 from kcfs.support.progress import log, progress
@@ -46,6 +46,8 @@ def detect(options: DetectOptions) -> list[InputError]:
         job.model.predictor.network.device,
         job.selection.confidence,
     )
+    if (options.save_txt or options.save_conf) and ranks.is_leader():
+        write_names(folder / "labels", job.model.names)
     journal = Journal(folder)
     earlier = ranks.by_leader(lambda: [journal.result(path) for path in inputs])
     left = [path for path, summary in zip(inputs, earlier, strict=True) if summary is None]

@@ -1,11 +1,15 @@
 """Run folders, and the names of the files in them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from string import digits
 
+from filelock import FileLock, Timeout
+
+from kcfs.support.errors import UsageError
 from kcfs.support.files import RUN_MARK, fold
 from kcfs.support.options import FolderOptions
 
@@ -22,6 +26,19 @@ def make_run_folder(project: str | Path, name: str, exist_ok: bool) -> Path:
         else:
             (folder / RUN_MARK).touch()
             return folder
+
+
+@contextmanager
+def sole_run(folder: Path, command: str) -> Iterator[None]:
+    """Keeps other runs of a command out of a folder. The lock ends with its process."""
+    try:
+        lock = FileLock(folder / f".kcfs-{command}.lock").acquire(timeout=0)
+    except Timeout as error:
+        raise UsageError(
+            f"{folder}: another {command} is still running there. Let it finish, or stop it first."
+        ) from error
+    with lock:
+        yield
 
 
 def distinct_stems(paths: Sequence[Path]) -> list[Path]:

@@ -2,14 +2,16 @@
 
 import json
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from kcfs.inference.networks.checkpoint import load_checkpoint
+from kcfs.inference.networks.checkpoint import Checkpoint, load_checkpoint
 from kcfs.support import ranks
 from kcfs.support.devices import select_device
 from kcfs.support.errors import InputError
 from kcfs.support.progress import log
+from kcfs.support.runs import sole_run
 from kcfs.training.batch_size import require_even_shares
 from kcfs.training.options import TrainOptions
 from kcfs.training.resume import find_last, run_folder_of, start_again
@@ -27,22 +29,40 @@ def train(options: TrainOptions, started: float | None = None) -> tuple[Path, di
     device = select_device(options.device)
     if options.batch_size > 0:
         require_even_shares(options.batch_size)
-    if not options.resume:
-        start = start_new(options, device)
-    elif (checkpoint := load_checkpoint(path := find_last(options))).training:
-        start = start_again(options, path, checkpoint)
-        require_even_shares(start.options.batch_size)
-        log.info("Resuming %s", path)
-    elif path.name == "last.pt" and (metrics := run_folder_of(path) / "metrics.json").is_file():
-        log.info(
-            "%s has finished. To train it further, start a new run with --weights %s",
-            metrics.parent,
-            path,
-        )
-        return metrics.parent, json.loads(metrics.read_bytes())
-    else:
+    with ExitStack() as locks:
+        if not options.resume:
+            start = start_new(options, device)
+            _lock(start.folder, locks)
+        elif (checkpoint := _load_locked(path := find_last(options), locks)).training:
+            start = start_again(options, path, checkpoint)
+            require_even_shares(start.options.batch_size)
+            log.info("Resuming %s", path)
+        else:
+            return _finished_run(path)
+        return start.folder, Trainer(start, select_device(start.options.device), started).run()
+
+
+def _lock(folder: Path, locks: ExitStack) -> None:
+    ranks.by_leader(lambda: locks.enter_context(sole_run(folder, "train")))
+
+
+def _load_locked(path: Path, locks: ExitStack) -> Checkpoint:
+    """Locks only an unfinished run, as a finished one may lie where nothing can be written."""
+    if ranks.by_leader(lambda: bool(load_checkpoint(path).training)):
+        _lock(run_folder_of(path), locks)
+    return load_checkpoint(path)  # its last owner may have saved again meanwhile
+
+
+def _finished_run(path: Path) -> tuple[Path, dict[str, Any]]:
+    metrics = run_folder_of(path) / "metrics.json"
+    if path.name != "last.pt" or not metrics.is_file():
         raise InputError(
             path,
             "only an unfinished run's last.pt resumes. To start from this file, use --weights.",
         )
-    return start.folder, Trainer(start, select_device(start.options.device), started).run()
+    log.info(
+        "%s has finished. To train it further, start a new run with --weights %s",
+        metrics.parent,
+        path,
+    )
+    return metrics.parent, json.loads(metrics.read_bytes())

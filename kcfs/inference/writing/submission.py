@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from kcfs.inference.detections import Detections
-from kcfs.inference.writing.writers import file_name_of
+from kcfs.inference.writing.class_names import NAMES_FILE, file_names, names_text
 from kcfs.support.files import replacing
 
 TaskRow = tuple[int, str]  # a class, and a line of its file
@@ -32,5 +32,8 @@ def write_submission(
         replacing(folder / f"{task}.zip") as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
     ):
-        for index, name in enumerate(names):
-            archive.writestr(f"{task}_{file_name_of(name)}.txt", "".join(lines[index]))
+        stems = file_names(tuple(names))
+        for index, stem in enumerate(stems):
+            archive.writestr(f"{task}_{stem}.txt", "".join(lines[index]))
+        if stems != list(names):  # never so for DOTA's own classes
+            archive.writestr(NAMES_FILE, names_text(names))

@@ -1,7 +1,6 @@
 """Detections as label files, table rows and crops."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +8,11 @@ import numpy as np
 from kcfs.datasets.formats.yolo import yolo_rows
 from kcfs.datasets.imagery.images import write_image
 from kcfs.inference.detections import Detections
+from kcfs.inference.writing.class_names import NAMES_FILE, file_names, names_text
+from kcfs.support.files import write_text
 from kcfs.support.tables import as_text_cell
 
 _CROP_MARGIN = 5
-_UNSAFE_IN_NAMES = re.compile(
-    r'[\x00-\x1f<>:"/\\|?*]|^\.|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)$)', re.IGNORECASE
-)
 
 
 def write_labels(path: Path, found: Detections, with_scores: bool) -> None:
@@ -27,6 +25,11 @@ def write_labels(path: Path, found: Detections, with_scores: bool) -> None:
         path.write_text("\n".join(reversed(rows)) + "\n", encoding="utf-8")
     else:
         path.unlink(missing_ok=True)  # an earlier run's, under --exist-ok
+
+
+def write_names(labels: Path, names: Sequence[str]) -> None:
+    """Says which classes the numbers in a folder of label files stand for."""
+    write_text(labels / NAMES_FILE, names_text(names))
 
 
 def csv_header(oriented: bool) -> list[str]:
@@ -43,6 +46,7 @@ def csv_rows(image: str, found: Detections) -> Iterator[list[str]]:
 def write_crops(folder: Path, name: Path, found: Detections) -> None:
     """Saves `folder/<class>/<name>_<n>.jpg` for the n-th object."""
     scene = found.scene()
+    class_folders = file_names(tuple(found.names))
     corners = (
         (found.boxes + np.array([-1, -1, 1, 1]) * _CROP_MARGIN)
         .round()
@@ -52,10 +56,5 @@ def write_crops(folder: Path, name: Path, found: Detections) -> None:
     for number, ((left, top, right, bottom), index) in enumerate(
         zip(corners.tolist(), found.classes, strict=True), 1
     ):
-        class_folder = file_name_of(found.names[index])
-        path = folder / class_folder / name.with_name(f"{name.stem}_{number}.jpg")
+        path = folder / class_folders[index] / name.with_name(f"{name.stem}_{number}.jpg")
         write_image(path, scene.read((left, top, right, bottom)))
-
-
-def file_name_of(class_name: str) -> str:
-    return _UNSAFE_IN_NAMES.sub("_", class_name[:60]) or "_"
