@@ -22,7 +22,9 @@ from PIL import (
     WebPImagePlugin,
 )
 
+from kcfs.datasets.imagery.jpegs import END_MARKER, decode_jpeg
 from kcfs.datasets.imagery.pixels import Pixels, require_pixel_count
+from kcfs.geometry.boxes import Floats
 from kcfs.support.errors import InputError
 
 LAYER_SUFFIXES = (".geojson", ".gpkg", ".shp")
@@ -31,16 +33,20 @@ _ONLY_FOR_GDAL = (".jp2", ".vrt")
 IMAGE_SUFFIXES = WRITABLE_SUFFIXES.union(_ONLY_FOR_GDAL)
 RASTER_SUFFIXES = (".tif", ".tiff", *_ONLY_FOR_GDAL)
 
+_JPEG = b"\xff\xd8"
 # Pillow's classes read a header without the pixel limit of `Image.open`, which scenes exceed.
 _HEADERS: dict[bytes, Callable[[BinaryIO], ImageFile.ImageFile]] = {
-    b"\xff\xd8": JpegImagePlugin.JpegImageFile,
+    _JPEG: JpegImagePlugin.JpegImageFile,
     b"\x89P": PngImagePlugin.PngImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
     b"RI": WebPImagePlugin.WebPImageFile,
 }
 _TIFF = (b"II", b"MM")
+# EXIF orientations. Those above 4 swap the axes first.
+_MIRRORED_ACROSS = (2, 3, 6, 7)
+_MIRRORED_DOWN = (3, 4, 7, 8)
 _TAIL = 8
-_ENDINGS: dict[str, bytes] = {"WEBP": b"", "JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+_ENDINGS: dict[str, bytes] = {"WEBP": b"", "JPEG": END_MARKER, "PNG": b"IEND\xaeB`\x82"}
 _SAMPLED_BLOCKS, _BLOCK = 8, 8192
 
 
@@ -59,25 +65,51 @@ def tiff_orientation(path: Path) -> int:
         return _orientation(file) if file.read(2) in _TIFF else 1
 
 
+def stored_orientation(path: Path) -> int:
+    """The EXIF orientation of any image file, from 1 to 8."""
+    if is_raster(path):
+        return tiff_orientation(path)
+    with _opened(path) as file:
+        return _exif_orientation(_read_header(file, path))
+
+
+def is_jpeg(path: Path) -> bool:
+    with _opened(path) as file:
+        return file.read(2) == _JPEG
+
+
 def header_size(path: Path) -> tuple[int, int]:
     """The width and height that `decode_image` would give. A file cut short is an error."""
     with _opened(path) as file:
-        (width, height), orientation = _read_header(file, path)
+        header = _read_header(file, path)
+        width, height = header.size
+        orientation = _exif_orientation(header)
+        _require_ending(file, header)
     return (height, width) if orientation > 4 else (width, height)
 
 
 def decode_image(path: Path) -> NDArray[Any]:
     """Upright grey, RGB or RGBA values, of the type that they are stored in."""
     with _opened(path) as file:
-        _, orientation = _read_header(file, path)
-        file.seek(0)
-        stored = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+        header = _read_header(file, path)
+        orientation = _exif_orientation(header)
+        if header.format == "JPEG":
+            return apply_orientation(decode_jpeg(_content(file), header.mode == "L"), orientation)
+        _require_ending(file, header)
+        stored = cv2.imdecode(np.frombuffer(_content(file), np.uint8), cv2.IMREAD_UNCHANGED)
     if stored is None:
         raise InputError(path, "the image is damaged: its pixels cannot be decoded.")
     if stored.ndim == 3:
         order = cv2.COLOR_BGR2RGB if stored.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
         cv2.cvtColor(stored, order, dst=stored)
     return apply_orientation(stored, orientation)
+
+
+def jpeg_preview(path: Path, least_side: int) -> NDArray[np.uint8]:
+    """A JPEG's upright grey values, reduced as far as `least_side`. Lost pixels are an error."""
+    with _opened(path) as file:
+        orientation = _exif_orientation(_read_header(file, path))
+        return apply_orientation(decode_jpeg(_content(file), True, least_side), orientation)
 
 
 def write_image(path: Path, pixels: Pixels) -> None:
@@ -105,12 +137,19 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         with path.open("rb") as file:
             yield file
     except (OSError, SyntaxError, ValueError, struct.error, cv2.error) as error:
-        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-        raise InputError(path, f"the image cannot be read: {cause}.") from error
+        if cause := getattr(error, "strerror", None):
+            raise InputError(path, f"the image cannot be read: {cause}.") from error
+        raise InputError(
+            path, f"the image is damaged or cut short ({error}). Replace it with a whole copy."
+        ) from error
 
 
-def _read_header(file: BinaryIO, path: Path) -> tuple[tuple[int, int], int]:
-    """The stored size and the EXIF orientation."""
+def _content(file: BinaryIO) -> bytes:
+    file.seek(0)
+    return file.read()
+
+
+def _read_header(file: BinaryIO, path: Path) -> ImageFile.ImageFile:
     file.seek(0)
     kind = file.read(2)
     if kind not in _HEADERS:
@@ -121,12 +160,22 @@ def _read_header(file: BinaryIO, path: Path) -> tuple[tuple[int, int], int]:
     file.seek(0)
     header = _HEADERS[kind](file)
     require_pixel_count(path, *header.size)
-    exif = header.info.get("exif", b"").removeprefix(b"Exif\0\0")
-    size, orientation = header.size, _orientation(io.BytesIO(exif))
+    return header
+
+
+def _require_ending(file: BinaryIO, header: ImageFile.ImageFile) -> None:
+    """Decodes a file that does not end as it should, which raises only if it lacks pixels."""
     file.seek(-_TAIL, os.SEEK_END)
-    if not file.read().endswith(_ENDINGS.get(header.format or "", ())):
-        header.load()  # raises if the file is cut short, but not for trailing bytes
-    return size, orientation
+    if file.read().endswith(_ENDINGS.get(header.format or "", ())):
+        return
+    if header.format == "JPEG":
+        decode_jpeg(_content(file), grey=True, least_side=1)
+    else:
+        header.load()
+
+
+def _exif_orientation(header: ImageFile.ImageFile) -> int:
+    return _orientation(io.BytesIO(header.info.get("exif", b"").removeprefix(b"Exif\0\0")))
 
 
 def _orientation(tiff: BinaryIO) -> int:
@@ -144,11 +193,21 @@ def _orientation(tiff: BinaryIO) -> int:
 def apply_orientation(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
     if orientation > 4:
         pixels = pixels.swapaxes(0, 1)
-    if orientation in (2, 3, 6, 7):
+    if orientation in _MIRRORED_ACROSS:
         pixels = pixels[:, ::-1]
-    if orientation in (3, 4, 7, 8):
+    if orientation in _MIRRORED_DOWN:
         pixels = pixels[::-1]
     return np.ascontiguousarray(pixels)
+
+
+def orient_points(points: Floats, stored_size: tuple[int, int], orientation: int) -> Floats:
+    """Where `apply_orientation` takes (N, 2) x, y points of the stored image."""
+    size = stored_size
+    if orientation > 4:
+        points = points[:, ::-1]
+        size = stored_size[::-1]
+    mirrored = [orientation in _MIRRORED_ACROSS, orientation in _MIRRORED_DOWN]
+    return np.where(mirrored, np.subtract(size, points), points)
 
 
 def is_layer(path: Path) -> bool:
