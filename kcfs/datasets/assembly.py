@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import cycle
 from operator import mul
+from pathlib import Path
 
 import numpy as np
 
 from kcfs.datasets.classes import Classes
-from kcfs.datasets.formats.base import Annotation, Label
+from kcfs.datasets.formats.base import Annotation, Label, enclosing_box
 from kcfs.datasets.imagery.fingerprints import fingerprint
-from kcfs.datasets.imagery.images import signature
+from kcfs.datasets.imagery.images import orient_points, signature, stored_orientation
 from kcfs.datasets.imagery.scenes import ImageFile, Scene
 from kcfs.datasets.problems import Problems
 from kcfs.datasets.sample import Sample
@@ -28,6 +30,8 @@ def assemble(
     image, scene = file.path, Scene(file)
     scene.require_whole()
     size = scene.size
+    if not scene.georeference:  # whose pixels count as they are stored
+        annotation = _upright(annotation, image, size)
     stated = annotation.stated_size
     other_size = stated if stated and min(stated) > 0 and stated != size else None
     # A COCO file has no useful lines, so there the image says where to look.
@@ -58,6 +62,13 @@ def assemble(
                     annotation.file, f"{where}the box is clipped to the image.", label.line
                 )
     labels = list(kept.values())
+    if other_size and _may_be_for(other_size, annotation.labels, size):
+        problems.warn(
+            annotation.file,
+            f"{where}the labels state a size of {other_size[0]:g}×{other_size[1]:g}, and the image "
+            f"is {size[0]}×{size[1]}. They are taken as written: if the image was resized or "
+            "turned since, they are misplaced. Otherwise correct the stated size.",
+        )
     return Sample(
         id=name,
         path=image,
@@ -75,6 +86,37 @@ def assemble(
         bands=file.bands,
         fingerprint=fingerprint(file),
     )
+
+
+def _upright(annotation: Annotation, image: Path, size: tuple[int, int]) -> Annotation:
+    """Turns the labels with the image, if their file states its size before an EXIF turn."""
+    stored = size[::-1]
+    if stored == size or annotation.stated_size != stored:
+        return annotation
+    # Some tools show the upright image and yet state the stored size.
+    if _fit(annotation.labels, size) and not _fit(annotation.labels, stored):
+        return annotation
+    if (orientation := stored_orientation(image)) <= 4:
+        return annotation
+
+    def turned(values: Sequence[float]) -> list[float]:
+        return list(orient_points(np.reshape(values, (-1, 2)), stored, orientation).flat)
+
+    labels = [
+        label._replace(box=enclosing_box(turned(label.box)), quad=label.quad and turned(label.quad))
+        for label in annotation.labels
+    ]
+    return replace(annotation, labels=labels, stated_size=size)
+
+
+def _may_be_for(stated: tuple[float, float], labels: list[Label], size: tuple[int, int]) -> bool:
+    """Whether the labels fit both sizes, so that nothing shows which of them is meant."""
+    differs = math.dist(stated, size) > _SLACK
+    return bool(labels) and differs and _fit(labels, stated) and _fit(labels, size)
+
+
+def _fit(labels: list[Label], size: tuple[float, float]) -> bool:
+    return all(max(label.box[2] - size[0], label.box[3] - size[1]) <= _SLACK for label in labels)
 
 
 def _corners(labels: list[Label]) -> Floats:
@@ -100,7 +142,7 @@ def _require_in_image(
 ) -> None:
     left, top, right, bottom = label.box
     width, height = size
-    if stated and max(right - width, bottom - height) > _SLACK:
+    if stated and not _fit([label], size):
         raise ValueError(
             f"the box does not fit the image, which is {width}×{height}; the labels were made "
             f"for {stated[0]:g}×{stated[1]:g}. Was the image resized or turned since?"
