@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from kcfs.datasets.imagery.pixels import Pixels, Stretch, to_rgb
+from kcfs.datasets.imagery.arrays import read_array
+from kcfs.datasets.imagery.images import is_raster
+from kcfs.datasets.imagery.pixels import MaskedPixels
 from kcfs.datasets.imagery.scenes import ImageFile, ImageSource
 from kcfs.inference.detections import Detections
 from kcfs.inference.networks.base import Network, TorchNetwork
@@ -20,7 +22,7 @@ from kcfs.inference.predicting.predictor import Predictor
 from kcfs.inference.predicting.selection import Selection, usual_iou
 from kcfs.inference.sources import find_inputs
 from kcfs.support.devices import select_device
-from kcfs.support.errors import UsageError, raising, suggest
+from kcfs.support.errors import InputError, UsageError, raising, suggest
 from kcfs.support.files import fold
 from kcfs.support.progress import log
 
@@ -36,7 +38,8 @@ class Model:
         network, self.checkpoint = open_network(self.path, options.device, options.noamp)
         self.names, self.oriented = self.checkpoint.names, network.oriented
         self.confidence = self.checkpoint.confidence or DEFAULT_CONFIDENCE
-        self.bands = options.bands or self.checkpoint.pixel_rule["bands"]
+        self.bands = options.bands or self.checkpoint.pixel_rule["bands"]  # of rasters
+        self.picture_bands = options.bands or self.checkpoint.pixel_rule["picture_bands"]
         learned = self.checkpoint.scaling_rule
         if gsd and not learned.gsd:
             raise UsageError(
@@ -47,14 +50,21 @@ class Model:
         self.predictor = Predictor(network, self.names, learned.overridden(imgsz, scale, gsd))
 
     def file(self, path: Path) -> ImageFile:
-        return ImageFile(
-            path, tuple(self.bands) if self.bands else None, stretch=self.checkpoint.stretch
-        )
+        """An image file, with the bands and the stretch that this model takes from it."""
+        bands = self.picture_bands
+        with suppress(InputError):  # an unreadable file is reported when its turn comes
+            if self.bands != bands and is_raster(path):
+                bands = self.bands
+        return ImageFile(path, tuple(bands) if bands else None, stretch=self.checkpoint.stretch)
+
+    def array(self, values: object) -> MaskedPixels:
+        """An array or a video's frame, as this model sees a file with the same values."""
+        return read_array(values, self.bands, self.picture_bands, self.checkpoint.stretch)
 
     def __call__(self, source: Source | Sequence[Source], **options: Any) -> list[Detections]:
         """One `Detections` for each image. `options` are those of `SelectionOptions`.
 
-        A source is a file, a folder, a glob or an (H, W, 3) RGB array.
+        A source is a file, a folder, a glob or an array: (H, W, 3) RGB, or (H, W, bands).
         """
         selection = self.selection(SelectionOptions.from_keywords(options))
         images: list[ImageSource] = []
@@ -62,7 +72,7 @@ class Model:
             images += (
                 map(self.file, find_inputs(one))
                 if isinstance(one, str | os.PathLike)
-                else [_as_pixels(one, self.checkpoint.stretch)]
+                else [self.array(one)]
             )
         return list(raising(self.predictor.stream(images, selection)))
 
@@ -115,19 +125,3 @@ def open_network(path: Path, device: str | int, noamp: bool) -> tuple[Network, C
         return open_exported(path, device, noamp)
     chosen, checkpoint = select_device(device), load_checkpoint(path)
     return TorchNetwork(checkpoint.build(path), chosen, noamp), checkpoint
-
-
-def _as_pixels(image: object, stretch: Stretch | None) -> Pixels:
-    array = np.asarray(image)
-    if array.ndim not in (2, 3) or not array.size or np.atleast_3d(array).shape[2] > 4:
-        raise UsageError(
-            f"An image array must have the shape (height, width, 3), not {array.shape}."
-        )
-    # Python's default types are how 8-bit images often arrive, and must not be stretched.
-    if array.dtype.kind == "f" and 0 <= array.min() <= array.max() <= 1:
-        array = array * 255
-    if (
-        array.dtype.kind == "f" or array.dtype.itemsize > 2
-    ) and 0 <= array.min() <= array.max() <= 255:
-        array = array.round().astype(np.uint8)
-    return to_rgb(array, stretch=stretch).copy()

@@ -12,7 +12,7 @@ from kcfs.datasets.classes import class_name
 from kcfs.datasets.formats.base import Annotation, Label
 from kcfs.datasets.imagery.images import is_raster
 from kcfs.datasets.imagery.layers import Layer
-from kcfs.datasets.imagery.pixels import is_blank
+from kcfs.datasets.imagery.pixels import is_mostly_nodata
 from kcfs.datasets.imagery.scenes import ImageFile, Scene
 from kcfs.datasets.problems import Problems
 from kcfs.support.errors import InputError, sentence, suggest
@@ -82,7 +82,7 @@ def _drop_on_nodata(annotation: Annotation, scene: Scene, image: Path, problems:
     blank = set()
     for row, label in sorted(enumerate(annotation.labels), key=lambda pair: pair[1].box[1]):
         left, top, right, bottom = *map(math.floor, label.box[:2]), *map(math.ceil, label.box[2:])
-        if is_blank(scene.read((left, top, right, bottom), (4, 4), rough=True)):
+        if is_mostly_nodata(scene.valid((4, 4), (left, top, right, bottom))):
             blank.add(row)
     if blank:
         problems.warn(
@@ -101,11 +101,9 @@ def _class_column(layer: Layer, wanted: str | None, problems: Problems) -> NDArr
                 layer.path, f"it has no field '{wanted}'. {suggest(wanted, layer.fields)}"
             )
         return column
-    columns = {name: column for name in CLASS_FIELDS if (column := layer.field(name)) is not None}
+    present = [name for name in CLASS_FIELDS if name in map(fold, layer.fields)]
     # A name says more than a code beside it.
-    found = [
-        name for name in columns if any(isinstance(value, str) for value in columns[name])
-    ] or list(columns)
+    found = [name for name in present if layer.holds_text(name)] or present
     if len(found) > 1:
         problems.warn(
             layer.path,

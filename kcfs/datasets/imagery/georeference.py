@@ -1,8 +1,10 @@
 """Where a raster's pixels lie on the map."""
 
 import math
+import re
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,15 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
 from kcfs.geometry.boxes import Floats
+from kcfs.support.errors import InputError
 
 WGS84 = "EPSG:4326"
 _EQUATOR_RADIUS, _ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669437999014
+_REMOTE_FILE = re.compile(
+    r"^\s*(esri::)?\s*(/vsi|\w+://(?!(www\.)?opengis\.net/def/crs))|"
+    r"(grids|file|model|init)\W[^\]]*://",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +94,12 @@ class Georeference:
 
     def _heights(self, points: Floats) -> Floats | None:
         return None if self.height is None else np.full(len(points), self.height)
+
+
+def require_local(crs: str, path: Path) -> None:
+    """Refuses a file's CRS that is a link, or names a grid by a URL, which PROJ may fetch."""
+    if _REMOTE_FILE.search(crs):
+        raise InputError(path, "its CRS links to a server. Give it one that stands alone.")
 
 
 def ground_steps(starts: Floats, ends: Floats) -> Floats:

@@ -14,12 +14,12 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio._err import CPLE_BaseError
 from rasterio.crs import CRS
 
-from kcfs.datasets.imagery.georeference import Georeference
+from kcfs.datasets.imagery.georeference import Georeference, require_local
 from kcfs.datasets.imagery.images import LAYER_SUFFIXES
+from kcfs.datasets.imagery.layer_files import MAX_LAYER_BYTES, TextDecoder, gdal_name
 from kcfs.support.errors import InputError, suggest
 from kcfs.support.files import MIB, fold
 
-MAX_LAYER_BYTES = 1024 * MIB
 _EDGE_STEPS = 32  # a straight edge bends in another CRS
 
 
@@ -38,26 +38,32 @@ class Layer:
             raise InputError(path, f"a layer must be one of these: {' '.join(LAYER_SUFFIXES)}.")
         if path.stat().st_size > MAX_LAYER_BYTES:
             raise InputError(path, f"it is over the limit of {MAX_LAYER_BYTES // MIB:,} MiB.")
+        source = gdal_name(path)
+        self._text = TextDecoder(path)
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # GDAL remarks on much that it reads well
-                layer = self._layer_name(name)
+                layer = self._layer_name(source, name)
                 about, self.ids, shapes, columns = pyogrio.raw.read(
-                    path, layer=layer, return_fids=True, force_2d=True
+                    source,
+                    layer=layer,
+                    encoding=self._text.read_as,
+                    return_fids=True,
+                    force_2d=True,
                 )
             self.shapes: NDArray[Any] = shapely.from_wkb(shapes, on_invalid="fix")
-        except (
-            DataLayerError,
-            DataSourceError,
-            UnicodeError,
-            shapely.errors.ShapelyError,
-        ) as error:
+        except UnicodeError as error:
+            raise self._text.error("its text") from error
+        except (DataLayerError, DataSourceError, shapely.errors.ShapelyError) as error:
             cause = str(error).partition(";")[0].rstrip(".")
             raise InputError(path, f"the layer cannot be read: {cause}.") from error
         points, rows = shapely.get_coordinates(self.shapes, return_index=True)
         self.shapes[rows[~np.isfinite(points).all(axis=1)]] = None
-        self.fields: dict[str, NDArray[Any]] = dict(zip(about["fields"], columns, strict=True))
+        self._encoding: str = about["encoding"]
+        self._columns = dict(zip(map(self._decoded, about["fields"]), columns, strict=True))
+        self.fields = [name for name in self._columns if name is not None]
         self._stated_crs: str | None = about["crs"]
+        require_local(self._stated_crs or "", path)
 
     @cached_property
     def crs(self) -> str | None:
@@ -91,14 +97,35 @@ class Layer:
 
     def field(self, name: str) -> NDArray[Any] | None:
         """A column, by its name in any letter case."""
-        return {fold(key): column for key, column in self.fields.items()}.get(fold(name))
+        found = self._spelling(name)
+        if found is None:
+            if None in self._columns and not name.isascii():
+                raise self._text.error("its field names")
+            return None
+        column = self._columns[found].copy()
+        for row, value in enumerate(column if column.dtype == object else ()):
+            if isinstance(value, str):
+                column[row] = self._decoded(value)
+                if column[row] is None:
+                    raise self._text.error(f"its field '{found}'")
+        return np.asarray(column)
+
+    def holds_text(self, name: str) -> bool:
+        """Whether a field that the layer has holds text, in whatever encoding."""
+        return any(isinstance(value, str) for value in self._columns[self._spelling(name)])
+
+    def _spelling(self, name: str) -> str | None:
+        return {fold(key): key for key in self.fields}.get(fold(name))
+
+    def _decoded(self, text: str) -> str | None:
+        return self._text.decode(text, self._encoding)
 
     @cached_property
     def _tree(self) -> shapely.STRtree:
         return shapely.STRtree(self.shapes)
 
-    def _layer_name(self, wanted: str | None) -> str:
-        names = [str(name) for name, shape in pyogrio.list_layers(self.path) if shape]
+    def _layer_name(self, source: str, wanted: str | None) -> str:
+        names = [str(name) for name, shape in pyogrio.list_layers(source) if shape]
         if wanted in names or (wanted is None and len(names) == 1):
             return wanted or names[0]
         if not names:

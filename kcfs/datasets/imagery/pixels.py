@@ -1,20 +1,39 @@
 """How stored values become what the network sees."""
 
+from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from kcfs.support.errors import InputError
 
 Pixels = NDArray[np.uint8]  # (H, W, 3), RGB
+Mask = NDArray[np.bool_]  # (H, W), true where a pixel holds data
 
-GREY = 114  # padding, and pixels that hold no data
+GREY = 114  # what the network sees of padding and of nodata; real pixels may have it too
 MAX_PIXELS = 1_000_000_000
 STRETCH_PERCENTILES = (0.5, 99.5)
 STRETCH_SAMPLE_SIDE = 1000
+_FILL_MAGNITUDE = np.float32(1e30)  # floats past it are fill values, such as −FLT_MAX
+
+
+class MaskedPixels(NamedTuple):
+    """An image's pixels, and which of them hold data. Those that do not are `GREY`."""
+
+    pixels: Pixels
+    valid: Mask | None = None  # None if all do
+
+    def cropped(self, window: tuple[int, int, int, int]) -> "MaskedPixels":
+        left, top, right, bottom = window
+        part = np.s_[top:bottom, left:right]
+        return MaskedPixels(self.pixels[part], None if self.valid is None else self.valid[part])
+
+    def resized(self, size: tuple[int, int]) -> "MaskedPixels":
+        valid = None if self.valid is None else resize_mask(self.valid, size)
+        return MaskedPixels(resize(self.pixels, size), valid)
 
 
 class Stretch(NamedTuple):
@@ -24,6 +43,12 @@ class Stretch(NamedTuple):
     low: float
     high: float
 
+    def fits(self, dtype: DTypeLike) -> bool:
+        """Whether it is meant for this type. A float means the same at any precision."""
+        own = np.dtype(self.dtype)
+        other = np.dtype(dtype)
+        return own.name == other.name or own.kind == other.kind == "f"
+
 
 def require_pixel_count(path: Path, width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
@@ -31,34 +56,41 @@ def require_pixel_count(path: Path, width: int, height: int) -> None:
 
 
 def to_rgb(
-    stored: NDArray[Any],
-    valid: NDArray[np.bool_] | None = None,
-    stretch: Stretch | None = None,
-) -> Pixels:
-    """Converts grey or RGB values of any type, each with or without alpha as the last band.
+    values: NDArray[Any], valid: Mask | None = None, stretch: Stretch | None = None
+) -> MaskedPixels:
+    """Converts (H, W, 1) grey or (H, W, 3) RGB values of any type.
 
     8-bit values are kept. Others are stretched between two percentiles of the whole image,
     the same for all bands so that colours keep their balance. A `stretch` for their type wins.
     """
-    bands = np.atleast_3d(stored)
-    if bands.shape[2] in (2, 4):
-        bands, valid = bands[..., :-1], bands[..., -1] != 0
-    if bands.dtype.kind == "f":
-        valid = np.isfinite(bands).all(axis=2) & (True if valid is None else valid)
-    if bands.dtype != np.uint8:
-        if not stretch or stretch.dtype != bands.dtype.name:
-            stretch = fit_stretch(bands, valid)
-        bands = _stretch(bands, stretch.low, stretch.high)
-    if bands.shape[2] == 1:
-        bands = bands.repeat(3, axis=2)
-    if valid is not None and not valid.all():
-        bands = np.where(valid[..., None], bands, np.uint8(GREY))
-    return np.ascontiguousarray(bands)
+    valid = intersection(valid, measured(values))
+    if values.dtype != np.uint8:
+        if not stretch or not stretch.fits(values.dtype):
+            stretch = fit_stretch(values, valid)
+        values = _stretch(values, stretch.low, stretch.high)
+    if values.shape[2] == 1:
+        values = values.repeat(3, axis=2)
+    if valid is not None:
+        values = np.where(valid[..., None], values, np.uint8(GREY))
+    return MaskedPixels(np.ascontiguousarray(values), valid)
 
 
-def is_blank(pixels: Pixels) -> bool:
-    """Whether they are mostly nodata, which `to_rgb` has made grey."""
-    return bool((pixels == GREY).all(axis=2).mean() > 0.75)
+def measured(values: NDArray[Any]) -> Mask | None:
+    """The pixels of (H, W, bands) values that are neither NaN nor a fill value."""
+    if values.dtype.kind != "f":
+        return None
+    return np.asarray((np.abs(values) < _FILL_MAGNITUDE).all(axis=2))
+
+
+def intersection(*masks: Mask | None) -> Mask | None:
+    """The pixels that are valid in all the masks, or None if that is every pixel."""
+    partial = [mask for mask in masks if mask is not None and not mask.all()]
+    return reduce(np.logical_and, partial) if partial else None
+
+
+def is_mostly_nodata(valid: Mask | None) -> bool:
+    """Whether a box with these pixels lies on nodata, rather than beside it."""
+    return valid is not None and bool(valid.mean() < 0.25)
 
 
 def fitted_size(size: tuple[int, int], long_side: int) -> tuple[int, int]:
@@ -74,11 +106,22 @@ def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
     return np.asarray(cv2.resize(pixels, size, interpolation=method), np.uint8)
 
 
+def resize_mask(valid: Mask, size: tuple[int, int]) -> Mask | None:
+    resized = cv2.resize(valid.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
+    return intersection(resized.view(np.bool_))
+
+
+def stretch_sample_size(size: tuple[int, int]) -> tuple[int, int]:
+    """The size at which a scene is sampled to fit its stretch."""
+    return fitted_size(size, min(STRETCH_SAMPLE_SIDE, max(size)))
+
+
 def fit_stretch(bands: NDArray[Any], valid: NDArray[np.bool_] | None) -> Stretch:
+    """The stretch of (H, W, bands) values. `valid` is of pixels, or of single values."""
     grid = (slice(None, None, -(-max(bands.shape[:2]) // STRETCH_SAMPLE_SIDE)),) * 2
     values = bands[grid] if valid is None else bands[grid][valid[grid]]
-    if not (values := values[np.isfinite(values)]).size:
-        return Stretch(bands.dtype.name, 0, 1)
+    if not values.size:
+        return Stretch(bands.dtype.name, 0, 0)
     low, high = np.percentile(values, STRETCH_PERCENTILES).tolist()
     if low == high:
         low, high = float(values.min()), float(values.max())

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from kcfs.datasets.imagery.arrays import split_alpha, with_picture_bands
 from kcfs.datasets.imagery.images import (
     apply_orientation,
     decode_image,
@@ -17,12 +18,14 @@ from kcfs.datasets.imagery.images import (
     tiff_orientation,
 )
 from kcfs.datasets.imagery.pixels import (
+    Mask,
+    MaskedPixels,
     Pixels,
     Stretch,
     fit_stretch,
     fitted_size,
     require_pixel_count,
-    resize,
+    resize_mask,
     to_rgb,
 )
 from kcfs.geometry.windows import Size, Window
@@ -40,22 +43,26 @@ class ImageFile:
     stretch: Stretch | None = None  # in place of its own
 
 
-ImageSource = ImageFile | Pixels
+ImageSource = ImageFile | MaskedPixels | Pixels
 
 
 class Scene:
-    """Upright 8-bit RGB. A raster is read window by window; others are decoded on first use."""
+    """An image as upright 8-bit RGB, with a mask of the pixels that hold data.
+
+    A raster is read window by window; others are decoded on first use.
+    """
 
     def __init__(self, image: ImageSource) -> None:
-        self._image = image
+        self._image = MaskedPixels(image) if isinstance(image, np.ndarray) else image
         self._raster: Raster | None = None
         self._orientation = 1
         self.georeference: Georeference | None = None
-        if isinstance(image, ImageFile):
-            size = self._open(image)
-            self._region = image.region or (0, 0, *size)
+        if isinstance(self._image, ImageFile):
+            size = self._open(self._image)
+            self._region = self._image.region or (0, 0, *size)
         else:
-            self._region = (0, 0, image.shape[1], image.shape[0])
+            height, width, _ = self._image.pixels.shape
+            self._region = (0, 0, width, height)
         left, top, right, bottom = self._region
         self.size: Size = (right - left, bottom - top)
 
@@ -70,19 +77,17 @@ class Scene:
 
     @property
     def sources(self) -> list[Path]:
-        """The other files that it is made of."""
+        """The other files that its pixels come from, through any depth of VRTs."""
         return self._raster.sources if self._raster else []
 
     def own_stretch(self) -> Stretch | None:
         """None for 8-bit values."""
         if self._raster:
             return self._raster.own_stretch
-        values = (
-            decode_image(self._image.path) if isinstance(self._image, ImageFile) else self._image
-        )
-        return (
-            None if values.dtype == np.uint8 else fit_stretch(np.atleast_3d(values)[..., :3], None)
-        )
+        if not isinstance(self._image, ImageFile):
+            return None
+        values, valid = split_alpha(decode_image(self._image.path))
+        return None if values.dtype == np.uint8 else fit_stretch(values, valid)
 
     def require_whole(self) -> None:
         if self._raster:
@@ -92,17 +97,37 @@ class Scene:
         self, window: Window | None = None, size: Size | None = None, rough: bool = False
     ) -> Pixels:
         """A window (default: all) at a size (default: its own). `rough` is for previews."""
-        (x, y, *_), (left, top, right, bottom) = self._region, window or (0, 0, *self.size)
+        return self.read_masked(window, size, rough).pixels
+
+    def read_masked(
+        self, window: Window | None = None, size: Size | None = None, rough: bool = False
+    ) -> MaskedPixels:
+        """What `read` gives, and which of those pixels hold data."""
+        left, top, right, bottom = window = self._in_image(window)
         size = size or (right - left, bottom - top)
         if isinstance(self._image, ImageFile):
             require_pixel_count(self._image.path, *size)
         if self._raster and self._orientation == 1:
-            return self._raster.read((x + left, y + top, x + right, y + bottom), size, rough)
-        return resize(self._decoded[y + top : y + bottom, x + left : x + right], size)
+            return self._raster.read(window, size, rough)
+        return self._decoded.cropped(window).resized(size)
+
+    def valid(self, size: Size, window: Window | None = None) -> Mask | None:
+        """A coarse (height, width) mask of the pixels that hold data, or None if all do."""
+        window = self._in_image(window)
+        if self._raster and (self._orientation == 1 or not self.has_gaps):
+            return self._raster.valid(window, size)
+        valid = self._decoded.cropped(window).valid
+        return None if valid is None else resize_mask(valid, size)
 
     def overview(self, side: int) -> Pixels:
         """All of it, with a long side of `side`."""
         return self.read(size=fitted_size(self.size, side), rough=max(self.size) > 4096)
+
+    def _in_image(self, window: Window | None) -> Window:
+        """A window of the region (default: all of it), in the whole image's pixels."""
+        x, y, *_ = self._region
+        left, top, right, bottom = window or (0, 0, *self.size)
+        return (x + left, y + top, x + right, y + bottom)
 
     def _open(self, image: ImageFile) -> Size:
         if not is_raster(image.path):
@@ -117,16 +142,16 @@ class Scene:
         return (height, width) if self._orientation > 4 else (width, height)
 
     @cached_property
-    def _decoded(self) -> Pixels:
+    def _decoded(self) -> MaskedPixels:
         if not isinstance(self._image, ImageFile):
             return self._image
         if not self._raster:
-            pixels = to_rgb(decode_image(self._image.path), stretch=self._image.stretch)
-            bands = self._image.bands
-            # A picture made from more bands already shows the right ones.
-            return (
-                pixels[..., np.resize(bands, 3) - 1].copy() if bands and max(bands) <= 3 else pixels
-            )
+            picture = to_rgb(*split_alpha(decode_image(self._image.path)), self._image.stretch)
+            return with_picture_bands(picture, self._image.bands)
         size = self._raster.size
         require_pixel_count(self._image.path, *size)
-        return apply_orientation(self._raster.read((0, 0, *size), size), self._orientation)
+        pixels, valid = self._raster.read((0, 0, *size), size)
+        return MaskedPixels(
+            apply_orientation(pixels, self._orientation),
+            None if valid is None else apply_orientation(valid, self._orientation),
+        )

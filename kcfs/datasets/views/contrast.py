@@ -18,9 +18,11 @@ def shared_stretch(samples: Sequence[Sample]) -> Stretch | None:
     own: list[Stretch] = []
     for sample in samples[:: len(samples) // _SAMPLED + 1]:
         stretch = Scene(sample.file).own_stretch()
-        if not stretch or (own and stretch.dtype != own[0].dtype):
+        if not stretch or (own and not stretch.fits(own[0].dtype)):
             return None
         own.append(stretch)
+    # A chip of nodata, or of one value, says nothing of the contrast.
+    own = [one for one in own if one.low < one.high] or own
     low, high = (
         np.percentile([one.low for one in own], 5),
         np.percentile([one.high for one in own], 95),

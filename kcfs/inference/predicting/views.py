@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import cv2
 import numpy as np
 
-from kcfs.datasets.imagery.pixels import GREY, is_blank
+from kcfs.datasets.imagery.pixels import GREY, is_mostly_nodata
 from kcfs.datasets.imagery.scenes import Scene
 from kcfs.geometry.boxes import centres, clip, moved, sides, upright
 from kcfs.geometry.windows import Size, Window
@@ -21,13 +21,14 @@ class WindowView:
     """A window of a scene, scaled, and padded to a multiple of the stride."""
 
     def __init__(self, scene: Scene, window: Window, size: Size, stride: int) -> None:
-        self.pixels = pixels = scene.read(window, size)
+        self.pixels, self._valid = scene.read_masked(window, size)
         self.window = window
-        rows, columns = (-side % stride for side in pixels.shape[:2])
+        rows, columns = (-side % stride for side in self.pixels.shape[:2])
         self.top, self.left = rows // 2, columns // 2
         margins = (self.top, rows - self.top, self.left, columns - self.left)
         self.padded = np.asarray(
-            cv2.copyMakeBorder(pixels, *margins, cv2.BORDER_CONSTANT, value=(GREY,) * 3), np.uint8
+            cv2.copyMakeBorder(self.pixels, *margins, cv2.BORDER_CONSTANT, value=(GREY,) * 3),
+            np.uint8,
         )
 
     def place(self, found: Found) -> Found:
@@ -35,10 +36,11 @@ class WindowView:
         size = np.array(self.pixels.shape[1::-1])
         boxes = clip(moved(found.boxes, shift=(-self.left, -self.top)), *size)
         kept = np.asarray((sides(boxes) > 0).all(axis=1))
-        x, y = centres(boxes).astype(int).clip(0, size - 1).T
-        for row in np.flatnonzero(kept & (self.pixels[y, x] == GREY).all(axis=1)):
-            left, top, right, bottom = upright(boxes[[row]])[0].clip(0).astype(int)
-            kept[row] = not is_blank(self.pixels[top : bottom + 1, left : right + 1])
+        if self._valid is not None:
+            x, y = centres(boxes).astype(int).clip(0, size - 1).T
+            for row in np.flatnonzero(kept & ~self._valid[y, x]):
+                left, top, right, bottom = upright(boxes[[row]])[0].clip(0).astype(int)
+                kept[row] = not is_mostly_nodata(self._valid[top : bottom + 1, left : right + 1])
         scale = np.subtract(self.window[2:], self.window[:2]) / size
         return found._replace(boxes=moved(boxes, scale, self.window[:2])).take(kept)
 

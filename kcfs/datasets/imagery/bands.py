@@ -1,0 +1,47 @@
+"""Which of an image's bands are its colours, and which is a mask."""
+
+import logging
+from collections.abc import Sequence
+from functools import lru_cache
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kcfs.support.progress import log
+
+_OPAQUE = [1, *(2**bits - 1 for bits in range(8, 17))]
+_REPORTING = Lock()  # images are read in several threads
+
+
+def is_alpha(band: NDArray[Any], others: NDArray[Any]) -> bool:
+    """Whether a band's values are those of a mask, and not of imagery such as infrared.
+
+    A mask is opaque in most of what it shows. Infrared is 0 all over open water, so a band of
+    zeros is a mask only if the other bands are black or white.
+    """
+    shown = band[band > 0]
+    if not shown.size:
+        return bool(np.isin(others, [0, *_OPAQUE[1:]]).all())
+    return shown.max() in _OPAQUE and bool((shown == shown.max()).mean() > 0.5)
+
+
+def default_bands(data_bands: Sequence[int]) -> list[int]:
+    """The first three bands, or else the first as grey."""
+    return list(data_bands[: 3 if len(data_bands) >= 3 else 1])
+
+
+def report_bands(kind: str, bands: Sequence[int], remark: str = "") -> None:
+    """Logs the bands that are used of a kind of image, once for each distinct choice."""
+    numbers = " ".join(map(str, bands))
+    choice = f"bands {numbers} as red, green and blue" if bands[1:] else f"band {numbers} as grey"
+    if log.isEnabledFor(logging.INFO):
+        with _REPORTING:
+            _log_once(f"{kind}: using {choice}{remark}.", tuple(log.handlers))
+
+
+@lru_cache
+def _log_once(message: str, _handlers: tuple[logging.Handler, ...]) -> None:
+    """Each command has a handler of its own, so a later one in this process is told again."""
+    log.info(message)

@@ -1,0 +1,121 @@
+"""Opening vector files so that GDAL reads them as their suffix says, and decoding their text."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from pyogrio.util import vsi_path
+
+from kcfs.support.errors import InputError
+from kcfs.support.files import MIB, read_bytes
+
+MAX_LAYER_BYTES = 1024 * MIB
+RAW = "ISO-8859-1"  # text read in this encoding keeps its bytes
+# No other driver takes a file of this suffix that starts so.
+_SIGNATURES = {
+    ".gpkg": (b"SQLite format 3\0", "GeoPackage"),
+    ".shp": (b"\0\0\x27\x0a", "shapefile"),
+}
+_MAY_LINK = re.compile(rb"href|url|\\u00[0-7]")
+_LANGUAGE_OFFSET, _ANSI = 29, 0x57  # in a .dbf
+# Western words have few accented letters in a row, and plain ones beside them.
+_NOT_WESTERN = re.compile(
+    r"[\x80-\x9f]|[\x80-\xff]{4}|(?<![A-Za-z\x80-\xff])[\x80-\xff]{2}(?![A-Za-z])"
+)
+
+
+def gdal_name(path: Path) -> str:
+    """The name by which only the driver of the file's suffix opens it, and follows no link."""
+    name = str(path.absolute())
+    if path.suffix.lower() not in _SIGNATURES:
+        _refuse_linked_crs(path)
+        return f"GeoJSON:{name}"
+    signature, kind = _SIGNATURES[path.suffix.lower()]
+    if _head(path, len(signature)) != signature:
+        raise InputError(path, f"the layer cannot be read: it is not a {kind}.")
+    if vsi_path(name) != name or "<" in name:
+        raise InputError(path, "GDAL would take its path for another. Rename it without ! or <.")
+    return name
+
+
+class TextDecoder:
+    """The decoding of a layer's field names and values. Only those in use need to be right."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._is_shapefile = path.suffix.lower() == ".shp"
+        code_page = self._sidecar(".cpg", 64).decode(RAW).strip()
+        language = self._sidecar(".dbf", _LANGUAGE_OFFSET + 1)[_LANGUAGE_OFFSET:]
+        # This says "the system's own". GDAL takes it for Western, and writes it for that.
+        self._is_ansi = not code_page and language == bytes([_ANSI])
+        is_utf8 = re.search("utf.?8", code_page, re.IGNORECASE)
+        # GDAL converts from other stated encodings, but one bad byte of UTF-8 would stop it.
+        self.read_as = RAW if not self._is_shapefile or self._is_ansi or is_utf8 else None
+
+    def decode(self, text: str, reported: str) -> str | None:
+        """Text as it was written, or None if its encoding is unknown.
+
+        `reported` is the encoding that pyogrio says it has read the layer in.
+        """
+        if text.isascii() or RAW not in (self.read_as, reported):
+            return text
+        try:
+            return text.encode(RAW).decode()
+        except UnicodeDecodeError:
+            return text if self._is_ansi and not _NOT_WESTERN.search(text) else None
+
+    def error(self, what: str) -> InputError:
+        advice = (
+            f"Write its name, such as GBK or CP1252, in {self._path.with_suffix('.cpg').name}."
+            if self._is_shapefile
+            else "Save the layer as UTF-8."
+        )
+        return InputError(
+            self._path,
+            f"the encoding of {what} is not UTF-8, and no other is stated that fits. {advice}",
+        )
+
+    def _sidecar(self, suffix: str, length: int) -> bytes:
+        """The start of one of a shapefile's other files, or nothing."""
+        files = (self._path.with_suffix(cased) for cased in (suffix, suffix.upper()))
+        found = [file for file in files if self._is_shapefile and file.is_file()]
+        return _head(found[0], length) if found else b""
+
+
+def _head(path: Path, length: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(length)
+    except OSError as error:
+        raise InputError(path, f"could not be read: {error.strerror}.") from error
+
+
+def _refuse_linked_crs(path: Path) -> None:
+    """GeoJSON of 2008 may link to its CRS, even from a geometry, and GDAL would fetch it."""
+
+    def types_in(members: list[tuple[str, Any]]) -> tuple[str, ...]:
+        """All that is kept of an object. GDAL ignores letter case, and what follows a zero."""
+        members = [(key.partition("\0")[0].lower(), value) for key, value in members]
+        for key, types in members:
+            if key == "crs" and isinstance(types, tuple) and any(map(_is_link, types)):
+                raise InputError(
+                    path,
+                    "its CRS is a link, which is not followed. Name it instead: "
+                    '"crs": {"type": "name", "properties": {"name": "EPSG:32633"}}.',
+                )
+        return tuple(str(value) for key, value in members if key == "type")
+
+    content = read_bytes(path, MAX_LAYER_BYTES)
+    if _MAY_LINK.search(content.lower()):
+        try:
+            text = content.removeprefix(b"\xef\xbb\xbf").decode(RAW)
+            json.loads(text, object_pairs_hook=types_in, strict=False)
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                path, f"the layer cannot be read: not valid JSON ({error})."
+            ) from error
+
+
+def _is_link(crs_type: str) -> bool:
+    return crs_type.lower().startswith(("link", "url"))
