@@ -1,7 +1,7 @@
 """The Python API. Its keywords are the commands' options, with _ for -."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from kcfs.inference.options import ModelOptions
 from kcfs.nn.registry import register
 from kcfs.studies.ablate import ablate as run_study
 from kcfs.studies.options import AblateOptions
+from kcfs.support.options import Options, option
 from kcfs.training.options import TrainOptions
 from kcfs.training.train import train as run_training
 
@@ -35,15 +36,22 @@ class Run:
         return Path(self.metrics["model"])
 
 
+@dataclass(frozen=True, kw_only=True)
+class _BuildOptions(Options):
+    cfg: str = option(MISSING, "a model YAML")
+    nc: int | None = option(None, "the number of classes, in place of the YAML's")
+
+
 def build(cfg: str | Path, nc: int | None = None) -> Detector:
     """The `torch.nn.Module` of a model YAML, with random weights."""
-    graph, origin = read_graph(cfg)
-    return build_detector(graph if nc is None else graph | {"nc": nc}, origin)
+    options = _BuildOptions.from_keywords({"cfg": cfg, "nc": nc})
+    graph, origin = read_graph(options.cfg)
+    return build_detector(graph if options.nc is None else graph | {"nc": options.nc}, origin)
 
 
 def load(
-    weights: str | Path = SHIPPED_WEIGHTS,
-    device: str | int = "",
+    weights: str | Path | None = SHIPPED_WEIGHTS,
+    device: str | int | None = "",
     imgsz: int | Sequence[int] | None = None,
     noamp: bool = False,
     **options: Any,
@@ -52,7 +60,8 @@ def load(
 
     `options` are `scale`, `gsd`, `bands` and `augment`.
     """
-    given = {"weights": weights, "device": str(device), "imgsz": imgsz, "noamp": noamp}
+    device = None if device is None else str(device)  # it may be a `torch.device`
+    given = {"weights": weights, "device": device, "imgsz": imgsz, "noamp": noamp}
     return Model(ModelOptions.from_keywords(given | options))
 
 

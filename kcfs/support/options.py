@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Collection
-from dataclasses import dataclass, field, fields
+import sys
+from collections.abc import Collection, Mapping
+from dataclasses import MISSING, Field, dataclass, field, fields
 from types import UnionType
 from typing import Any, Self, get_args, get_origin
 
@@ -62,20 +63,18 @@ class Options:
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Self:
-        """Takes options as Python callers give them: by any spelling, and paths as objects."""
-        names = {
-            spelling.lstrip("-").replace("-", "_"): entry.name
+        """Takes options as Python callers give them: by any spelling, and None for the default."""
+        entries = {
+            spelling.lstrip("-").replace("-", "_"): entry
             for entry in fields(cls)
             for spelling in (entry.name, *entry.metadata["rule"].aliases)
         }
-        for key in keywords.keys() - names.keys():
-            raise UsageError(f"Unknown option '{key}'. {suggest(key, names)}")
-        values = {names[key]: _plain(value) for key, value in keywords.items()}
-        for entry in fields(cls):
-            takes_list = any(get_origin(kind) is list for kind in get_args(entry.type))
-            if takes_list and not isinstance(values.get(entry.name), list | None):
-                values[entry.name] = [values[entry.name]]
-            _check_type(flag(entry.name), values.get(entry.name), entry.type)
+        values = {}
+        for key, value in keywords.items():
+            if key not in entries:
+                raise UsageError(f"Unknown option '{key}'. {suggest(key, entries)}")
+            if value is not None or entries[key].default is MISSING:
+                values[entries[key].name] = _typed(entries[key], _plain(value))
         return cls(**values)
 
 
@@ -128,6 +127,14 @@ class DataOptions(SceneOptions):
         None, "rename, merge or drop the dataset's classes, as in plane=airplane boat=ship tree="
     )
 
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
+        """`class_map` may also be a mapping, in which None drops a class."""
+        if isinstance(mapping := keywords.get("class_map"), Mapping):
+            pairs = [f"{old}={'' if new is None else new}" for old, new in mapping.items()]
+            keywords = keywords | {"class_map": pairs}
+        return super().from_keywords(keywords)
+
 
 def changes_on_resume(
     given: Options, saved: Options, free: Collection[str], instead: str
@@ -155,21 +162,34 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _check_type(name: str, value: object, wanted: Any) -> None:
-    """What argparse does for the command line. A number passes as text, as in `device=0`."""
-    wanted = get_args(wanted)[0] if isinstance(wanted, UnionType) else wanted
-    if get_origin(wanted) is list and isinstance(value, list):
-        for one in value:
-            _check_type(name, one, get_args(wanted)[0])
-    elif value is not None and not isinstance(value, (wanted, int)):
-        raise UsageError(f"{name} {value!r}: it must be {_TYPE_NAMES[wanted]}.")
+def _typed(entry: Field[Any], value: Any) -> Any:
+    """A keyword's value in its option's type, as argparse gives it for the command line."""
+    kind = get_args(entry.type)[0] if isinstance(entry.type, UnionType) else entry.type
+    if isinstance(value, bool) and (bare := entry.metadata["rule"].bare):
+        return bare if value else entry.default
+    if get_origin(kind) is list:
+        listed = value if isinstance(value, list) else [value]
+        return [_typed_item(entry.name, one, get_args(kind)[0]) for one in listed]
+    return _typed_item(entry.name, value, kind)
+
+
+def _typed_item(name: str, value: Any, kind: Any) -> Any:
+    if type(value) is int:
+        # A class's number is its index, whereas the same digits as text may be its name.
+        if kind in (int, float) or name == "classes":
+            return value
+        if kind is str or value in (0, 1):
+            return kind(value)
+    elif isinstance(value, kind) and kind is not int:
+        return value
+    raise UsageError(f"{flag(name)} {value!r}: it must be {_TYPE_NAMES[kind]}.")
 
 
 def _check(name: str, value: object, rule: Rule) -> None:
     if isinstance(value, str) and rule.choices and value not in rule.choices:
         raise UsageError(f"{name} {value}: unknown. {suggest(value, rule.choices)}")
     if isinstance(value, int | float) and not (
-        math.isfinite(value) and rule.low <= value <= rule.high
+        abs(value) <= sys.float_info.max and rule.low <= value <= rule.high
     ):
         limits = (
             f"from {rule.low:g} to {rule.high:g}"
