@@ -1,6 +1,8 @@
 """What `--data` says: a dataset YAML, or just a folder."""
 
 import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,11 +12,18 @@ from kcfs.datasets.formats import FORMAT_NAMES
 from kcfs.datasets.imagery.images import is_image, is_layer
 from kcfs.datasets.layout.download import Mirror, fetch
 from kcfs.support.errors import InputError, UsageError, suggest
-from kcfs.support.files import BUNDLED, MIB, fold, list_folder, read_text
+from kcfs.support.files import BUNDLED, MIB, fold, list_folder
 from kcfs.support.yamls import find_yaml, read_yaml
 
-_SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
-_KEYS = (*_SPLIT_KEYS, "path", "names", "nc", "format", "source", "mirror", "labels", "class_field")
+_SPLIT_KEYS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+_SUFFICIENT_KEYS = {"path", "names", "labels", "class_map", "aoi"}  # as is any split
+_KEYS = {*_SPLIT_KEYS, *_SUFFICIENT_KEYS, "nc", "format", "source", "mirror", "class_field"}
+_USUAL_STEMS = ("data", "dataset")
+_TOP_LEVEL_KEY = re.compile(rb"^(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?(\w+) *:", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,8 @@ class Description:
     layers: list[Path] = field(default_factory=list)
     class_field: str | None = None
     scene: Path | None = None  # if the dataset is this one image
+    class_map: dict[str, str] = field(default_factory=dict)  # a new name of "" drops the class
+    aoi: str | None = None  # "all", or the path of a layer of the labelled ground
 
 
 def describe(data: str | Path, root: str | Path | None = None) -> Description:
@@ -38,7 +49,7 @@ def describe(data: str | Path, root: str | Path | None = None) -> Description:
         return Description(given, given.parent, scene=given)
     if not given.is_dir():
         return _from_yaml(find_yaml(data, "data", "--data"), root)
-    yamls = [path for path in list_folder(given) if _is_dataset_yaml(path)]
+    yamls = _dataset_yamls(given)
     if len(yamls) > 1:
         listed = ", ".join(path.name for path in yamls)
         raise UsageError(f"{given}: it holds several dataset YAMLs ({listed}). Give one as --data.")
@@ -52,27 +63,67 @@ def describe(data: str | Path, root: str | Path | None = None) -> Description:
 def class_names_in(data: str) -> list[str]:
     """A dataset YAML's class names, whether or not its dataset is present."""
     path = find_yaml(data, "data", "--data")
-    return _class_names(read_yaml(path), path) or []
+    return _class_names(_read(path), path) or []
 
 
-def _is_dataset_yaml(path: Path) -> bool:
-    return path.suffix.lower() in (".yaml", ".yml") and "names" in fold(read_text(path, MIB))
+def _read(path: Path) -> dict[str, Any]:
+    return {fold(str(key)).strip(): value for key, value in read_yaml(path).items()}
+
+
+def _dataset_yamls(folder: Path) -> list[Path]:
+    """The YAMLs in a folder that describe a dataset. Those that name its classes come first."""
+    found = {
+        path: keys
+        for path in list_folder(folder)
+        if path.suffix.lower() in (".yaml", ".yml") and (keys := _dataset_keys(path))
+    }
+    return [path for path, keys in found.items() if "names" in keys] or list(found)
+
+
+def _dataset_keys(path: Path) -> set[str]:
+    """A dataset YAML's own top-level keys, even if it is broken. Other YAMLs give none."""
+    usual_name = fold(path.stem) in _USUAL_STEMS
+    try:
+        content = _read(path)
+    except UsageError:
+        if usual_name:
+            return {"names"}  # reading it will say what is wrong
+        content = dict.fromkeys(_apparent_keys(path))
+    # In other programs' settings, `train` and `test` head sections.
+    own = {
+        key
+        for key in content.keys() & _KEYS
+        if not (key in _SPLIT_KEYS and isinstance(content[key], dict | bool))
+    }
+    if "names" in own:
+        fits = usual_name or len(own) > 1 or own == content.keys()
+    else:
+        telling = own & {"train", "val", "class_map", "aoi"}
+        fits = bool(telling) and (usual_name or "nc" in own or own == content.keys())
+    return own if fits else set()
+
+
+def _apparent_keys(path: Path) -> list[str]:
+    """The keys at the start of a file that cannot be read as YAML."""
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(MIB).replace(b"\0", b"")
+        return [key.decode().lower() for key in _TOP_LEVEL_KEY.findall(start)]
+    return []
 
 
 def _from_yaml(
     path: Path, given_root: str | Path | None, fallback: Path | None = None
 ) -> Description:
-    content = {fold(str(key)): value for key, value in read_yaml(path).items()}
-    entries = {
-        split: [_as_path(entry) for entry in (value if isinstance(value, list) else [value])]
-        for key, split in _SPLIT_KEYS.items()
-        if (value := content.get(key))
-    }
-    if not entries and not content.keys() & {"path", "names"}:
+    content = _read(path)
+    entries: dict[str, list[Path]] = {}
+    for key, split in _SPLIT_KEYS.items():
+        if content.get(key):
+            entries.setdefault(split, []).extend(_as_paths(content[key]))
+    if not entries and not content.keys() & _SUFFICIENT_KEYS:
         raise InputError(path, "a dataset YAML needs 'train' and 'val', or a 'path'.")
     # Exporters add keys of their own, so only a near miss of ours counts as a mistake.
-    for key in content.keys() - set(_KEYS):
-        if (hint := suggest(key, set(_KEYS) - content.keys(), closeness=0.8)).startswith("Did"):
+    for key in content.keys() - _KEYS:
+        if (hint := suggest(key, _KEYS - content.keys(), closeness=0.8)).startswith("Did"):
             raise InputError(path, f"unknown key '{key}'. {hint}")
     label_format = content.get("format") and fold(str(content["format"]))
     if label_format and label_format not in FORMAT_NAMES:
@@ -90,19 +141,16 @@ def _from_yaml(
         if len(splits[split]) < len(listed) and (split != "test" or splits[split]):
             missing = next(entry for entry in listed if not _locate(entry, root, path))
             raise InputError(path, f"'{split}' is {root / missing}, which does not exist.")
-    layers = (
-        content.get("labels")
-        if isinstance(content.get("labels"), list)
-        else [content.get("labels")]
-    )
     return Description(
         path,
         root,
         names,
         label_format,
         {key: found for key, found in splits.items() if found},
-        [root / _as_path(layer) for layer in layers or [] if is_layer(_as_path(layer))],
+        [root / layer for layer in _as_paths(content.get("labels")) if is_layer(layer)],
         str(content["class_field"]) if content.get("class_field") else None,
+        class_map=_class_map(content.get("class_map"), path),
+        aoi=_aoi(content.get("aoi"), root, path),
     )
 
 
@@ -151,6 +199,28 @@ def _locate(entry: Path, root: Path, yaml: Path) -> Path | None:
 
 def _as_path(value: object) -> Path:
     return Path(str(value).replace("\\", "/")).expanduser()
+
+
+def _as_paths(value: object) -> list[Path]:
+    return list(map(_as_path, value if isinstance(value, list) else [value]))
+
+
+def _class_map(value: object, path: Path) -> dict[str, str]:
+    if value is None:
+        return {}
+    if not isinstance(value, dict):
+        raise InputError(path, "'class_map' must map old names to new ones: {plane: airplane}.")
+    if odd := [name for name in (*value, *value.values()) if isinstance(name, bool | list | dict)]:
+        raise InputError(path, f"YAML reads a name in 'class_map' as {odd[0]}. Put it in quotes.")
+    return {str(old): "" if new is None else str(new) for old, new in value.items()}
+
+
+def _aoi(value: object, root: Path, path: Path) -> str | None:
+    if value is None:
+        return None
+    if not isinstance(value, str) or not value:
+        raise InputError(path, "'aoi' must be the path of one layer, or all.")
+    return "all" if fold(value) == "all" else str(root / _as_path(value))
 
 
 def _class_names(content: dict[str, Any], path: Path) -> list[str] | None:
