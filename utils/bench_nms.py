@@ -12,8 +12,8 @@ import shapely
 import torch
 from torch import Tensor
 
+from kcfs.geometry.nms import rotated_nms
 from kcfs.geometry.rotated import rboxes_to_quads
-from kcfs.geometry.rotated_iou import rotated_nms
 
 LIMIT = 0.1
 

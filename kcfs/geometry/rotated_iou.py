@@ -1,13 +1,14 @@
-"""The exact overlap of rotated boxes, and suppression by it."""
+"""The exact overlap of rotated boxes."""
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from kcfs.geometry.pairs import touching_areas
+from kcfs.geometry.pairs import Pairs, Sweep, paired_areas
 from kcfs.geometry.rotated import rboxes_to_xyxy, turn
 
 _PAIRS_AT_ONCE = 16_384  # so that the work stays in a CPU's cache
-_BLOCK = 2048
 _ROUNDING = 1e-5  # the share of a box that another may seem to cover by only touching it
 
 
@@ -22,64 +23,43 @@ def rotated_iou(first: Tensor, second: Tensor) -> Tensor:
     return shared / (areas[0] + areas[1] - shared).clamp(min=torch.finfo(shared.dtype).tiny)
 
 
-def overlapping(first: Tensor, second: Tensor, least: float) -> tuple[Tensor, Tensor, Tensor]:
+def overlapping(
+    first: Tensor, second: Tensor, least: float, groups: Pairs | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
     """The rows of two sets of rboxes whose IoU is `least` or more, and that IoU."""
-    rows, columns = _near(first, second, least)
-    ious = rotated_iou(first[rows], second[columns])
-    enough = (ious >= least) & (ious > 0)
-    return rows[enough], columns[enough], ious[enough]
+    reach, found = reaching(first, second, least), []
+    for rows, columns in Sweep(cores(first, least), cores(second, least), groups):
+        places, ious = reach(rows, columns)
+        found.append((rows[places], columns[places], ious))
+    rows, columns, ious = map(torch.cat, zip(*found, strict=True))
+    return rows, columns, ious
 
 
-def rotated_nms(rboxes: Tensor, scores: Tensor, groups: Tensor, limit: float) -> Tensor:
-    """The rows that no kept box of their group overlaps by more than `limit`, best first."""
-    order = scores.argsort(descending=True, stable=True)
-    rboxes, groups = rboxes[order], groups[order]
-    kept = torch.zeros_like(order, dtype=torch.bool)
-    for group in groups.unique():
-        rows = (groups == group).nonzero()[:, 0]
-        kept[rows[_unsuppressed(rboxes[rows], limit)]] = True
-    return order[kept]
+def cores(rboxes: Tensor, least: float) -> Tensor:
+    """Upright boxes that overlap wherever the rboxes have an IoU of `least`.
 
-
-def _unsuppressed(rboxes: Tensor, limit: float) -> Tensor:
-    """The best boxes come first, and are settled block by block. They remove most of the rest,
-    which are then never compared with each other.
+    Up to its middle, the first share t of a rectangle's extent holds at most t of its area.
     """
-
-    def clashes(better: Tensor, worse: Tensor) -> tuple[Tensor, Tensor]:
-        rows, columns = _near(rboxes[better], rboxes[worse], limit)
-        first, second = better[rows], worse[columns]
-        rivals = (first < second).nonzero()[:, 0]
-        rivals = rivals[rotated_iou(rboxes[first[rivals]], rboxes[second[rivals]]) > limit]
-        return rows[rivals], columns[rivals]
-
-    rest, kept = torch.arange(len(rboxes), device=rboxes.device), []
-    while len(rest):
-        block, rest = rest[:_BLOCK], rest[_BLOCK:]
-        kept.append(block[_survivors(len(block), *clashes(block, block))])
-        rest = rest[_all_but(len(rest), clashes(kept[-1], rest)[1])]
-    return torch.cat(kept)
+    share = min(1.01 - min(least, 0.5), 1)
+    return rboxes_to_xyxy(rboxes * rboxes.new_tensor([1, 1, share, share, 1]))
 
 
-def _near(first: Tensor, second: Tensor, least: float) -> tuple[Tensor, Tensor]:
-    """The pairs whose areas and enclosing boxes leave room for an IoU of `least`."""
-    rows, columns, shared = touching_areas(rboxes_to_xyxy(first), rboxes_to_xyxy(second))
-    areas = (first[:, 2] * first[:, 3])[rows], (second[:, 2] * second[:, 3])[columns]
-    most = torch.minimum(shared, torch.minimum(*areas))
-    possible = (1.01 * most >= least * (areas[0] + areas[1] - most)).nonzero()[:, 0]
-    return rows[possible], columns[possible]
+def reaching(first: Tensor, second: Tensor, least: float) -> Callable[[Tensor, Tensor], Pairs]:
+    """A test of rows in pairs. It gives the places of those that reach `least`, and their IoU."""
+    bounds = rboxes_to_xyxy(first), rboxes_to_xyxy(second)
+    areas = first[:, 2] * first[:, 3], second[:, 2] * second[:, 3]
 
+    def test(rows: Tensor, columns: Tensor) -> Pairs:
+        # Areas and enclosing boxes rule out most pairs cheaply.
+        own, theirs = areas[0].index_select(0, rows), areas[1].index_select(0, columns)
+        shared = paired_areas(bounds[0].index_select(0, rows), bounds[1].index_select(0, columns))
+        most = torch.minimum(shared, torch.minimum(own, theirs))
+        places = (1.01 * most >= least * (own + theirs - most)).nonzero()[:, 0]
+        ious = rotated_iou(first[rows[places]], second[columns[places]])
+        enough = (ious >= least) & (ious > 0)
+        return places[enough], ious[enough]
 
-def _survivors(count: int, better: Tensor, worse: Tensor) -> Tensor:
-    """Greedy suppression's result, as the state in which just the kept boxes suppress."""
-    alive = _all_but(count, worse)
-    while not torch.equal(alive, following := _all_but(count, worse[alive[better]])):
-        alive = following
-    return alive
-
-
-def _all_but(count: int, rows: Tensor) -> Tensor:
-    return rows.new_ones(count, dtype=torch.bool).index_fill_(0, rows, False)
+    return test
 
 
 def _shared_area(first: Tensor, second: Tensor) -> Tensor:

@@ -11,8 +11,9 @@ from torch.nn.functional import pad
 from kcfs.datasets.imagery.pixels import GREY, Pixels, resize
 from kcfs.detectors.base import Candidates
 from kcfs.geometry.boxes import xyxy_to_cxcywh
+from kcfs.geometry.nms import rotated_nms
 from kcfs.geometry.rotated import aligned, rboxes_to_xyxy, regular
-from kcfs.geometry.rotated_iou import overlapping, rotated_nms
+from kcfs.geometry.rotated_iou import overlapping
 from kcfs.inference.networks.base import Network
 
 _SAME_OBJECT = 0.55  # IoU
@@ -97,11 +98,12 @@ def _vote(rboxes: Tensor, scores: Tensor, classes: Tensor, looks: Tensor) -> Can
     of their best. So what only one look sees counts for little.
     """
     leaders = rotated_nms(rboxes, scores, classes, _SAME_OBJECT)
-    ranks, members, _ = overlapping(rboxes[leaders], rboxes, _SAME_OBJECT)
-    alike = classes[leaders[ranks]] == classes[members]
+    ranks, members, _ = overlapping(
+        rboxes[leaders], rboxes, _SAME_OBJECT, (classes[leaders], classes)
+    )
     # A box joins the best leader that it overlaps. One without area joins a group that is dropped.
     groups = torch.full_like(classes, len(leaders))
-    groups.scatter_reduce_(0, members[alike], ranks[alike], "amin")
+    groups.scatter_reduce_(0, members, ranks, "amin")
     best = scores.new_zeros((len(leaders) + 1) * len(LOOKS))
     best.scatter_reduce_(0, groups * len(LOOKS) + looks, scores, "amax")
     terms = pad(aligned(rboxes, rboxes[pad(leaders, (0, 1))[groups], 4]), (0, 1), value=1)

@@ -10,6 +10,7 @@ from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from kcfs.geometry.boxes import (
@@ -24,6 +25,7 @@ from kcfs.geometry.boxes import (
     upright,
     within,
 )
+from kcfs.geometry.pairs import touching_pairs
 from kcfs.geometry.windows import Grid
 
 _LEEWAY_PIXELS, _LEEWAY_SHARE = 4, 0.08  # how far two windows may differ about one box
@@ -108,8 +110,9 @@ def _matches(
         for one, other in ((first, second), (second, first))
     ]
     a, b = first.found.take(near[0]), second.found.take(near[1])
-    touching = shared_areas(upright(a.boxes)[:, None], upright(b.boxes)) > 0
-    rows, columns = np.nonzero(touching & ((a.classes[:, None] == b.classes) | across_classes))
+    groups = None if across_classes else (torch.tensor(a.classes), torch.tensor(b.classes))
+    bounds = torch.tensor(upright(a.boxes)), torch.tensor(upright(b.boxes))
+    rows, columns = (part.numpy() for part in touching_pairs(*bounds, groups))
     a, b = a.take(rows), b.take(columns)
     rows, columns = near[0][rows], near[1][columns]
     a_cut, b_cut = first.cut[rows], second.cut[columns]
@@ -120,7 +123,7 @@ def _matches(
     needed = np.where(
         a_cut & b_cut, _SAME_PIECES, np.where(a_cut | b_cut, _SAME_OBJECT, min(iou, _SAME_OBJECT))
     )
-    order = np.argsort(-agreement * np.minimum(a.scores, b.scores), kind="stable")
+    order = np.lexsort((columns, rows, -agreement * np.minimum(a.scores, b.scores)))
     taken: tuple[set[int], set[int]] = (set(), set())
     for pair in order[(agreement > needed)[order]]:
         row, column = int(rows[pair]), int(columns[pair])

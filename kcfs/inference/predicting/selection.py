@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from torchvision.ops import batched_nms
 
 from kcfs.detectors.base import Candidates
+from kcfs.geometry.nms import rotated_nms, upright_nms
 from kcfs.geometry.rotated import rboxes_to_quads
-from kcfs.geometry.rotated_iou import rotated_nms
 from kcfs.inference.predicting.seams import Found
 
 
@@ -39,7 +38,7 @@ def select(found: Candidates, selection: Selection) -> Found:
         boxes, classes = boxes[best], classes[best]
     groups = torch.zeros_like(classes) if selection.across_classes else classes
     oriented = boxes.shape[1] == 5
-    order = (rotated_nms if oriented else batched_nms)(boxes, scores, groups, selection.iou)
+    order = (rotated_nms if oriented else upright_nms)(boxes, scores, groups, selection.iou)
     boxes = boxes[order].cpu().double()
     return Found(
         (rboxes_to_quads(boxes) if oriented else boxes).numpy(),
