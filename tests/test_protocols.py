@@ -182,7 +182,8 @@ def test_a_class_without_objects_is_undefined_and_one_without_detections_is_zero
 
 def test_precision_recall_and_confusion_share_the_threshold_of_best_f1():
     evaluation = Evaluation(pairs := noisy_images(3, [30] * 4), NAMES)
-    counts, scores = confusion_matrix(evaluation, find_mistakes(evaluation)), evaluation.scores
+    cells, scores = confusion_matrix(evaluation, find_mistakes(evaluation)), evaluation.scores
+    counts = np.array([[cells[row, column] for column in range(3)] for row in range(3)])
     for index, row in enumerate(scores.per_class.values()):
         assert counts[index, index] / counts[index].sum() == pytest.approx(row.precision)
         assert counts[index, index] / counts[:, index].sum() == pytest.approx(row.recall)

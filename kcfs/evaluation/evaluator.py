@@ -2,18 +2,43 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.datasets.sample import Sample
-from kcfs.evaluation.matching import NO_LABEL, find_overlaps
+from kcfs.evaluation.curves import Curves
+from kcfs.evaluation.matching import NO_LABEL, Flags, find_overlaps
 from kcfs.evaluation.protocols import IOU_THRESHOLDS, SIZES, Protocol
-from kcfs.geometry.boxes import Boxes, Floats, Ints, areas
+from kcfs.geometry.boxes import Boxes, Floats, Ints, areas, is_oriented
 from kcfs.inference.detections import Detections
 
 RIGHT, WRONG, IGNORED = 1, 0, -1
 _AREA_RANGES = np.array([(0, np.inf), *SIZES.values()])  # all objects first
+
+
+class Objects(NamedTuple):
+    """The labels, or the detections, of several images, one image after another."""
+
+    shapes: Boxes
+    classes: Ints
+    images: Ints
+    spans: list[slice]  # each image's rows
+
+    @classmethod
+    def of(cls, parts: Sequence[Sample] | Sequence[Detections]) -> "Objects":
+        counts = [len(part.classes) for part in parts]
+        # An image without objects may have no corners where the others have.
+        shapes = [part.shapes for part in parts if len(part.classes)] or [parts[0].shapes]
+        return cls(
+            np.concatenate(shapes),
+            np.concatenate([part.classes for part in parts]).astype(np.int64),
+            np.repeat(np.arange(len(parts)), counts),
+            _spans(counts),
+        )
 
 
 @dataclass(frozen=True)
@@ -22,88 +47,128 @@ class JudgedImage:
     found: Detections
     outcomes: NDArray[np.int8]  # (detections, area ranges, IoU thresholds)
     partners: Ints  # (detections,) the label taken at IoU 0.5, or NO_LABEL
-    counted: NDArray[np.bool_]  # (labels, area ranges)
+    counted: Flags  # (labels, area ranges)
 
 
 @dataclass(frozen=True)
 class ClassRecord:
-    """One class over all images. Its detections run from the highest score down."""
+    """One class over all images, at IoU 0.5. Its detections run from the highest score down."""
 
     scores: Floats
-    outcomes: NDArray[np.int8]
-    detection_images: Ints
-    counted: NDArray[np.bool_]
+    right: Flags
     label_images: Ints
 
-    def instances(self, area: int = 0) -> int:
-        return int(self.counted[:, area].sum())
-
-    def curve(
-        self, area: int = 0, threshold: int = 0, repeats: Ints | None = None
-    ) -> tuple[Floats, Floats]:
-        """Recall and precision after each detection. `repeats` counts images several times."""
-        outcomes, labels = self.outcomes[:, area, threshold], self.counted[:, area]
-        if repeats is not None:
-            outcomes = outcomes.repeat(repeats[self.detection_images])
-            labels = labels.repeat(repeats[self.label_images])
-        right = np.cumsum(outcomes[outcomes != IGNORED] == RIGHT)
-        return right / labels.sum(), right / np.arange(1, len(right) + 1)
+    def curve(self) -> tuple[Floats, Floats]:
+        """Recall and precision after each detection."""
+        right = np.cumsum(self.right)
+        return right / len(self.label_images), right / np.arange(1, len(right) + 1)
 
     def at(self, confidences: Floats) -> tuple[Floats, Floats]:
-        """Recall and precision at IoU 0.5, of the detections above each confidence."""
-        kept = np.searchsorted(-self.scores[self.outcomes[:, 0, 0] != IGNORED], -confidences)
+        """Recall and precision of the detections above each confidence."""
+        kept = np.searchsorted(-self.scores, -confidences)
         recall, precision = self.curve()
-        return np.r_[0, recall][kept], np.r_[0, precision][kept]
+        return np.append(0, recall)[kept], np.append(0, precision)[kept]
+
+
+class Pool:
+    """The outcomes of all images, for the `classes` that have objects to find.
+
+    Labels and detections run class by class, and detections from the highest score down.
+    """
+
+    def __init__(self, images: Sequence[JudgedImage]) -> None:
+        self.image_count = len(images)
+        labels = Objects.of([image.sample for image in images])
+        counted = np.concatenate([image.counted for image in images])
+        rows = np.flatnonzero(counted[:, 0])
+        rows = rows[np.argsort(labels.classes[rows], kind="stable")]
+        self.classes, self._label_starts = np.unique(labels.classes[rows], return_index=True)
+        self._counted = counted[rows]
+        self._label_images = labels.images[rows]
+
+        found = Objects.of([image.found for image in images])
+        scores = np.concatenate([image.found.scores for image in images])
+        rows = np.flatnonzero(np.isin(found.classes, self.classes))
+        rows = rows[np.lexsort((-scores[rows], found.classes[rows]))]
+        self._bounds = np.append(np.searchsorted(found.classes[rows], self.classes), len(rows))
+        self._scores = scores[rows]
+        self._images = found.images[rows]
+        outcomes = np.concatenate([image.outcomes for image in images])
+        self._outcomes = np.ascontiguousarray(outcomes[rows].transpose(1, 2, 0))
+
+    @cached_property
+    def records(self) -> dict[int, ClassRecord]:
+        records = {}
+        label_images = np.split(self._label_images, self._label_starts[1:])
+        for index, (start, stop), images in zip(
+            self.classes.tolist(), pairwise(self._bounds), label_images, strict=False
+        ):
+            outcomes = self._outcomes[0, 0, start:stop]
+            counts = outcomes != IGNORED
+            records[index] = ClassRecord(
+                self._scores[start:stop][counts], outcomes[counts] == RIGHT, images
+            )
+        return records
+
+    def curves(self, area: int = 0, threshold: int = 0, repeats: Ints | None = None) -> Curves:
+        """Those of the classes with objects in a range of areas.
+
+        `repeats` counts images several times.
+        """
+        outcomes = self._outcomes[area, threshold]
+        detections = (outcomes != IGNORED).astype(np.int64)
+        labels = self._counted[:, area].astype(np.int64)
+        if repeats is not None:
+            detections *= repeats[self._images]
+            labels *= repeats[self._label_images]
+        return Curves.of(
+            outcomes == RIGHT, detections, self._bounds, np.add.reduceat(labels, self._label_starts)
+        )
 
 
 def judge(
-    sample: Sample, found: Detections, protocol: Protocol, max_size: float | None = None
-) -> JudgedImage:
+    pairs: Sequence[tuple[Sample, Detections]], protocol: Protocol, max_size: float | None = None
+) -> list[JudgedImage]:
+    """Matches all images at once."""
+    labels = Objects.of([sample for sample, _ in pairs])
+    found = Objects.of([detections for _, detections in pairs])
     ranges = np.minimum(_AREA_RANGES, [np.inf, (max_size or np.inf) ** 2])
-    ignored = sample.difficult | sample.crowd
-    counted = _in_ranges(sample.shapes, ranges) & ~ignored[:, None]
+    ignored = np.concatenate([sample.difficult | sample.crowd for sample, _ in pairs])
+    counted = _in_ranges(labels.shapes, ranges) & ~ignored[:, None]
     # A detection that takes no label is wrong only within its own range of areas.
     unmatched = np.where(_in_ranges(found.shapes, ranges), WRONG, IGNORED).astype(np.int8)
     outcomes = unmatched[..., None].repeat(len(IOU_THRESHOLDS), axis=2)
-    partners = np.full(len(found), NO_LABEL)
-    grown = np.array([0, 0, 1, 1]) if protocol.inclusive_pixels and not found.oriented else 0
-    for index in np.intersect1d(sample.classes, found.classes):
-        rows = np.flatnonzero(found.classes == index)
-        labels = np.flatnonzero(sample.classes == index)
-        regions = ignored[labels] if protocol.ignored_are_regions else None
-        overlaps = find_overlaps(
-            found.shapes[rows] + grown, sample.shapes[labels] + grown, 0.5, regions
+    partners = np.full(len(outcomes), NO_LABEL)
+    overlaps = find_overlaps(
+        _grown(found.shapes, protocol),
+        _grown(labels.shapes, protocol),
+        (found.classes * len(pairs) + found.images, labels.classes * len(pairs) + labels.images),
+        0.5,
+        ignored if protocol.ignored_are_regions else None,
+    )
+    for area, counts in enumerate(counted.T):
+        for level, threshold in enumerate(IOU_THRESHOLDS.tolist()):
+            matched, taken, _ = protocol.match(overlaps, threshold, ~counts, ignored)
+            outcomes[matched, area, level] = np.where(counts[taken], RIGHT, IGNORED)
+            if area == level == 0:
+                partners[matched] = taken - np.searchsorted(labels.images, labels.images[taken])
+    return [
+        JudgedImage(sample, detections, outcomes[rows], partners[rows], counted[label_rows])
+        for (sample, detections), rows, label_rows in zip(
+            pairs, found.spans, labels.spans, strict=True
         )
-        shared = ignored[labels].tolist()
-        for area, counts in enumerate(counted[labels].T):
-            for level, threshold in enumerate(IOU_THRESHOLDS.tolist()):
-                matches = protocol.match(overlaps, threshold, (~counts).tolist(), shared)
-                matched, taken = rows[list(matches)], list(matches.values())
-                outcomes[matched, area, level] = np.where(counts[taken], RIGHT, IGNORED)
-                if area == level == 0:
-                    partners[matched] = labels[taken]
-    return JudgedImage(sample, found, outcomes, partners, counted)
+    ]
 
 
-def pool(images: Sequence[JudgedImage]) -> dict[int, ClassRecord]:
-    """A record for each class that has objects to find."""
-    scores = np.concatenate([image.found.scores for image in images])
-    outcomes = np.concatenate([image.outcomes for image in images])
-    counted = np.concatenate([image.counted for image in images])
-    found_classes = np.concatenate([image.found.classes for image in images])
-    label_classes = np.concatenate([image.sample.classes for image in images])
-    found_images = np.repeat(np.arange(len(images)), [len(image.found) for image in images])
-    label_images = np.repeat(np.arange(len(images)), [len(image.counted) for image in images])
-    records = {}
-    for index in np.unique(label_classes[counted[:, 0]]).tolist():
-        rows, labels = np.flatnonzero(found_classes == index), label_classes == index
-        rows = rows[np.argsort(-scores[rows], kind="stable")]
-        records[index] = ClassRecord(
-            scores[rows], outcomes[rows], found_images[rows], counted[labels], label_images[labels]
-        )
-    return records
+def _grown(boxes: Boxes, protocol: Protocol) -> Boxes:
+    inclusive = protocol.inclusive_pixels and not is_oriented(boxes)
+    return boxes + np.array([0, 0, 1, 1]) if inclusive else boxes
 
 
-def _in_ranges(boxes: Boxes, ranges: Floats) -> NDArray[np.bool_]:
+def _spans(counts: list[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(np.cumsum([0, *counts]).tolist())]
+
+
+def _in_ranges(boxes: Boxes, ranges: Floats) -> Flags:
     area = areas(boxes)[:, None]
     return (area >= ranges[:, 0]) & (area <= ranges[:, 1])

@@ -1,109 +1,115 @@
 """Which detection counts for which label, by the rule of each benchmark.
 
-A matcher takes one image's detections of one class, from the highest score down, each with the
-labels that it overlaps. It maps detections to the labels that they take. A `shared` label can be
-taken many times.
+A matcher takes the overlaps of detections that run from the highest score down within each image,
+and gives those in which the detection takes the label. A `shared` label can be taken many times.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pycocotools.mask import iou as pairwise_iou
 
 from kcfs.geometry.boxes import (
     Boxes,
     Floats,
+    Ints,
     areas,
     is_oriented,
     shared_areas,
+    sides,
     upright,
-    xyxy_to_xywh,
 )
-from kcfs.geometry.pairs import touching_pairs
+from kcfs.geometry.pairs import Sweep
 from kcfs.geometry.quads import shared_quad_areas
 
 NO_LABEL = -1
-Overlaps = dict[int, list[tuple[float, int]]]  # detection → (IoU, label) pairs
-Matcher = Callable[[Overlaps, float, Sequence[bool], Sequence[bool]], dict[int, int]]
+Flags = NDArray[np.bool_]
 
-_PAIRS_AT_ONCE = 1_000_000
+
+class Overlaps(NamedTuple):
+    """Pairs of a detection's row and a label's, with their IoU."""
+
+    detections: Ints
+    labels: Ints
+    ious: Floats
+
+    def take(self, rows: Flags | Ints) -> "Overlaps":
+        return Overlaps(self.detections[rows], self.labels[rows], self.ious[rows])
+
+
+Matcher = Callable[[Overlaps, float, Flags, Flags], Overlaps]
 
 
 def find_overlaps(
-    detections: Boxes, labels: Boxes, least: float, regions: NDArray[np.bool_] | None = None
+    detections: Boxes,
+    labels: Boxes,
+    groups: tuple[Ints, Ints],
+    least: float,
+    regions: Flags | None = None,
 ) -> Overlaps:
-    """The pairs with an IoU of `least` or more. On a region it is the share of the detection."""
-    overlaps: Overlaps = defaultdict(list)
-    if is_oriented(labels):
-        for row, label, iou in _polygon_overlaps(detections, labels, least, regions):
-            overlaps[row].append((iou, label))
-    elif len(labels):
-        crowd = np.zeros(len(labels), np.uint8) if regions is None else regions.astype(np.uint8)
-        step = max(_PAIRS_AT_ONCE // len(labels), 1)
-        for start in range(0, len(detections), step):
-            part = xyxy_to_xywh(detections[start : start + step])
-            ious = pairwise_iou(part, xyxy_to_xywh(labels), crowd)
-            for row, label in np.argwhere(ious >= least).tolist():
-                overlaps[start + row].append((float(ious[row, label]), label))
-    return dict(overlaps)
+    """The pairs of one group with an IoU of `least` or more, by detection and from its best down.
 
-
-def _polygon_overlaps(
-    detections: Boxes, labels: Boxes, least: float, regions: NDArray[np.bool_] | None
-) -> list[tuple[int, int, float]]:
+    On a region it is the share of the detection.
+    """
     bounds = upright(detections), upright(labels)
-    rows, columns = (part.numpy() for part in touching_pairs(*map(torch.from_numpy, bounds)))
-    own, theirs = areas(detections)[rows], areas(labels)[columns]
-    on_region = np.zeros(len(rows), bool) if regions is None else regions[columns]
+    sizes = areas(detections), areas(labels)
+    # pycocotools adds each width to its left edge again, and that rounding can decide a match.
+    edges = [np.hstack([own[:, :2], own[:, :2] + sides(own)]) for own in bounds]
 
-    def overlap(shared: Floats) -> Floats:
-        return np.asarray(shared / np.where(on_region, own, own + theirs - shared).clip(1e-12))
+    def enough(rows: Ints, columns: Ints) -> Overlaps:
+        own, theirs = sizes[0][rows], sizes[1][columns]
+        on_region = False if regions is None else regions[columns]
 
-    most = np.minimum(shared_areas(bounds[0][rows], bounds[1][columns]), np.minimum(own, theirs))
-    near, shared = overlap(most) >= least - 1e-9, np.zeros(len(rows))
-    shared[near] = shared_quad_areas(detections[rows[near]], labels[columns[near]])
-    found = zip(rows.tolist(), columns.tolist(), overlap(shared).tolist(), strict=True)
-    return sorted(pair for pair in found if pair[2] >= least)
+        def overlap(shared: Floats) -> Floats:
+            return np.asarray(shared / np.where(on_region, own, own + theirs - shared).clip(1e-12))
+
+        shared = shared_areas(edges[0][rows], edges[1][columns])
+        if is_oriented(labels) and len(rows):
+            near = overlap(np.minimum(shared, np.minimum(own, theirs))) >= least - 1e-9
+            shared = np.zeros(len(rows))
+            shared[near] = shared_quad_areas(detections[rows[near]], labels[columns[near]])
+        ious = overlap(shared)
+        return Overlaps(rows, columns, ious).take(ious >= least)
+
+    first, second, *owners = map(torch.tensor, (*bounds, *groups))
+    sweep = Sweep(first, second, (owners[0], owners[1]))
+    parts = [enough(rows.numpy(), columns.numpy()) for rows, columns in sweep]
+    found = Overlaps(*map(np.concatenate, zip(*parts, strict=True)))
+    return found.take(np.lexsort((-found.labels, -found.ious, found.detections)))
 
 
-def match_coco(
-    overlaps: Overlaps, threshold: float, ignored: Sequence[bool], shared: Sequence[bool]
-) -> dict[int, int]:
+def match_coco(overlaps: Overlaps, threshold: float, ignored: Flags, shared: Flags) -> Overlaps:
     """A detection takes the best label that is still free, and an ignored one only failing that."""
-    matches, taken = {}, set()
-    for detection, pairs in overlaps.items():
-        free = [
-            (not ignored[label], iou, label)
-            for iou, label in pairs
-            if iou >= threshold and label not in taken
-        ]
-        if free:
-            matches[detection] = label = max(free)[2]
-            if not shared[label]:
-                taken.add(label)
-    return matches
+    enough = overlaps.take(overlaps.ious >= threshold)
+    preference = 2 * enough.detections + ignored[enough.labels]
+    return _first_come(enough.take(np.argsort(preference, kind="stable")), shared)
 
 
-def match_yolov5(
-    overlaps: Overlaps, threshold: float, _ignored: Sequence[bool], shared: Sequence[bool]
-) -> dict[int, int]:
-    """A detection tries only its best label, and fails if that is taken."""
-    matches, taken = {}, set()
-    for detection, pairs in overlaps.items():
-        iou, label = max(pairs, key=lambda pair: pair[0])
-        if iou >= threshold and label not in taken:
-            matches[detection] = label
-            if not shared[label]:
-                taken.add(label)
-    return matches
+def match_yolov5(overlaps: Overlaps, threshold: float, _ignored: Flags, shared: Flags) -> Overlaps:
+    """A detection tries only its best label, the first of equals, and fails if that is taken."""
+    starts = np.flatnonzero(np.diff(overlaps.detections, prepend=-1))
+    best = overlaps.take(starts)
+    equal = overlaps.ious == best.ious.repeat(np.diff(starts, append=len(overlaps.ious)))
+    best = overlaps.take(starts + np.add.reduceat(equal, starts, dtype=np.int64) - 1)
+    return _first_come(best.take(best.ious >= threshold), shared)
 
 
-def match_voc(
-    overlaps: Overlaps, threshold: float, ignored: Sequence[bool], shared: Sequence[bool]
-) -> dict[int, int]:
+def match_voc(overlaps: Overlaps, threshold: float, ignored: Flags, shared: Flags) -> Overlaps:
     """As YOLOv5, but the IoU must exceed the threshold."""
     return match_yolov5(overlaps, math.nextafter(threshold, 1), ignored, shared)
+
+
+def _first_come(wishes: Overlaps, shared: Flags) -> Overlaps:
+    """Each detection in turn gets the first of its wishes whose label is free."""
+    granted, taken, served = [], bytearray(len(shared)), -1
+    rows = zip(wishes.detections.tolist(), wishes.labels.tolist(), strict=True)
+    once = (~shared).tobytes()
+    for row, (detection, label) in enumerate(rows):
+        if detection != served and not taken[label]:
+            granted.append(row)
+            served = detection
+            taken[label] = once[label]
+    return wishes.take(np.array(granted, np.int64))

@@ -1,15 +1,16 @@
 """What went wrong at the evaluation's confidence: for the confusion matrix and the review."""
 
-from collections.abc import Iterator
+from collections import Counter
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from kcfs.datasets.sample import Sample
-from kcfs.evaluation.evaluator import RIGHT, WRONG, JudgedImage
-from kcfs.evaluation.matching import find_overlaps, match_coco
+from kcfs.evaluation.evaluator import WRONG, Objects
+from kcfs.evaluation.matching import NO_LABEL, find_overlaps, match_coco
 from kcfs.evaluation.scores import Evaluation
-from kcfs.geometry.boxes import Floats, Ints
+from kcfs.geometry.boxes import Floats
 
 _TOUCHING = 0.1  # IoU
 
@@ -27,49 +28,66 @@ class Mistake:
 
 
 def find_mistakes(evaluation: Evaluation) -> list[Mistake]:
-    return [
-        mistake
-        for image in evaluation.images
-        for mistake in _mistakes(image, evaluation.confidence)
-    ]
+    """Each image's wrong detections from the highest score down, and then its misses."""
+    images = evaluation.images
+    labels = Objects.of([image.sample for image in images])
+    found = Objects.of([image.found for image in images])
+    scores = np.concatenate([image.found.scores for image in images])
+    partners = np.concatenate([image.partners for image in images])
+    paired = np.flatnonzero(partners != NO_LABEL)
+    taken = partners[paired] + np.searchsorted(labels.images, found.images[paired])
+    best = np.full(len(labels.classes), -np.inf)  # the score of the detection on each label
+    best[taken] = scores[paired]
+    outcomes = np.concatenate([image.outcomes[:, 0, 0] for image in images])
+    wrong = np.flatnonzero((scores > evaluation.confidence) & (outcomes == WRONG))
+    missed = np.concatenate([image.counted[:, 0] for image in images])
+    missed &= best <= evaluation.confidence
+
+    near = find_overlaps(
+        found.shapes[wrong], labels.shapes, (found.images[wrong], labels.images), _TOUCHING
+    )
+    other_class = found.classes[wrong[near.detections]] != labels.classes[near.labels]
+    none = np.zeros_like(missed)
+    mixed_up = match_coco(near.take(other_class & missed[near.labels]), 0.5, none, none)
+    missed[mixed_up.labels] = False
+    truth = dict(
+        zip(mixed_up.detections.tolist(), labels.classes[mixed_up.labels].tolist(), strict=True)
+    )
+    beside = set(near.detections.tolist())
+
+    by_image: list[list[Mistake]] = [[] for _ in images]
+    for place, row in enumerate(wrong.tolist()):
+        image, detected = int(found.images[row]), int(found.classes[row])
+        by_image[image].append(
+            Mistake(
+                images[image].sample,
+                found.shapes[row],
+                truth.get(place),
+                detected,
+                float(scores[row]),
+                place in beside,
+            )
+        )
+    for row in np.flatnonzero(missed).tolist():
+        image, labelled = int(labels.images[row]), int(labels.classes[row])
+        by_image[image].append(
+            Mistake(
+                images[image].sample, labels.shapes[row], labelled, None, max(float(best[row]), 0)
+            )
+        )
+    return list(chain.from_iterable(by_image))
 
 
-def confusion_matrix(evaluation: Evaluation, mistakes: list[Mistake]) -> Ints:
-    """Counts by [detected, labelled] class. The last row and column are background."""
+def confusion_matrix(evaluation: Evaluation, mistakes: list[Mistake]) -> Counter[tuple[int, int]]:
+    """Counts by (detected, labelled) class. Background is the class after the last."""
     background = len(evaluation.names)
-    counts = np.zeros((background + 1, background + 1), np.int64)
+    counts = Counter(
+        (
+            background if mistake.detected is None else mistake.detected,
+            background if mistake.labelled is None else mistake.labelled,
+        )
+        for mistake in mistakes
+    )
     for index, record in evaluation.records.items():
-        counts[index, index] = (
-            record.outcomes[record.scores > evaluation.confidence, 0, 0] == RIGHT
-        ).sum()
-    for mistake in mistakes:
-        row, column = (
-            background if index is None else index for index in (mistake.detected, mistake.labelled)
-        )
-        counts[row, column] += 1
-    return counts
-
-
-def _mistakes(image: JudgedImage, confidence: float) -> Iterator[Mistake]:
-    sample, found = image.sample, image.found
-    shown = found.scores > confidence
-    wrong = np.flatnonzero(shown & (image.outcomes[:, 0, 0] == WRONG))
-    missed = np.setdiff1d(np.flatnonzero(image.counted[:, 0]), image.partners[shown])
-    other_class = {
-        row: [
-            pair for pair in pairs if sample.classes[missed[pair[1]]] != found.classes[wrong[row]]
-        ]
-        for row, pairs in find_overlaps(found.shapes[wrong], sample.shapes[missed], 0.5).items()
-    }
-    none = [False] * len(missed)
-    mixed_up = match_coco(other_class, 0.5, none, none)
-    near = find_overlaps(found.shapes[wrong], sample.shapes, _TOUCHING)
-    for row, detection in enumerate(wrong):
-        labelled = int(sample.classes[missed[mixed_up[row]]]) if row in mixed_up else None
-        detected, score = int(found.classes[detection]), float(found.scores[detection])
-        yield Mistake(sample, found.shapes[detection], labelled, detected, score, row in near)
-    faint = dict(zip(image.partners.tolist(), found.scores.tolist(), strict=True))
-    for label in np.delete(missed, list(mixed_up.values())).tolist():
-        yield Mistake(
-            sample, sample.shapes[label], int(sample.classes[label]), None, faint.get(label, 0)
-        )
+        counts[index, index] += int(record.right[record.scores > evaluation.confidence].sum())
+    return +counts

@@ -1,18 +1,19 @@
 """Curves, the confusion matrix, and sheets of labels beside predictions."""
 
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
 from kcfs.datasets.imagery.images import write_image
-from kcfs.evaluation.protocols import precision_at
 from kcfs.evaluation.scores import CONFIDENCES, Evaluation
-from kcfs.geometry.boxes import Floats, Ints
+from kcfs.geometry.boxes import Floats
 from kcfs.visuals.drawing import contact_sheet, thumbnail
 from kcfs.visuals.figures import MAX_NAMED_CLASSES, figure, plot_colour, shorten
 from kcfs.visuals.labels import save_label_sheet, spread
 
 _SHEETS, _PER_SHEET = 3, 9
+_MOST_DRAWN = 100  # classes: more can no longer be told apart
 
 
 def plot_curves(folder: Path, evaluation: Evaluation) -> None:
@@ -21,7 +22,7 @@ def plot_curves(folder: Path, evaluation: Evaluation) -> None:
     _plot_lines(
         folder / "PR_curve.png",
         levels,
-        np.array([precision_at(levels, *record.curve()) for record in evaluation.records.values()]),
+        evaluation.pool.curves().precision_at(levels),
         {
             index: f"{shorten(name)} {scores.per_class[name].ap50:.3f}"
             for index, name in names.items()
@@ -45,18 +46,29 @@ def plot_curves(folder: Path, evaluation: Evaluation) -> None:
         )
 
 
-def plot_confusion(path: Path, counts: Ints, evaluation: Evaluation) -> None:
-    occurring = np.flatnonzero(np.r_[(counts.sum(axis=0) + counts.sum(axis=1))[:-1], 1])
-    counts = counts[np.ix_(occurring, occurring)]
-    shares = counts / np.maximum(counts.sum(axis=0), 1)
+def plot_confusion(path: Path, cells: Counter[tuple[int, int]], evaluation: Evaluation) -> None:
+    """Of very many classes, it shows those with the most mistakes."""
+    background = len(evaluation.names)
+    wrong: Counter[int] = Counter()
+    totals: Counter[int] = Counter()
+    for (detected, labelled), count in cells.items():
+        totals[labelled] += count
+        for index in {detected, labelled} - {background}:
+            wrong[index] += count if detected != labelled else 0
+    shown = sorted(index for index, _ in wrong.most_common(_MOST_DRAWN))
+    part = f": the {len(shown)} of {len(wrong):,} classes with the most mistakes"
+    part = part if len(shown) < len(wrong) else ""
+    order = [*shown, background]
+    counts = np.array([[cells[row, column] for column in order] for row in order])
+    shares = counts / np.maximum([totals[column] for column in order], 1)
     side = 4.5 + 0.3 * min(len(counts), MAX_NAMED_CLASSES)
     with figure(path, side, side) as drawn:
         axes = drawn.subplots()
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         axes.set(xlabel="Labelled", ylabel="Detected")
-        axes.set_title(f"Objects at confidence {evaluation.confidence:.3f} and IoU 0.5")
+        axes.set_title(f"Objects at confidence {evaluation.confidence:.3f} and IoU 0.5{part}")
         if len(counts) <= MAX_NAMED_CLASSES + 1:
-            names = [*(shorten(evaluation.names[index]) for index in occurring[:-1]), "background"]
+            names = [*(shorten(evaluation.names[index]) for index in shown), "background"]
             axes.set_xticks(
                 range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor"
             )
@@ -98,9 +110,10 @@ def _plot_lines(
 ) -> None:
     with figure(path, 8.5, 5) as drawn:
         axes = drawn.subplots()
+        classes = list(legend)
         handles = [
-            axes.plot(x, y, color=plot_colour(index), lw=1.2)[0]
-            for index, y in zip(legend, lines, strict=True)
+            axes.plot(x, lines[row], color=plot_colour(classes[row]), lw=1.2)[0]
+            for row in spread(len(classes), _MOST_DRAWN)
         ]
         (mean,) = axes.plot(x, lines.mean(axis=0), color="black", lw=2.5)
         if mark is not None:
@@ -112,4 +125,7 @@ def _plot_lines(
             ["all classes", *list(legend.values())[:named]],
             loc="outside right upper",
             frameon=False,
+            title=f"{len(handles)} of {len(classes):,} drawn"
+            if len(handles) < len(classes)
+            else None,
         )

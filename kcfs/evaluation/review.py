@@ -14,7 +14,6 @@ from PIL import Image
 
 from kcfs.datasets.imagery.scenes import Scene
 from kcfs.datasets.views.augment import View, translation, warp
-from kcfs.evaluation.evaluator import RIGHT
 from kcfs.evaluation.mistakes import Mistake
 from kcfs.evaluation.scores import Evaluation
 from kcfs.evaluation.summary import class_table, notes
@@ -52,9 +51,7 @@ def write_review(folder: Path, title: str, evaluation: Evaluation, mistakes: lis
 
 
 def _rank(evaluation: Evaluation, mistakes: list[Mistake]) -> dict[str, list[Mistake]]:
-    right = np.concatenate(
-        [record.scores[record.outcomes[:, 0, 0] == RIGHT] for record in evaluation.records.values()]
-    )
+    right = np.concatenate([record.scores[record.right] for record in evaluation.records.values()])
     sure = float(np.median(right)) if len(right) else 1.0
     misses = [mistake for mistake in mistakes if mistake.detected is None]
     alarms = sorted(

@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from kcfs.datasets.sample import Sample
-from kcfs.evaluation.evaluator import ClassRecord, judge, pool
+from kcfs.evaluation.evaluator import Pool, judge
 from kcfs.evaluation.protocols import IOU_THRESHOLDS, PROTOCOLS, SIZES, usual_protocol
 from kcfs.geometry.boxes import Floats
 from kcfs.inference.detections import Detections
@@ -70,45 +70,45 @@ class Evaluation:
         self.names, self.oriented = names, pairs[0][1].oriented
         self.protocol_name = protocol or usual_protocol(self.oriented)
         self.protocol = PROTOCOLS[self.protocol_name]
-        self.images = [judge(sample, found, self.protocol, max_size) for sample, found in pairs]
-        self.records = pool(self.images)
+        self.images = judge(pairs, self.protocol, max_size)
+        self.pool = Pool(self.images)
+        self.records = self.pool.records
         if not self.records:
             raise UsageError(f"--max-size {max_size}: no labelled object is that small.")
         self.confidence = confidence or self._best_confidence()
 
     @cached_property
     def scores(self) -> Scores:
-        return self._scores(self.records, len(self.images))
+        return self._scores(self.pool)
 
     def without(self, rows: Collection[int]) -> Scores | None:
         """The scores of all images but these, at the same confidence. None if no object is left."""
         dropped = set(rows)
         images = [image for row, image in enumerate(self.images) if row not in dropped]
-        records = pool(images) if images else {}
-        return self._scores(records, len(images)) if records else None
+        has_objects = any(image.counted[:, 0].any() for image in images)
+        return self._scores(Pool(images)) if has_objects else None
 
-    def _scores(self, records: dict[int, ClassRecord], image_count: int) -> Scores:
-        aps = {index: self._aps(record, area=0) for index, record in records.items()}
+    def _scores(self, pool: Pool) -> Scores:
+        aps = self._aps(pool, area=0)
         per_class = [ClassScores()] * len(self.names)
         rates = []
-        for index, record in records.items():
+        for (index, record), own in zip(pool.records.items(), aps, strict=True):
             recall, precision = (float(rate[0]) for rate in record.at(np.array([self.confidence])))
             rates.append((precision, recall))
-            images = len(np.unique(record.label_images[record.counted[:, 0]]))
             per_class[index] = ClassScores(
-                images,
-                record.instances(),
+                len(np.unique(record.label_images)),
+                len(record.label_images),
                 precision,
                 recall,
-                float(aps[index][0]),
-                float(aps[index].mean()),
+                float(own[0]),
+                float(own.mean()),
             )
-        mean_aps = np.mean(list(aps.values()), axis=0)
+        mean_aps = aps.mean(axis=0)
         precision, recall = np.mean(rates, axis=0).tolist()
         return Scores(
             protocol=self.protocol_name,
             oriented=self.oriented,
-            images=image_count,
+            images=pool.image_count,
             instances=sum(scores.instances for scores in per_class),
             map50=float(mean_aps[0]),
             map75=float(mean_aps[5]),
@@ -118,8 +118,7 @@ class Evaluation:
             confidence=self.confidence,
             per_class=dict(zip(self.names, per_class, strict=True)),
             per_size={
-                name: self._size_scores(records.values(), area)
-                for area, name in enumerate(SIZES, start=1)
+                name: self._size_scores(pool, area) for area, name in enumerate(SIZES, start=1)
             },
         )
 
@@ -129,13 +128,8 @@ class Evaluation:
         count, rng, means = len(self.images), np.random.default_rng(0), []
         for _ in range(_RESAMPLINGS if count > 1 else 0):
             repeats = np.bincount(rng.integers(count, size=count), minlength=count)
-            aps = [
-                self.protocol.average(*record.curve(repeats=repeats))
-                for record in self.records.values()
-                if repeats[record.label_images] @ record.counted[:, 0]
-            ]
-            if aps:
-                means.append(fmean(aps))
+            if len((curves := self.pool.curves(repeats=repeats)).labels):
+                means.append(fmean(self.protocol.average(curves).tolist()))
         return means
 
     @property
@@ -164,15 +158,15 @@ class Evaluation:
         best = np.flatnonzero(f1 >= f1.max() - 1e-9)
         return max(float(CONFIDENCES[best[len(best) // 2]]), float(CONFIDENCES[1]))
 
-    def _aps(self, record: ClassRecord, area: int) -> Floats:
+    def _aps(self, pool: Pool, area: int) -> Floats:
+        """(classes with objects in this range of areas, IoU thresholds)"""
         levels = range(len(IOU_THRESHOLDS))
-        return np.array([self.protocol.average(*record.curve(area, level)) for level in levels])
+        return np.column_stack([self.protocol.average(pool.curves(area, one)) for one in levels])
 
-    def _size_scores(self, classes: Iterable[ClassRecord], area: int) -> dict[str, float | None]:
-        records = [record for record in classes if record.instances(area)]
-        aps = np.array([self._aps(record, area) for record in records])
+    def _size_scores(self, pool: Pool, area: int) -> dict[str, float | None]:
+        aps = self._aps(pool, area)
         return {
-            "instances": sum(record.instances(area) for record in records),
-            "map50": float(aps[:, 0].mean()) if records else None,
-            "map50_95": float(aps.mean()) if records else None,
+            "instances": int(pool.curves(area).labels.sum()),
+            "map50": float(aps[:, 0].mean()) if len(aps) else None,
+            "map50_95": float(aps.mean()) if len(aps) else None,
         }

@@ -1,0 +1,144 @@
+"""Growth of suppression and scoring: 10 times the boxes at equal density, in 15 times the time.
+
+Run it alone: python utils/bench_growth.py. It exits with status 1 if a case takes longer.
+"""
+
+import argparse
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from bench_nms import marina
+
+from kcfs.datasets.sample import Sample
+from kcfs.evaluation.mistakes import confusion_matrix, find_mistakes
+from kcfs.evaluation.scores import Evaluation
+from kcfs.geometry.boxes import upright
+from kcfs.geometry.nms import rotated_nms, upright_nms
+from kcfs.geometry.rotated import rboxes_to_quads, rboxes_to_xyxy
+from kcfs.inference.detections import Detections
+from kcfs.support.devices import keep_freed_memory
+from kcfs.support.tables import format_table
+
+FACTOR, ALLOWED = 10, 15
+PER_OBJECT, PER_IMAGE = 5, 50
+Work = Callable[[], object]
+
+
+def boats(count: int) -> torch.Tensor:
+    return marina(count, PER_OBJECT)[0]
+
+
+def boats_in_a_harbour(count: int) -> torch.Tensor:
+    """The first box covers all the others."""
+    rboxes = boats(count)
+    width, height = rboxes[:, :2].amax(dim=0).tolist()
+    rboxes[0] = torch.tensor([width / 2, height / 2, width, height, 0])
+    return rboxes
+
+
+def anchors(count: int) -> torch.Tensor:
+    """What a young model gives: three boxes on each cell of four maps."""
+    side, levels = math.sqrt(count / 0.249), []
+    for stride in (4, 8, 16, 32):
+        steps = torch.arange(stride / 2, side, stride)
+        x, y, size = torch.cartesian_prod(steps, steps, stride * torch.tensor([2.0, 3, 5])).T
+        levels.append(torch.column_stack([x, y, size, 0.8 * size, torch.zeros_like(x)]))
+    return torch.cat(levels)
+
+
+def suppression(
+    layout: Callable[[int], torch.Tensor], classes: int, oriented: bool, count: int
+) -> Work:
+    rboxes = layout(count)
+    scores, groups = torch.rand(len(rboxes)), torch.arange(len(rboxes)) // PER_OBJECT % classes
+    if oriented:
+        return partial(rotated_nms, rboxes, scores, groups, 0.1)
+    return partial(upright_nms, rboxes_to_xyxy(rboxes), scores, groups, 0.6)
+
+
+def scoring(one_image: bool, classes: int, oriented: bool, count: int) -> Work:
+    """Matching, all scores, their interval and the mistakes."""
+    rng, names = np.random.default_rng(0), [f"class {index}" for index in range(classes)]
+    per_image, pairs = count if one_image else PER_IMAGE, []
+    quads = rboxes_to_quads(boats(per_image).double()).numpy()
+    labelled, none = quads[::PER_OBJECT], np.zeros(per_image // PER_OBJECT, bool)
+    size = (int(quads.max()) + 1,) * 2
+    for image in range(count // per_image):
+        truth, order = rng.integers(classes, size=len(labelled)), rng.permutation(per_image)
+        sample = Sample(
+            str(image), Path(), *size, image, upright(labelled), truth, none, none,
+            labelled if oriented else None,
+        )  # fmt: skip
+        shapes = (quads if oriented else upright(quads))[order]
+        scores = np.sort(rng.random(per_image))[::-1]
+        pairs.append((sample, Detections(shapes, scores, truth[order // PER_OBJECT], names, size)))
+
+    def work() -> object:
+        evaluation = Evaluation(pairs, names)
+        cells = confusion_matrix(evaluation, find_mistakes(evaluation))
+        return evaluation.scores, evaluation.map50_interval, cells
+
+    return work
+
+
+def cases(boxes: int) -> dict[str, tuple[Callable[[int], Work], int]]:
+    """Each with its smaller count of boxes."""
+    found: dict[str, tuple[Callable[[int], Work], int]] = {}
+    for kind, oriented in (("upright", False), ("oriented", True)):
+        for name, layout, classes in (
+            ("1 class", boats, 1),
+            ("200 classes", boats, 200),
+            ("one huge box", boats_in_a_harbour, 1),
+            ("every anchor", anchors, 1),
+        ):
+            # Fewer upright boxes go to torchvision, whose time says nothing about growth.
+            found[f"Suppression, {kind}, {name}"] = (
+                partial(suppression, layout, classes, oriented),
+                4 * boxes,
+            )
+        for name, one_image, classes in (
+            ("many images, 200 classes", False, 200),
+            ("one image, 200 classes", True, 200),
+            ("one image, 1 class", True, 1),
+        ):
+            found[f"Scoring, {kind}, {name}"] = (
+                partial(scoring, one_image, classes, oriented),
+                boxes,
+            )
+    return found
+
+
+def cpu_seconds(work: Work) -> float:
+    """The least of three runs."""
+    seconds = []
+    for _ in range(3):
+        start = time.process_time()
+        work()
+        seconds.append(time.process_time() - start)
+    return min(seconds)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--boxes", type=int, default=5000, help="the smaller count for scoring")
+    torch.set_num_threads(1)
+    keep_freed_memory()
+    rows, missed = [], []
+    for name, (prepare, count) in cases(parser.parse_args().boxes).items():
+        few, many = (cpu_seconds(prepare(one)) for one in (count, FACTOR * count))
+        rows.append((name, count, few, many, f"{many / few:.1f}"))
+        if many > ALLOWED * few:
+            missed.append(name)
+    print(format_table([("", "Boxes", "Seconds", f"With {FACTOR} times", "Ratio"), *rows]))
+    for name in missed:
+        print(f"{name}: over {ALLOWED} times as long.")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
