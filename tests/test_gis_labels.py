@@ -11,10 +11,12 @@ from rasterio.transform import Affine
 import kcfs
 from kcfs.datasets.convert import convert
 from kcfs.datasets.imagery.scenes import Scene
-from kcfs.datasets.opening import open_dataset
+from kcfs.datasets.opening import open_as_given, open_dataset
+from kcfs.datasets.splitting.history import SplitHistory
 from kcfs.datasets.views.sampler import ViewSampler
 from kcfs.datasets.views.scaling import fit_scaling
 from kcfs.inference.networks.checkpoint import load_checkpoint
+from kcfs.support.options import DataOptions
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from tests.helpers import NAMES, coco_text, errors_of, make_sample, objects_of, paint, shared, write
@@ -115,11 +117,10 @@ def test_one_scene_is_split_by_area_and_the_cut_is_kept(folder, tmp_path):
         ):
             assert (pixels[top:bottom, left:right, 2 * index] == 250).all()
     write_layer(folder / "a.gpkg", SHAPES[9:25], label=CLASSES[9:25])
-    assert open_dataset(folder).splits["train"][0].region != train.region
-    assert (
-        open_dataset(folder, known_splits={train.signature: "train"}).splits["train"][0].region
-        == train.region
-    )
+    options = DataOptions(data=str(folder), aoi="all")
+    assert open_as_given(options).splits["train"][0].region != train.region
+    history = SplitHistory().after(dataset)
+    assert open_as_given(options, history).splits["train"][0].region == train.region
 
 
 @pytest.mark.parametrize("hyp", ["default", "paper"])
@@ -272,11 +273,8 @@ def test_chips_share_one_stretch_with_the_scenes_that_follow(tmp_path, quick):
 
 def test_labels_saved_for_a_part_are_in_the_frame_of_its_file(folder, oracle, monkeypatch):
     write_layer(folder / "a.gpkg", SHAPES, label=CLASSES)
-    [train], [val] = open_dataset(folder).splits.values()
-    known = {train.signature: "train", val.signature: "val"}
-    monkeypatch.setattr(
-        "kcfs.inference.networks.checkpoint.Checkpoint.known_splits", lambda _: known
-    )
+    history = SplitHistory().after(open_dataset(folder))
+    monkeypatch.setattr("kcfs.inference.networks.checkpoint.Checkpoint.history", lambda _: history)
     run = kcfs.validate(weights="any.pt", data=folder, scale=1, save_txt=True, noplots=True)
     corners = [
         (round((x - w / 2) * 600), round((y - h / 2) * 300))

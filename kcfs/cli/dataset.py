@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from kcfs.datasets.convert import WRITERS, convert
-from kcfs.datasets.opening import open_as_given
+from kcfs.datasets.opening import log_labelled_areas, open_as_given
 from kcfs.datasets.problems import raise_errors
 from kcfs.datasets.sample import Dataset, count_objects
 from kcfs.datasets.views.scaling import scaling_for
@@ -20,6 +20,7 @@ from kcfs.support.options import (
 from kcfs.support.progress import log
 from kcfs.support.runs import make_run_folder
 from kcfs.support.tables import format_table
+from kcfs.visuals.areas import save_labelled_areas
 from kcfs.visuals.labels import plot_labels, save_label_sheet, spread
 
 
@@ -68,6 +69,7 @@ def run(options: DatasetOptions, _started: float) -> int:
             [labelled[row] for row in spread(len(labelled), 16)],
             dataset.names,
         )
+        save_labelled_areas(folder, dataset)
         log.info("Plots are in %s", folder)
     return 1 if any(problem.error for problem in dataset.problems) else 0
 
@@ -95,6 +97,8 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
             for split, samples in dataset.splits.items()
         },
         "made_splits": dataset.made_splits,
+        "left_out": len(dataset.left_out),
+        "labelled_area": {raster.id: raster.labelled_share for raster in dataset.partly_labelled},
         "problems": [
             {
                 "severity": "error" if problem.error else "warning",
@@ -128,6 +132,7 @@ def _log_summary(dataset: Dataset) -> None:
             )
         )
     log.info("%s: %s labels in %s", dataset.origin.name, dataset.format, dataset.root)
+    log_labelled_areas(dataset)
     if dataset.made_splits:
         log.info("It has no val split. Training will split it like this:")
     log.info("\n%s\n", format_table(rows))

@@ -1,14 +1,42 @@
 """Making a model's results and a dataset comparable: which images, classes and kind of box."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-from kcfs.datasets.classes import name_key, numbered_names
-from kcfs.datasets.sample import Dataset, Sample
-from kcfs.datasets.splitting.regions import CUT, identity
-from kcfs.evaluation.options import ValOptions
+import numpy as np
+
+from kcfs.datasets.classes import map_classes, name_key, numbered_names
+from kcfs.datasets.sample import Dataset, Sample, count_objects, has_objects
+from kcfs.datasets.splitting.history import SplitHistory
+from kcfs.datasets.splitting.leaks import leaked
+from kcfs.evaluation.synonyms import find_synonyms
 from kcfs.inference.detections import Detections
 from kcfs.support.errors import UsageError
 from kcfs.support.progress import log
+
+_NAMES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class ClassAlignment:
+    """One numbering for the classes of a dataset and of a model."""
+
+    names: list[str]  # the dataset's, followed by the model's others
+    numbers: list[int]  # each model class's place among them
+    lacking: list[int] = field(default_factory=list)  # the places that no model class has
+    synonyms: dict[str, str] = field(default_factory=dict)  # from the dataset's name
+
+    def renumbered(self, found: Detections) -> Detections:
+        return replace(found, classes=np.take(self.numbers, found.classes), names=self.names)
+
+    def scored(self, sample: Sample) -> Sample:
+        """Without the objects of classes that the model lacks."""
+        return sample.select(~np.isin(sample.classes, self.lacking)) if self.lacking else sample
+
+    def unscored(self, samples: Sequence[Sample]) -> dict[str, int]:
+        """The number of objects of each class that the model lacks, where there are any."""
+        counts = count_objects(samples, self.names)
+        return {name: counts[name] for index in self.lacking if counts[name := self.names[index]]}
 
 
 def of_one_kind(
@@ -17,65 +45,71 @@ def of_one_kind(
     """Boxes are matched as polygons only where both sides have corners."""
     if found[0].oriented and samples[0].quads is not None:
         return samples, found
-    if found[0].oriented:
-        log.info("The labels are upright, so each detection counts as the upright box around it.")
     return (
         [replace(sample, quads=None) for sample in samples],
         [replace(one, shapes=one.boxes) for one in found],
     )
 
 
-def choose_samples(dataset: Dataset, task: str, known: dict[int, str]) -> tuple[str, list[Sample]]:
-    split = task
-    if task in dataset.made_splits:
-        pool = [sample for name in dataset.made_splits for sample in dataset.splits[name]]
-        if not any(known.get(sample.signature) == "train" for sample in pool):
-            split, chosen = "all", dataset.samples
-        elif not (chosen := [sample for sample in pool if known.get(sample.signature) == task]):
-            split, chosen = "unseen", [sample for sample in pool if sample.signature not in known]
-        if chosen:
-            dataset = replace(dataset, splits={split: sorted(chosen, key=lambda sample: sample.id)})
-        else:
-            raise UsageError(
-                f"{dataset.origin}: training kept no image for {task}. Choose another --task."
-            )
-    samples = dataset.labelled(split)
-    if split != "train" and (
-        seen := [
-            one.id
-            for one in samples
-            if known.get(one.signature) == "train" or known.get(identity(one)) == CUT
-        ]
-    ):
-        log.warning(
-            "The model was trained on %d of these images, such as %s, so the score reads too high.",
-            len(seen),
-            seen[0],
+def choose_samples(dataset: Dataset, task: str, history: SplitHistory) -> tuple[str, list[Sample]]:
+    """The name and the images of the split that `--task` means for a model with this history."""
+    if not dataset.made_splits or (task in dataset.splits and task not in dataset.made_splits):
+        return task, dataset.labelled(task)
+    if not any(map(history.trained_on, dataset.files)):
+        split, chosen = "all", dataset.samples
+    else:
+        split = task
+        chosen = [one for one in dataset.splits.get(task, []) if history.holds(task, one)]
+    if not chosen:
+        pool = [one for name in dataset.made_splits for one in dataset.splits[name]]
+        new = [one for one in (*pool, *dataset.left_out) if not history.split_of(one)]
+        seen = set(leaked(new, dataset, history))
+        split, chosen = "unseen", [one for row, one in enumerate(new) if row not in seen]
+    if not chosen:
+        raise UsageError(
+            f"{dataset.origin}: training kept no image for {task}. Choose another --task."
         )
-    return split, samples
+    chosen = sorted(chosen, key=lambda sample: sample.id)
+    return split, replace(dataset, splits={split: chosen}).labelled(split)
 
 
 def align_classes(
-    model_names: list[str], dataset: Dataset, options: ValOptions
-) -> tuple[list[str], list[int]]:
-    """The dataset's classes followed by the model's others, and each model class's place there."""
-    if options.single_cls:
-        return dataset.names, [0] * len(model_names)
-    names = list(dataset.names)
+    model_names: list[str], dataset: Dataset, single_class: bool
+) -> tuple[Dataset, ClassAlignment]:
+    """Matches classes by name. The dataset's synonyms take the model's names."""
+    if single_class:
+        dataset = dataset.with_one_class()
+        return dataset, ClassAlignment(dataset.names, [0] * len(model_names))
+    names, synonyms = list(dataset.names), {}
+    numbers = list(range(len(model_names)))
     if names == numbered_names(len(names)):  # the labels have only numbers
-        return model_names + names[len(model_names) :], list(range(len(model_names)))
-    if model_names == numbered_names(len(model_names)) and len(model_names) <= len(names):
-        return names, list(range(len(model_names)))
-    places = {name_key(name): index for index, name in enumerate(names)} | {
-        name: index for index, name in enumerate(names)
-    }
-    others = [name for name in model_names if name_key(name) not in places]
-    if len(others) == len(model_names):
+        names = model_names + names[len(model_names) :]
+    elif model_names != numbered_names(len(model_names)) or len(model_names) > len(names):
+        synonyms = find_synonyms(names, model_names)
+        for name, synonym in synonyms.items():
+            log.info("The dataset's '%s' counts as the model's '%s'.", name, synonym)
+        dataset = map_classes(dataset, synonyms)
+        names, numbers = _by_name(model_names, dataset.names)
+    lacking = sorted(set(range(len(names))) - set(numbers))
+    return dataset, ClassAlignment(names, numbers, lacking, synonyms)
+
+
+def require_known_objects(samples: Sequence[Sample], classes: ClassAlignment) -> None:
+    """Stops before any detection if none of the labelled objects could be found."""
+    if not has_objects(map(classes.scored, samples)):
+        known = [classes.names[number] for number in classes.numbers]
+        labelled = list(classes.unscored(samples))
         raise UsageError(
-            f"The model's classes ({', '.join(model_names[:10])}) share no name with the dataset's "
-            f"({', '.join(names[:10])}). Name them alike in its YAML, or use --single-cls."
+            f"The model's classes ({', '.join(known[:_NAMES_SHOWN])}) share no name with the "
+            f"labels' ({', '.join(labelled[:_NAMES_SHOWN])}). Say which are the same, as in "
+            f'--class-map "{labelled[0]}={known[0]}", or use --single-cls.'
         )
+
+
+def _by_name(model_names: list[str], names: list[str]) -> tuple[list[str], list[int]]:
+    places = {name_key(name): index for index, name in enumerate(names)}
+    places |= {name: index for index, name in enumerate(names)}
+    others = [name for name in model_names if name_key(name) not in places]
     places |= {name: index for index, name in enumerate(others, start=len(names))}
-    return names + others, [
-        places[name if name in places else name_key(name)] for name in model_names
-    ]
+    numbers = [places[name if name in places else name_key(name)] for name in model_names]
+    return names + others, numbers

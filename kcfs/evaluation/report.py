@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from kcfs.evaluation.context import Context
 from kcfs.evaluation.mistakes import confusion_matrix, find_mistakes
 from kcfs.evaluation.plots import plot_confusion, plot_curves, save_sheets
 from kcfs.evaluation.review import write_review
@@ -16,13 +17,21 @@ from kcfs.support.tables import format_table
 
 
 def report(
-    folder: Path, evaluation: Evaluation, about: dict[str, Any], plots: bool
+    folder: Path,
+    evaluation: Evaluation,
+    about: dict[str, Any],
+    plots: bool,
+    context: Context | None = None,
 ) -> dict[str, Any]:
     """Logs the scores and writes them to `metrics.json`, whose content it returns.
 
     `about` says what was scored: the `model`, the `data` and its `split`, and anything more.
     """
+    context = context or Context()
     metrics = {**about, **asdict(evaluation.scores), "map50_interval": evaluation.map50_interval}
+    metrics |= context.metrics()
+    for name, count in context.unscored_classes.items():
+        metrics["per_class"][name]["instances"] = count
     text = json.dumps(metrics, indent=2)
     write_text(folder / "metrics.json", text + "\n")
     title = f"{about['model']} on {about['split']} of {Path(about['data']).name}"
@@ -30,7 +39,15 @@ def report(
     if size := about.get("max_size"):
         title += f", objects up to {size:g} px"
     log.info(
-        "\n".join(["", title, format_table(class_table(evaluation.scores)), *notes(evaluation)])
+        "\n".join(
+            [
+                "",
+                title,
+                format_table(class_table(evaluation.scores)),
+                *notes(evaluation),
+                *context.notes(evaluation.scores),
+            ]
+        )
     )
     if plots:
         mistakes = find_mistakes(evaluation)

@@ -5,13 +5,20 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from kcfs.datasets.opening import open_for_use
-from kcfs.datasets.sample import Sample
-from kcfs.evaluation.alignment import align_classes, choose_samples, of_one_kind
+from kcfs.datasets.sample import Dataset, Sample, has_objects
+from kcfs.datasets.splitting.history import SplitHistory
+from kcfs.evaluation.alignment import (
+    ClassAlignment,
+    align_classes,
+    choose_samples,
+    of_one_kind,
+    require_known_objects,
+)
+from kcfs.evaluation.context import Context, data_context
+from kcfs.evaluation.ground import on_labelled_ground, whole_rasters
 from kcfs.evaluation.options import ValOptions
-from kcfs.evaluation.predictions import read_predictions
+from kcfs.evaluation.predictions import read_predictions, saved_names
 from kcfs.evaluation.report import report
 from kcfs.evaluation.saving import save_detections
 from kcfs.evaluation.scores import Evaluation
@@ -25,11 +32,14 @@ from kcfs.support.errors import UsageError, raising
 from kcfs.support.progress import log, progress
 from kcfs.support.runs import make_run_folder
 from kcfs.support.yamls import write_yaml
+from kcfs.visuals.areas import save_labelled_areas
 
 
 class Scored(NamedTuple):
     evaluation: Evaluation
     about: dict[str, Any]  # as `report` takes it
+    context: Context
+    dataset: Dataset
     model: Model | None
     options: ValOptions  # with what the model supplied
 
@@ -50,32 +60,33 @@ def score(options: ValOptions) -> Scored:
         options = replace(options, weights=choose_weights(options.weights))
         model = Model(options)
         options = _with_trained_dataset(options, model)
-    known = model.checkpoint.known_splits() if model else {}
-    dataset = open_for_use(options, known, oriented=not model or model.oriented)
-    dataset = dataset.with_stretch(model.checkpoint.stretch if model else None)
-    labelled_names = dataset.names
-    if options.single_cls:
-        dataset = dataset.with_one_class()
-    split, samples = choose_samples(
-        dataset, "val" if options.task == "speed" else options.task, known
-    )
-
+    history = model.checkpoint.history() if model else SplitHistory()
+    dataset = open_for_use(options, history, oriented=not model or model.oriented)
     if model:
-        names, numbers = align_classes(model.names, dataset, options)
-        found = _predict(model, samples, options)
-    else:
-        assert options.predictions
-        names = dataset.names
-        numbers = [0 if options.single_cls else index for index in range(len(labelled_names))]
-        saved = read_predictions(Path(options.predictions), samples, dataset, labelled_names)
-        lowest = -1 if options.conf_thres is None else options.conf_thres
-        found = [one.above(lowest).first(options.max_det) for one in saved]
-    samples, found = of_one_kind(samples, found)
-    renumbered = (replace(one, classes=np.take(numbers, one.classes), names=names) for one in found)
+        dataset = model.checkpoint.preprocessed(dataset, options)
+    source = _ModelSource(model, options) if model else _SavedSource(dataset, options)
+    dataset, classes = source.align(dataset)
+    task = "val" if options.task == "speed" else options.task
+    split, samples = choose_samples(dataset, task, history)
+    require_known_objects(samples, classes)
+
+    def evaluate(samples: list[Sample], confidence: float | None) -> Evaluation:
+        found = list(map(classes.renumbered, source.detections(samples)))
+        pairs = zip(*of_one_kind(list(map(classes.scored, samples)), found), strict=True)
+        return Evaluation(pairs, classes.names, options.protocol, confidence, options.max_size)
+
     # A threshold is a setting, so the test split must not choose its own.
-    confidence = model.checkpoint.confidence if model and split == "test" else None
-    evaluation = Evaluation(
-        zip(samples, renumbered, strict=True), names, options.protocol, confidence, options.max_size
+    evaluation = evaluate(
+        samples, model.checkpoint.confidence if model and split == "test" else None
+    )
+    if model and model.oriented and not evaluation.oriented:
+        log.info("The labels are upright, so each detection counts as the upright box around it.")
+    whole = whole_rasters(samples, dataset, history.recognising(dataset.files))
+    context = replace(
+        data_context(evaluation, dataset, history, split),
+        whole_raster=evaluate(whole, evaluation.confidence).scores if has_objects(whole) else None,
+        synonyms=classes.synonyms,
+        unscored_classes=classes.unscored(samples),
     )
     about = {
         "model": options.weights or options.predictions,
@@ -84,21 +95,58 @@ def score(options: ValOptions) -> Scored:
         "augment": options.augment,
         "max_size": options.max_size,
     }
-    return Scored(evaluation, about, model, options)
+    return Scored(evaluation, about, context, dataset, model, options)
 
 
 def _write_run(scored: Scored) -> tuple[Path, dict[str, Any]]:
-    evaluation, about, model, options = scored
+    evaluation, about, context, dataset, model, options = scored
     folder = make_run_folder(options.project, options.name, options.exist_ok)
     write_yaml(folder / "opt.yaml", asdict(options))
-    metrics = report(
-        folder, evaluation, about, plots=not options.noplots and options.task != "speed"
-    )
+    plots = not options.noplots and options.task != "speed"
+    metrics = report(folder, evaluation, about, plots, context)
+    if plots:
+        save_labelled_areas(folder, dataset)
     if model:
         log.info(model.predictor.describe_speed())
     save_detections(folder, evaluation, options)
     log.info("Results are in %s", folder)
     return folder, metrics
+
+
+class _ModelSource:
+    """Detections that a model makes now."""
+
+    def __init__(self, model: Model, options: ValOptions) -> None:
+        self._model, self._options = model, options
+
+    def align(self, dataset: Dataset) -> tuple[Dataset, ClassAlignment]:
+        return align_classes(self._model.names, dataset, self._options.single_cls)
+
+    def detections(self, samples: Sequence[Sample]) -> list[Detections]:
+        return _predict(self._model, samples, self._options)
+
+
+class _SavedSource:
+    """Detections from the files of `--predictions`."""
+
+    def __init__(self, dataset: Dataset, options: ValOptions) -> None:
+        self._dataset, self._options = dataset, options
+        self._folder = Path(str(options.predictions)).expanduser()
+        self._names = saved_names(self._folder) or dataset.names
+
+    def align(self, dataset: Dataset) -> tuple[Dataset, ClassAlignment]:
+        dataset, classes = align_classes(self._names, dataset, self._options.single_cls)
+        # A class without a Task file may be one of which nothing was found, so it has to count.
+        if any(self._folder.rglob("[Tt]ask[12]_*.txt")):
+            classes = replace(classes, lacking=[])
+        return dataset, classes
+
+    def detections(self, samples: Sequence[Sample]) -> list[Detections]:
+        options = self._options
+        saved = read_predictions(self._folder, samples, self._dataset, self._names)
+        lowest = -1 if options.conf_thres is None else options.conf_thres
+        found = map(on_labelled_ground, saved, samples)
+        return [one.above(lowest).first(options.max_det) for one in found]
 
 
 def predict_samples(
@@ -111,7 +159,7 @@ def predict_samples(
     own = ranks.own_share(samples)
     stream = predictor.stream([sample.file for sample in own], selection, batch_size)
     shown = progress(raising(stream), "Validating", total=len(own), unit=" images")
-    return ranks.join_shares(list(shown))
+    return ranks.join_shares(list(map(on_labelled_ground, shown, own)))
 
 
 def _predict(model: Model, samples: Sequence[Sample], options: ValOptions) -> list[Detections]:

@@ -3,12 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
-from kcfs.datasets.opening import open_for_use
+from kcfs.datasets.opening import absolute_aoi, open_for_use
 from kcfs.datasets.sample import Dataset
-from kcfs.datasets.splitting.regions import CUT, identity
-from kcfs.inference.networks.checkpoint import Checkpoint
+from kcfs.datasets.splitting.history import SplitHistory
+from kcfs.datasets.splitting.leaks import leaked
 from kcfs.support.errors import UsageError
 from kcfs.support.files import BUNDLED
 from kcfs.support.progress import log
@@ -16,9 +14,9 @@ from kcfs.training.options import TrainOptions
 
 
 def open_training_data(
-    options: TrainOptions, earlier: Checkpoint | None, oriented: bool
+    options: TrainOptions, history: SplitHistory, oriented: bool, resuming: bool
 ) -> Dataset:
-    dataset = open_for_use(options, earlier.known_splits() if earlier else None, oriented)
+    dataset = open_for_use(options, history, oriented, keep_splits=resuming)
     if oriented and not dataset.has_corners:
         raise UsageError(
             f"{dataset.origin}: its labels are upright boxes, from which this model cannot learn "
@@ -37,6 +35,14 @@ def open_training_data(
         dataset.format,
         made,
     )
+    if count := len(leaked(val := dataset.splits["val"], dataset, history.after(dataset))):
+        log.warning(
+            "%s: %d of the %d val images repeat what is or was trained on. Their score is marked "
+            "as leaked.",
+            "No clean val split can be made" if dataset.made_splits else "The split leaks",
+            count,
+            len(val),
+        )
     return dataset.with_one_class() if options.single_cls else dataset
 
 
@@ -52,19 +58,5 @@ def with_absolute_data(options: TrainOptions, dataset: Dataset) -> TrainOptions:
         labels=[str(Path(layer).expanduser().absolute()) for layer in options.labels]
         if options.labels
         else None,
+        aoi=absolute_aoi(options.aoi),
     )
-
-
-def split_signatures(dataset: Dataset, earlier: Checkpoint | None) -> dict[str, torch.Tensor]:
-    """Each split's images. What the starting weights were trained on stays known as seen."""
-    splits = {
-        split: {sample.signature for sample in samples} for split, samples in dataset.splits.items()
-    }
-    if any(sample.region for sample in dataset.splits["train"]):
-        splits[CUT] = set(map(identity, dataset.samples))
-    for split, seen in earlier.splits.items() if earlier else ():
-        if split in ("train", CUT):
-            splits.setdefault(split, set()).update(seen.tolist())
-    return {
-        split: torch.tensor(sorted(found), dtype=torch.int64) for split, found in splits.items()
-    }

@@ -7,13 +7,13 @@ from kcfs.inference.networks.checkpoint import Checkpoint
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.options import changes_on_resume
 from kcfs.support.runs import latest_run
-from kcfs.training.data import open_training_data, split_signatures, with_absolute_data
+from kcfs.training.data import open_training_data, with_absolute_data
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import Recipe
 from kcfs.training.start import Start
 from kcfs.training.transfer import freeze
 
-_FREE_ON_RESUME = ("device", "workers", "compile", "cache", "data", "data_root", "labels")
+_FREE_ON_RESUME = ("device", "workers", "compile", "cache", "data", "data_root", "labels", "aoi")
 
 
 def find_last(options: TrainOptions) -> Path:
@@ -34,18 +34,16 @@ def start_again(given: TrainOptions, path: Path, checkpoint: Checkpoint) -> Star
     instead = f"start a new run with --weights {path}"
     options = replace(saved, **changes_on_resume(given, saved, _FREE_ON_RESUME, instead))
     detector, recipe = checkpoint.build(path), Recipe.of(checkpoint.recipe)
-    dataset = open_training_data(options, checkpoint, detector.oriented).with_stretch(
-        checkpoint.stretch
-    )
+    history = checkpoint.history()
+    dataset = open_training_data(options, history, detector.oriented, resuming=True)
+    dataset = checkpoint.preprocessed(dataset, options)
     if dataset.names != checkpoint.names:
         raise InputError(
             dataset.origin, f"its classes have changed. Start a new run with --weights {path}."
         )
     options = with_absolute_data(options, dataset)
     freeze(detector, options, recipe)
-    checkpoint = replace(
-        checkpoint, options=asdict(options), splits=split_signatures(dataset, checkpoint)
-    )
+    checkpoint = replace(checkpoint, options=asdict(options)).remembering(history.after(dataset))
     return Start(options, recipe, dataset, detector, checkpoint, run_folder_of(path))
 
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import torch
 
+from kcfs.datasets.imagery.images import is_raster
 from kcfs.datasets.sample import Dataset, Sample
+from kcfs.datasets.splitting.history import SplitHistory
 from kcfs.datasets.views.contrast import shared_stretch
 from kcfs.datasets.views.sampler import ViewSampler
 from kcfs.datasets.views.scaling import DEFAULT_IMGSZ, Scaling, box_sizes, fit_scaling
@@ -18,7 +20,7 @@ from kcfs.support.progress import log
 from kcfs.support.runs import make_run_folder
 from kcfs.support.tables import format_table
 from kcfs.training.batch_size import automatic_batch_size
-from kcfs.training.data import open_training_data, split_signatures, with_absolute_data
+from kcfs.training.data import open_training_data, with_absolute_data
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import Recipe, load_recipe
 from kcfs.training.transfer import freeze, start_backbones, take_weights
@@ -44,9 +46,11 @@ def start_new(options: TrainOptions, device: torch.device) -> Start:
         graph, origin = read_graph(options.cfg or "kcfs.yaml")
     oriented = build_detector(graph, origin).oriented  # a bad graph is reported before any data
     recipe = load_recipe(options, oriented)
-    if source and not options.bands:
-        options = replace(options, bands=source.pixel_rule["bands"])
-    dataset = open_training_data(options, source, oriented)
+    history = source.history() if source else SplitHistory()
+    dataset = open_training_data(options, history, oriented, resuming=False)
+    bands = _band_rule(options, dataset, source)
+    if not options.bands:
+        dataset = dataset.with_bands(bands["bands"], bands["picture_bands"])
     each_fits = bool(options.imgsz) or not recipe.crop
     stretch = shared_stretch(dataset.splits["train"])
     dataset = dataset.with_stretch(stretch)
@@ -78,15 +82,25 @@ def start_new(options: TrainOptions, device: torch.device) -> Start:
         names=dataset.names,
         weights={},
         scaling=asdict(scaling),
-        pixel_rule=PIXEL_RULE | {"bands": options.bands, "stretch": stretch and list(stretch)},
+        pixel_rule=PIXEL_RULE | bands | {"stretch": stretch and list(stretch)},
         options=asdict(options),
         recipe=asdict(recipe),
-        splits=split_signatures(dataset, source),
-    )
+    ).remembering(history.after(dataset))
     folder = ranks.by_leader(
         lambda: make_run_folder(options.project, options.name, options.exist_ok)
     )
     return Start(options, recipe, dataset, detector, checkpoint, folder)
+
+
+def _band_rule(
+    options: TrainOptions, dataset: Dataset, source: Checkpoint | None
+) -> dict[str, list[int] | None]:
+    """The bands of rasters and of pictures: those of `--bands`, or else of the starting weights."""
+    if not options.bands:
+        rule = source.pixel_rule if source else PIXEL_RULE
+        return {key: rule[key] for key in ("bands", "picture_bands")}
+    on_pictures = not all(is_raster(sample.path) for sample in dataset.splits["train"])
+    return {"bands": options.bands, "picture_bands": options.bands if on_pictures else None}
 
 
 def _with_defaults(

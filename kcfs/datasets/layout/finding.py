@@ -1,14 +1,15 @@
 """Finding a dataset's labels, and recognising their format."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from kcfs.datasets.classes import unique_names
 from kcfs.datasets.formats import FILE_FORMATS
 from kcfs.datasets.formats.base import Annotation
-from kcfs.datasets.imagery.images import RASTER_SUFFIXES, is_layer
+from kcfs.datasets.imagery.images import RASTER_SUFFIXES, is_layer, is_raster
+from kcfs.datasets.imagery.scenes import ImageFile, Scene
 from kcfs.datasets.layout.coco_layout import find_coco_files, read_coco_files
 from kcfs.datasets.layout.description import Description
 from kcfs.datasets.layout.listing import UNSPLIT, Tree, found_splits, stated_splits
@@ -24,6 +25,8 @@ class Labelled:
     names: list[str] | None
     splits: dict[str, list[Path]]
     annotate: Callable[[Path], Annotation]
+    drawn: Collection[Path] = ()  # the rasters that a layer's features lie on
+    bare: Collection[Path] = ()  # those beside them without any, which may or may not be labelled
 
 
 def find_labels(
@@ -96,7 +99,7 @@ def _from_files(
             return reader.read(pairs[image], problems)
         return drawn.get(image, Annotation(image))
 
-    return Labelled(label_format + " and gis" * bool(drawn), names, stated, annotate)
+    return Labelled(label_format + " and gis" * bool(drawn), names, stated, annotate, drawn.keys())
 
 
 def _read_layers(
@@ -127,10 +130,18 @@ def _from_layers(
         raise UsageError(
             f"No layer in {tree.root} lies on a georeferenced image. Name one with --labels."
         )
+    bare = set() if stated else {one for one in images if one not in drawn and _is_mapped(one)}
+    usable = [image for image in images if image in drawn or image in bare]
     if not stated:
-        _report_left_out([image for image in images if image not in drawn], problems)
-    splits = stated or found_splits(list(drawn), tree, problems)
-    return Labelled("gis", None, splits, lambda image: drawn.get(image, Annotation(image)))
+        _report_left_out([one for one in images if one not in drawn and one not in bare], problems)
+    splits = stated or found_splits(usable, tree, problems)
+    return Labelled(
+        "gis", None, splits, lambda image: drawn.get(image, Annotation(image)), drawn.keys(), bare
+    )
+
+
+def _is_mapped(image: Path) -> bool:
+    return is_raster(image) and Scene(ImageFile(image)).georeference is not None
 
 
 def _settle_format(

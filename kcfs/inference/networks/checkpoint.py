@@ -5,12 +5,13 @@ import pickle
 import zipfile
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from kcfs.datasets.imagery.pixels import STRETCH_PERCENTILES, Stretch
+from kcfs.datasets.sample import Dataset
 from kcfs.datasets.views.scaling import DEFAULT_IMGSZ, Scaling
 from kcfs.detectors import build_detector
 from kcfs.detectors.base import Detector
@@ -19,6 +20,9 @@ from kcfs.inference.networks.yolov5 import read_yolov5
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.files import BUNDLED, replacing
 from kcfs.support.options import DataOptions
+
+if TYPE_CHECKING:
+    from kcfs.datasets.splitting.history import SplitHistory
 
 Data = TypeVar("Data", bound=DataOptions)
 
@@ -44,6 +48,7 @@ class Checkpoint:
     options: dict[str, Any] = field(default_factory=dict)
     recipe: dict[str, Any] = field(default_factory=dict)
     splits: dict[str, Tensor] = field(default_factory=dict)  # the signatures of their images
+    trained: dict[str, Any] = field(default_factory=dict)  # the rest of its `SplitHistory`
     training: dict[str, Any] | None = None  # what an unfinished run needs to resume
 
     @property
@@ -68,20 +73,46 @@ class Checkpoint:
 
     def with_own_dataset(self, options: Data) -> Data:
         """Without `--data`, the dataset that it was trained on."""
-        options = replace(options, bands=options.bands or self.pixel_rule["bands"])
         if options.data:
             return options
         if not self.options:
             raise UsageError("These weights name no dataset. Give one with --data.")
-        inherited = ("data", "data_root", "format", "labels", "class_field")
+        inherited = (
+            "data",
+            "data_root",
+            "format",
+            "labels",
+            "class_field",
+            "class_map",
+            "aoi",
+            "bands",
+        )
         return replace(
             options, **{key: getattr(options, key) or self.options[key] for key in inherited}
         )
 
-    def known_splits(self) -> dict[int, str]:
-        """The split of each image that training knew, by signature. Train wins over the others."""
-        ordered = sorted(self.splits, key=lambda split: split == "train")
-        return {signature: split for split in ordered for signature in self.splits[split].tolist()}
+    def preprocessed(self, dataset: Dataset, options: DataOptions) -> Dataset:
+        """A dataset whose images are read as in training, unless `--bands` chose otherwise."""
+        if not options.bands:
+            dataset = dataset.with_bands(self.pixel_rule["bands"], self.pixel_rule["picture_bands"])
+        return dataset.with_stretch(self.stretch)
+
+    def history(self) -> "SplitHistory":
+        """Its run's splits, and all that it has learned from."""
+        from kcfs.datasets.splitting.history import SplitHistory  # shapely is slow to import
+
+        splits = {split: signatures.tolist() for split, signatures in self.splits.items()}
+        return SplitHistory.from_content(splits, self.trained)
+
+    known_splits = history
+
+    def remembering(self, history: "SplitHistory") -> "Checkpoint":
+        """With this `history` in place of its own."""
+        splits = {
+            split: torch.tensor(sorted(signatures), dtype=torch.int64)
+            for split, signatures in history.splits.items()
+        }
+        return replace(self, splits=splits, trained=history.content())
 
     def content(self) -> dict[str, Any]:
         """What `checked_content` takes."""

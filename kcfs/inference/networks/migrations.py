@@ -14,7 +14,8 @@ def _from_format_1(content: Content) -> Content:
     return content | {
         "pixel_rule": content["pixel_rule"] | {"picture_bands": None},
         # An export of a YOLOv5 checkpoint has no options.
-        "options": options and options | {"aoi": "all", "class_map": None},
+        "options": options and options | {"aoi": "touched", "class_map": None},
+        "trained": {"aoi": "touched"},
     }
 
 

@@ -1,0 +1,84 @@
+"""What has to be said beside a score for it to be read rightly."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from kcfs.datasets.sample import Dataset
+from kcfs.datasets.splitting.history import SplitHistory
+from kcfs.datasets.splitting.leaks import leaked
+from kcfs.evaluation.scores import Evaluation, Scores
+
+_BRIEF = ("images", "instances", "map50", "map50_95", "precision", "recall")
+
+
+@dataclass(frozen=True)
+class Context:
+    """The leaks, the ground and the classes that an evaluation's score leaves unsaid."""
+
+    leaked_ids: list[str] = field(default_factory=list)
+    without_leaked: Scores | None = None
+    labelled_area: dict[str, float] = field(default_factory=dict)  # shares, by image id
+    whole_raster: Scores | None = None
+    synonyms: dict[str, str] = field(default_factory=dict)
+    unscored_classes: dict[str, int] = field(default_factory=dict)  # with their objects' numbers
+
+    def metrics(self) -> dict[str, Any]:
+        """Its keys of `metrics.json`."""
+        return {
+            "leaked_images": len(self.leaked_ids),
+            "leaked_ids": self.leaked_ids,
+            "without_leaked": _brief(self.without_leaked),
+            "labelled_area": self.labelled_area,
+            "whole_raster": _brief(self.whole_raster),
+            "synonyms": self.synonyms,
+            "unscored_classes": self.unscored_classes,
+        }
+
+    def notes(self, scores: Scores) -> list[str]:
+        """Its sentences below the table of scores."""
+        lines = []
+        if self.unscored_classes:
+            listed = ", ".join(f"{name} ({n:,})" for name, n in self.unscored_classes.items())
+            lines.append(
+                f"The model lacks these classes, so they are left out of the means: {listed}. "
+                "--class-map gives them one of its names."
+            )
+        if self.labelled_area:
+            lines.append("Only the labelled area is scored, which aoi.jpg shows.")
+        if whole := self.whole_raster:
+            lines.append(f"With the whole raster taken as labelled, {_in_words(whole)}.")
+        if self.leaked_ids:
+            rest = self.without_leaked
+            lines.append(
+                f"Leaked: {len(self.leaked_ids):,} of the {scores.images:,} images, such as "
+                f"{self.leaked_ids[0]}, are copies of training images or show their ground, so "
+                "the score reads too high. "
+                + (f"Without them, {_in_words(rest)}." if rest else "No clean image has objects.")
+            )
+        return lines
+
+
+def data_context(
+    evaluation: Evaluation, dataset: Dataset, history: SplitHistory, split: str
+) -> Context:
+    """The leaks and the labelled ground among an evaluation's images."""
+    samples = [image.sample for image in evaluation.images]
+    rows = [] if split == "train" else leaked(samples, dataset, history)
+    paths = {sample.path for sample in samples}
+    return Context(
+        leaked_ids=[samples[row].id for row in rows],
+        without_leaked=evaluation.without(rows) if rows else None,
+        labelled_area={
+            raster.id: raster.labelled_share
+            for raster in dataset.partly_labelled
+            if raster.path in paths
+        },
+    )
+
+
+def _brief(scores: Scores | None) -> dict[str, float] | None:
+    return scores and {key: getattr(scores, key) for key in _BRIEF}
+
+
+def _in_words(scores: Scores) -> str:
+    return f"mAP50 is {scores.map50:.3f} and mAP50-95 {scores.map50_95:.3f}"

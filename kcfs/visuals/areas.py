@@ -1,0 +1,39 @@
+"""A picture of the ground that counts as labelled."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import shapely
+
+from kcfs.datasets.imagery.images import write_image
+from kcfs.datasets.imagery.pixels import Pixels
+from kcfs.datasets.imagery.scenes import Scene
+from kcfs.datasets.sample import Dataset, Sample
+from kcfs.visuals.drawing import contact_sheet, draw_boxes
+from kcfs.visuals.labels import spread
+
+_SHOWN, _SIDE, _LONE_SIDE = 16, 480, 1280
+_DIMMING = 0.45
+
+
+def save_labelled_areas(folder: Path, dataset: Dataset) -> None:
+    """Writes `aoi.jpg`, if only part of some raster is labelled."""
+    if rasters := dataset.partly_labelled:
+        shown = [rasters[row] for row in spread(len(rasters), _SHOWN)]
+        pictures = [_picture(one, _SIDE if shown[1:] else _LONE_SIDE) for one in shown]
+        titles = [f"{one.id}: {one.labelled_share:.1%} is labelled" for one in shown]
+        write_image(folder / "aoi.jpg", contact_sheet(pictures, titles))
+
+
+def _picture(raster: Sample, side: int) -> Pixels:
+    """The raster with its labels, dimmed outside the labelled ground, which is outlined."""
+    pixels, scale = Scene(raster.file).overview(side), side / max(raster.size)
+    rings = [
+        (shapely.get_coordinates(ring) * scale).round().astype(np.int32)
+        for ring in shapely.get_rings(shapely.get_parts(raster.labelled))
+    ]
+    inside = cv2.fillPoly(np.zeros(pixels.shape[:2], np.uint8), rings, (1,))
+    pixels = np.where(inside[..., None], pixels, _DIMMING * pixels).astype(np.uint8)
+    cv2.polylines(pixels, rings, True, (255, 255, 255), 2)
+    return draw_boxes(pixels, raster.boxes * scale, raster.classes, thickness=1)
