@@ -240,6 +240,9 @@ def test_a_vrt_that_warps_by_control_points_to_another_crs_is_read(url):
     write_raster(Path("b.tif"), PIXELS, crs=UTM["crs"], gcps=points)
     with rasterio.open("b.tif") as file, WarpedVRT(file, src_crs=UTM["crs"], crs=4326) as warp:
         rasterio.shutil.copy(warp, "x.vrt", driver="VRT")
+    option = '<Options><Option key="AREA_OF_INTEREST">14,59,16,61</Option></Options>'  # gdalwarp's
+    text = Path("x.vrt").read_text()
+    write(Path("x.vrt"), text.replace("</TargetSRS>", f"</TargetSRS>{option}"))
     with rasterio.open("x.vrt") as file:
         assert np.array_equal(read_all("x.vrt")[..., 0], file.read(1))
 
@@ -302,6 +305,14 @@ def test_a_linked_crs_is_not_fetched(url, crs, owner):
     write(path, json.dumps(document).replace(f'"{owner}"', f'"{owner}", {crs.replace("@", url)}'))
     with pytest.raises(kcfs.UsageError, match=r"CRS is a link|not valid JSON"):
         Layer(path)
+
+
+def test_a_crs_that_is_named_by_a_url_is_not_fetched(url):
+    path = write_layer(Path("a.geojson"), [on_map((0, 0, 9, 9))])
+    write(path, path.read_text().replace("urn:ogc:def:crs:EPSG::32633", url))
+    assert Layer(path).crs is None
+    write(Path("a.tif.aux.xml"), f"<PAMDataset><SRS>{url}</SRS></PAMDataset>")
+    assert (read_all("a.tif") == PIXELS).all()
 
 
 def test_a_field_may_hold_a_link(url):

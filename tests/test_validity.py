@@ -11,7 +11,7 @@ from rasterio.enums import ColorInterp, Resampling
 import kcfs
 from kcfs.datasets.imagery.scenes import ImageFile, Scene
 from kcfs.datasets.opening import open_dataset
-from tests.helpers import shared
+from tests.helpers import shared, write
 from tests.scenery import UTM, objects_in, on_map, painted, write_layer, write_raster
 
 RANDOM = np.random.default_rng(0)
@@ -49,7 +49,24 @@ def test_infrared_that_is_tagged_as_alpha_masks_nothing_at_any_size(tmp_path, la
     with rasterio.open(path, "r+") as file:
         assert file.colorinterp[3] == ColorInterp.alpha
         file.build_overviews([2, 4], Resampling.average)
-    scene = Scene(ImageFile(path))
+    assert_all_water(Scene(ImageFile(path)))
+
+
+def test_infrared_masks_nothing_in_a_mosaic_as_gdalbuildvrt_writes_it(tmp_path):
+    water = np.dstack([np.full_like(PIXELS, (30, 70, 100)), VALID * np.uint8(180)])
+    with rasterio.open(write_raster(tmp_path / "a.tif", water, **UTM), "r+") as file:
+        file.build_overviews([2, 4], Resampling.average)
+    bands = "".join(
+        f'<VRTRasterBand dataType="Byte"><ColorInterp>{role}</ColorInterp><ComplexSource>'
+        f'<SourceFilename relativeToVRT="1">a.tif</SourceFilename><SourceBand>{band}</SourceBand>'
+        "<UseMaskBand>true</UseMaskBand></ComplexSource></VRTRasterBand>"
+        for band, role in enumerate(["Red", "Green", "Blue", "Alpha"], 1)
+    )
+    text = f'<VRTDataset rasterXSize="60" rasterYSize="40">{bands}</VRTDataset>'
+    assert_all_water(Scene(ImageFile(write(tmp_path / "a.vrt", text))))
+
+
+def assert_all_water(scene):
     assert scene.valid((6, 4)) is None
     for size, rough in [((60, 40), False), ((12, 8), False), ((12, 8), True)]:
         assert (scene.read(size=size, rough=rough) == (30, 70, 100)).all()

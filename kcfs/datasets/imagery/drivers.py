@@ -21,7 +21,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from kcfs.datasets.imagery.georeference import require_local
 from kcfs.datasets.imagery.images import is_image
-from kcfs.datasets.imagery.vrt import OVERVIEW_FILE_REFUSAL, vrt_sources, vrt_with_sources
+from kcfs.datasets.imagery.vrt import OVERVIEW_FILE_REFUSAL, amended_vrt, vrt_sources
 from kcfs.support.errors import InputError
 from kcfs.support.files import MIB
 
@@ -47,6 +47,7 @@ Version = tuple[int, int]  # a file's size and time of change
 class Parts:
     """The checked files that a raster is made of."""
 
+    ignore_alpha: bool
     files: dict[Path, str] = field(default_factory=dict)  # with the name that GDAL gets for each
     damaged: list[Path] = field(default_factory=list)  # sources that are missing or unreadable
 
@@ -67,9 +68,14 @@ def reading(path: Path, cache_bytes: int = 0) -> Iterator[None]:
         ) from error
 
 
-def open_raster(path: Path, **options: str) -> tuple[Any, Parts]:
-    """A TIFF, JPEG 2000 or VRT file as a rasterio dataset, and the files that it is made of."""
-    parts = Parts()
+def open_raster(path: Path, ignore_alpha: bool = False) -> tuple[Any, Parts]:
+    """A TIFF, JPEG 2000 or VRT file as a rasterio dataset, and the files that it is made of.
+
+    `ignore_alpha` is for imagery that is tagged as alpha. Wherever that band is 0, GDAL leaves
+    overviews and mosaics black.
+    """
+    parts = Parts(ignore_alpha)
+    options = {"OVERVIEW_LEVEL": "NONE"} if ignore_alpha else {}
     driver = {".vrt": "VRT", ".jp2": "JP2OpenJPEG"}.get(path.suffix.lower(), "GTiff")
     name = str(path.absolute())
     try:
@@ -99,16 +105,16 @@ def _open(path: Path, name: str, driver: str, **options: str) -> Any:
 
 
 def _checked_vrt(path: Path, parts: Parts, depth: int) -> str:
-    """The name by which GDAL may open a VRT: its path or, if a source is damaged, amended XML."""
+    """The name by which GDAL may open a VRT: its path, or else its amended XML."""
     if depth > _MAX_NESTING:
         raise InputError(path, f"VRTs are nested over {_MAX_NESTING} deep, or in a circle.")
     sources = _vrt_sources(path, _version(path))
     for source in sources:
         if source not in parts.files:
             parts.files[source] = _checked_source(source, parts, depth)
-    if all(parts.files[source] == str(source) for source in sources):
+    if not parts.ignore_alpha and all(parts.files[source] == str(source) for source in sources):
         return str(path)
-    return vrt_with_sources(path, parts.files)
+    return amended_vrt(path, parts.files, parts.ignore_alpha)
 
 
 def _checked_source(path: Path, parts: Parts, depth: int) -> str:

@@ -51,8 +51,8 @@ class Raster:
             self._roles = list(self._file.colorinterp)
             self._alpha = self._mask_band()
             self._false_alpha = ColorInterp.alpha in self._roles and not self._alpha
-            if self._false_alpha:  # its overviews are black wherever that band is 0
-                self._file, _ = open_raster(path, OVERVIEW_LEVEL="NONE")
+            if self._false_alpha:
+                self._file, _ = open_raster(path, ignore_alpha=True)
             self._pages = [self._file, *islice(self._further_pages(), max([3, *(bands or ())]) - 1)]
             self._count = max(self._file.count, len(self._pages))
             self._bands = list(bands or self._colour_bands())

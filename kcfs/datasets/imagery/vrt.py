@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import NoReturn
-from xml.etree.ElementTree import Element, TreeBuilder, tostring
+from xml.etree.ElementTree import Element, SubElement, TreeBuilder, tostring
 from xml.parsers import expat
 
 from kcfs.datasets.imagery.georeference import require_local
@@ -58,10 +58,10 @@ _ATTRIBUTES = re.compile(
 _VALUES = {
     "subclass": "vrt(sourced|derived|warped|pansharpened)(dataset|rasterband)",
     "relativetovrt": "0|1",
-    "key": "overview_level|num_threads|georef_sources",  # of an open option
     "pixelfunctionlanguage": "c",
     "pixelfunctiontype": r"(?!expression)\w*",
 }
+_OPEN_OPTIONS = ("OVERVIEW_LEVEL", "NUM_THREADS", "GEOREF_SOURCES")
 # A driver's prefix (but not a drive, or a time of day), a URL, or what GDAL would trim
 _NOT_A_NAME = re.compile(r"^(?![a-z]:[/\\])[a-z]\w*(?<!\d\d):|://|^\s|[\r\n]", re.IGNORECASE)
 # A virtual file system, inline XML, or a query to a map server
@@ -74,12 +74,20 @@ def vrt_sources(path: Path) -> list[Path]:
     return list(dict.fromkeys(source for _, source in _sources(_parse(path), path)))
 
 
-def vrt_with_sources(path: Path, names: Mapping[Path, str]) -> str:
-    """A VRT's XML, with each source called by its entry in `names`."""
+def amended_vrt(path: Path, names: Mapping[Path, str], ignore_alpha: bool) -> str:
+    """A VRT's XML, with each source called by its entry in `names`.
+
+    With `ignore_alpha`, a mosaic uses neither its sources' alpha nor their overviews.
+    """
     root = _parse(path)
     for element, source in _sources(root, path):
         element.text = names[source]
         element.attrib.clear()
+    if ignore_alpha and root.find("MaskBand") is None:  # with one, the sources' masks are stored
+        for placed in root.findall("VRTRasterBand/*[UseMaskBand]"):
+            placed.remove(placed.findall("UseMaskBand")[0])
+            options = SubElement(placed, "OpenOptions")
+            SubElement(options, "OOI", key="OVERVIEW_LEVEL").text = "NONE"
     return tostring(root, "unicode")
 
 
@@ -142,6 +150,8 @@ def _refused_part(element: Element) -> str | None:
         return f"<{element.tag}>"
     if len(element) and (tag in _FILE_TAGS or tag in _VALUES or tag.endswith(("srs", "option"))):
         return f"markup inside <{element.tag}>"
+    if tag == "ooi" and not set(map(str.upper, element.attrib.values())) <= set(_OPEN_OPTIONS):
+        return f"the open option {' '.join(element.attrib.values())}"
     names = [name.lower() for name in element.attrib]
     for name in names:
         if not _ATTRIBUTES.fullmatch(name) or names.count(name) > 1:
