@@ -1,6 +1,7 @@
 """Which bands of a raster are seen, and which of its pixels hold data."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from rasterio.enums import ColorInterp, Resampling
 import kcfs
 from kcfs.datasets.imagery.scenes import ImageFile, Scene
 from kcfs.datasets.opening import open_dataset
+from kcfs.datasets.views.contrast import shared_stretch
 from tests.helpers import shared, write
 from tests.scenery import UTM, objects_in, on_map, painted, write_layer, write_raster
 
@@ -126,6 +128,15 @@ def test_nodata_in_one_band_leaves_the_contrast(tmp_path):
     values[:10, :, 1] = -9999
     pixels = scene_of(tmp_path / "a.tif", values, nodata=-9999).read()
     assert np.abs(pixels.astype(int) - PIXELS)[10:].max() <= 3
+
+
+def test_chips_of_nodata_leave_a_shared_stretch_alone(tmp_path):
+    for number in range(10):
+        values = np.full((8, 8, 1), 0 if number < 3 else 1000, np.uint16)
+        values[4:] *= 2
+        write_raster(tmp_path / f"set/{number}.tif", values, nodata=0, **UTM)
+    chips = [SimpleNamespace(file=ImageFile(path)) for path in (tmp_path / "set").iterdir()]
+    assert shared_stretch(chips) == ("uint16", 1000, 2000)
 
 
 def test_only_pages_like_the_first_are_bands(tmp_path):

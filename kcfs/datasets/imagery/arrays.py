@@ -66,7 +66,8 @@ def read_array(
     values = values.take(chosen, axis=2)
     valid = intersection(None if count in bands else alpha, measured(values))
     if np.ma.is_masked(array):  # as with nodata, a real pixel may be masked in some bands
-        valid = intersection(valid, ~np.atleast_3d(array.mask)[..., chosen].all(axis=2))
+        masked = np.atleast_3d(np.ma.getmaskarray(array))[..., chosen]
+        valid = intersection(valid, ~np.asarray(masked.all(axis=2)))
     if is_picture:
         return with_picture_bands(to_rgb(values, valid), picture_bands)
     report_bands(f"{count}-band arrays", bands)

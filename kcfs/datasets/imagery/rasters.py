@@ -227,7 +227,7 @@ class Raster:
                 masks.append(file.read_masks(self._masked_bands, **part).any(axis=0))
             elif self.has_gaps:
                 # A real pixel may have the nodata value in some bands, and so in the chosen ones.
-                nodata = self._is_nodata(values, self._bands).all(axis=2)
+                nodata = np.asarray(self._is_nodata(values, self._bands).all(axis=2))
                 others = [band for band in self._colour_bands() if band not in self._bands]
                 if others and self._dtype == np.uint8 and nodata.any():
                     colours = self._read(others, resampling=method, **part)
