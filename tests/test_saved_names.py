@@ -81,6 +81,7 @@ def test_the_parts_of_one_image_are_saved_together_and_read_apart(tmp_path, kind
     objects = [[(0, 10, 10, 30, 40)], [(1, 20, 50, 60, 100)]]
     found = [make_detections([box], [0.5], [category]) for [(category, *box)] in objects]
     evaluation = Evaluation(zip(parts, found, strict=True), NAMES)
+    (tmp_path / "run").mkdir()
     save_detections(tmp_path / "run", evaluation, ValOptions(**{kind: True}))
     saved = tmp_path / "run/labels"
     if kind == "save_dota":

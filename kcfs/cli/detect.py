@@ -1,6 +1,6 @@
 """`kcfs detect`"""
 
-from kcfs.inference.detect import detect
+from kcfs.inference.detect import PartlyRead, detect
 from kcfs.inference.options import DetectOptions
 from kcfs.support.devices import keep_freed_memory
 from kcfs.support.progress import log
@@ -12,5 +12,5 @@ def run(options: DetectOptions, _started: float) -> int:
     keep_freed_memory()
     skipped = detect(options)
     for error in skipped:
-        log.warning("skipped %s", error)
+        log.warning("%s %s", "partly read" if isinstance(error, PartlyRead) else "skipped", error)
     return 1 if skipped else 0

@@ -71,7 +71,7 @@ def file_size(sample: Sample) -> Size:
 
 def saved_names(folder: Path) -> list[str] | None:
     """The classes of saved detections, or None if they have only numbers."""
-    folder = _labels_folder(folder)
+    folder = labels_folder(folder)
     files = _text_files(folder)
     lists = _own_name_files(folder, files) or list(filter(_lists_names, files))
     found = {tuple(_read_names(path)): path for path in lists}
@@ -90,7 +90,7 @@ def read_predictions(
     folder: Path, samples: Sequence[Sample], dataset: Dataset, names: list[str]
 ) -> list[Detections]:
     """One `Detections` for each sample. An image that has no file has no detections."""
-    labels = _labels_folder(folder)
+    labels = labels_folder(folder)
     files = [file for file in _text_files(labels) if not _lists_names(file)]
     if not files and not (labels / NAMES_FILE).is_file():  # which is all, if nothing was found
         raise UsageError(
@@ -126,7 +126,7 @@ def read_predictions(
     return [_as_detections(rows[sample.path], sample, names, oriented) for sample in samples]
 
 
-def _labels_folder(given: Path) -> Path:
+def labels_folder(given: Path) -> Path:
     """A run folder stands for its `labels`."""
     given = given.expanduser()
     labels = given / "labels"

@@ -10,13 +10,16 @@ import numpy as np
 from kcfs.datasets.formats.coco_writing import CocoNumbering
 from kcfs.evaluation.evaluator import JudgedImage
 from kcfs.evaluation.options import ValOptions
-from kcfs.evaluation.predictions import file_size
+from kcfs.evaluation.predictions import file_size, labels_folder
 from kcfs.evaluation.scores import Evaluation
 from kcfs.geometry.boxes import moved, xyxy_to_xywh
 from kcfs.inference.detections import Detections
+from kcfs.inference.writing.class_names import NAMES_FILE
 from kcfs.inference.writing.submission import task_rows, write_submission
 from kcfs.inference.writing.writers import write_labels, write_names
+from kcfs.support.errors import UsageError
 from kcfs.support.files import write_text
+from kcfs.support.run_files import RunFiles
 from kcfs.support.runs import distinct_stems
 
 
@@ -44,15 +47,33 @@ def _joined(parts: list[JudgedImage]) -> Detections:
     )
 
 
+def require_separate_labels(options: ValOptions) -> None:
+    """To call before scoring: saved labels must not take the place of those that are scored."""
+    if options.predictions and options.exist_ok and (options.save_txt or options.save_conf):
+        given = labels_folder(Path(options.predictions)).resolve()
+        wanted = Path(options.project, options.name, "labels").resolve()
+        if given.is_relative_to(wanted):
+            raise UsageError(
+                f"--save-txt would overwrite --predictions in {wanted}. Choose another --name."
+            )
+
+
 def save_detections(folder: Path, evaluation: Evaluation, options: ValOptions) -> None:
     samples = [image.sample for image in evaluation.images]
+    files = RunFiles(folder, "val")
     if options.save_txt or options.save_conf:
         by_file = _by_file(evaluation)
         base = os.path.commonpath([path.parent for path in by_file])
         names = distinct_stems([path.relative_to(base) for path in by_file])
+        labels = {
+            folder / "labels" / name.with_suffix(".txt"): found
+            for name, found in zip(names, by_file.values(), strict=True)
+            if len(found)
+        }
+        files.note([folder / "labels" / NAMES_FILE, *labels])
         write_names(folder / "labels", evaluation.names)
-        for name, found in zip(names, by_file.values(), strict=True):
-            write_labels(folder / "labels" / name.with_suffix(".txt"), found, options.save_conf)
+        for path, found in labels.items():
+            write_labels(path, found, options.save_conf)
     if options.save_dota:
         rows = (
             row
@@ -80,7 +101,8 @@ def save_detections(folder: Path, evaluation: Evaluation, options: ValOptions) -
             )
         ]
         stem = Path(options.weights or "saved").stem
-        write_text(folder / f"{stem}_predictions.json", json.dumps(results))
+        files.note([path := folder / f"{stem}_predictions.json"])
+        write_text(path, json.dumps(results))
         write_text(
             folder / "ground_truth.json",
             json.dumps(ids.document([sample.id for sample in samples])),

@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -15,6 +16,7 @@ from kcfs.inference.options import SCORING_CONFIDENCE, DetectOptions
 from kcfs.inference.resume import find_unfinished, restored_options, start_run
 from kcfs.inference.sources import find_inputs, output_names
 from kcfs.inference.video import Video, is_video
+from kcfs.inference.writing.class_names import NAMES_FILE
 from kcfs.inference.writing.heatmaps import Heatmaps
 from kcfs.inference.writing.journal import Journal
 from kcfs.inference.writing.outputs import Outputs, Summary
@@ -23,54 +25,94 @@ from kcfs.inference.writing.writers import csv_header, write_names
 from kcfs.support import ranks
 from kcfs.support.errors import InputError, UsageError, raising
 from kcfs.support.progress import log, progress
-from kcfs.support.tables import write_csv
+from kcfs.support.run_files import RunFiles
+from kcfs.support.tables import as_text_cell, write_csv
+
+
+class PartlyRead(InputError):
+    """An input whose outputs are written, but lack what could not be read."""
 
 
 @ranks.joined()
 def detect(options: DetectOptions) -> list[InputError]:
-    """Returns why inputs were skipped."""
-    folder = None
-    if options.resume:
-        folder = find_unfinished(options)
-        options = restored_options(options, folder)
-    if options.source is None:
-        raise UsageError("Give --source: an image, a video, a folder or a glob.")
-    inputs = find_inputs(options.source, videos=True)
-    names = dict(zip(inputs, output_names(inputs, options.source), strict=True))
-    options = replace(options, weights=choose_weights(options.weights))
-    job = _Job(options, names)
-    folder = folder or ranks.by_leader(lambda: start_run(options, inputs))
+    """Returns why inputs were skipped, or read only in part."""
+    with ExitStack() as locks:
+        resumed = None
+        if options.resume:
+            resumed = ranks.by_leader(lambda: find_unfinished(options, locks))
+            options = restored_options(options, resumed)
+        if options.source is None:
+            raise UsageError("Give --source: an image, a video, a folder or a glob.")
+        inputs = find_inputs(options.source, videos=True)
+        names = dict(zip(inputs, output_names(inputs, options.source), strict=True))
+        options = replace(options, weights=choose_weights(options.weights))
+        job = _Job(options, names)
+        folder = resumed or ranks.by_leader(lambda: start_run(options, inputs, locks))
+        return _run(job, folder)
+
+
+def _run(job: "_Job", folder: Path) -> list[InputError]:
+    options = job.options
     log.info(
         "Detecting with %s on %s, above a score of %.3g",
         options.weights,
         job.model.predictor.network.device,
         job.selection.confidence,
     )
-    if (options.save_txt or options.save_conf) and ranks.is_leader():
-        write_names(folder / "labels", job.model.names)
     journal = Journal(folder)
-    earlier = ranks.by_leader(lambda: [journal.result(path) for path in inputs])
-    left = [path for path, summary in zip(inputs, earlier, strict=True) if summary is None]
-    fresh = iter(
-        ranks.join_shares(
-            list(job.run(ranks.own_share(left), Outputs(folder, options, job.heatmaps), journal))
-        )
-    )
-    results = [summary or next(fresh) for summary in earlier]
-    summaries = [result for result in results if not isinstance(result, InputError)]
-    counts = sum((Counter(summary["counts"]) for summary in summaries), Counter[str]())
+    earlier = ranks.by_leader(lambda: _begin(job, folder, journal))
+    left = [path for path in job.names if path not in earlier]
+    own = job.run(ranks.own_share(left), Outputs(folder, options, job.heatmaps), journal)
+    results = earlier | dict(zip(left, ranks.join_shares(list(own)), strict=True))
+    summaries: dict[Path, Summary] = {}
+    errors: list[InputError] = []
+    for path in job.names:
+        if isinstance(result := results[path], InputError):
+            errors.append(result)
+            continue
+        summaries[path] = result
+        if "damage" in result:
+            errors.append(PartlyRead(path, result["damage"]))
+    unfinished = any(isinstance(one, PartlyRead) or journal.was_begun(one.path) for one in errors)
     if ranks.is_leader():
-        if options.save_csv:
-            rows = (row for summary in summaries for row in summary["rows"])
-            write_csv(folder / "predictions.csv", [csv_header(job.model.oriented), *rows])
-        if options.save_dota:
-            rows = (row for summary in summaries for row in summary.get("task", []))
-            write_submission(folder, rows, job.model.names, job.model.oriented)
-        shutil.rmtree(journal.folder)
+        _write_tables(job, folder, summaries)
+        if not unfinished:
+            shutil.rmtree(journal.folder)
+    counts = sum((Counter(summary["counts"]) for summary in summaries.values()), Counter[str]())
     log.info("Found %s.", describe_counts(dict(counts.most_common())))
     log.info(job.model.predictor.describe_speed())
     log.info("Results are in %s", folder)
-    return [result for result in results if isinstance(result, InputError)]
+    if unfinished:
+        log.info('Once the damaged files are mended, --resume "%s" does the rest.', folder)
+    return errors
+
+
+def _begin(job: "_Job", folder: Path, journal: Journal) -> dict[Path, Summary]:
+    """Returns what is finished, and removes what an earlier attempt wrote for the rest."""
+    finished = {path: one for path in job.names if (one := journal.result(job.model.file(path)))}
+    files = RunFiles(folder, "detect")
+    files.clear_sources(set(map(job.called, finished)))
+    if job.options.save_txt or job.options.save_conf:
+        files.note([folder / "labels" / NAMES_FILE])
+        write_names(folder / "labels", job.model.names)
+    return finished
+
+
+def _write_tables(job: "_Job", folder: Path, summaries: dict[Path, Summary]) -> None:
+    if job.options.save_csv:
+        rows = (row for summary in summaries.values() for row in summary["rows"])
+        write_csv(folder / "predictions.csv", [csv_header(job.model.oriented), *rows])
+    if job.options.save_dota:
+        rows = (row for summary in summaries.values() for row in summary.get("task", []))
+        write_submission(folder, rows, job.model.names, job.model.oriented)
+    if unread := [
+        [as_text_cell(job.called(path)), *window]
+        for path, summary in summaries.items()
+        for window in summary.get("unread", ())
+    ]:
+        # It is for no input that can be finished, so the next attempt removes it.
+        RunFiles(folder, "detect").note([table := folder / "unread.csv"], source=table.name)
+        write_csv(table, [["image", "x1", "y1", "x2", "y2"], *unread])
 
 
 class _Job:
@@ -107,7 +149,8 @@ class _Job:
         )
         for number, (path, (result, how)) in enumerate(zip(paths, results, strict=True), start=1):
             if not isinstance(result, InputError):
-                journal.finish(path, result)
+                if "damage" not in result:
+                    journal.finish(path, result)
                 log.info(
                     "%d/%d %s: %s%s",
                     number,
@@ -127,7 +170,7 @@ class _Job:
                 return found, ""
             try:
                 return outputs.image(
-                    self.names[path], self._called(path), found
+                    self.names[path], self.called(path), found
                 ), f" ({found.sighting})"
             except InputError as error:
                 return error, ""
@@ -139,26 +182,29 @@ class _Job:
             options.batch_size,
             keep_open=outputs.need_pixels,
             aoi=self.aoi,
-            memory=journal.windows,
+            memory=journal.begin,
+            salvage=True,
         )
         return map(write, zip(paths, stream, strict=True))
 
     def _videos(
-        self, paths: list[Path], outputs: Outputs, _journal: Journal
+        self, paths: list[Path], outputs: Outputs, journal: Journal
     ) -> Iterator[tuple[Summary | InputError, str]]:
         for path in paths:
             try:
                 if self.aoi:
                     raise self.aoi.unplaceable(path)
+                journal.begin(path)
                 video = Video(path, self.options.vid_stride)
                 stream = self.model.predictor.stream(video, self.selection, self.options.batch_size)
                 frames = progress(raising(stream), path.name, total=video.length, unit=" frames")
-                summary = outputs.video(self.names[path], self._called(path), frames, video.fps)
-                video.require_whole()
+                summary = outputs.video(self.names[path], self.called(path), frames, video.fps)
+                if damage := video.damage():
+                    summary["damage"] = damage
             except InputError as error:
                 yield error, ""
             else:
                 yield summary, " (summed over its frames)"
 
-    def _called(self, path: Path) -> str:
+    def called(self, path: Path) -> str:
         return self.names[path].with_name(path.name).as_posix()

@@ -14,7 +14,9 @@ from kcfs.datasets.imagery.pixels import Pixels
 from kcfs.datasets.imagery.scenes import ImageFile, Scene
 from kcfs.geometry.boxes import Boxes, Floats, Ints, clip, corners, is_oriented, upright
 from kcfs.geometry.quads import to_rboxes
+from kcfs.geometry.windows import Window
 from kcfs.support.errors import InputError, UsageError
+from kcfs.support.files import replacing_path
 from kcfs.visuals.drawing import thumbnail
 
 if TYPE_CHECKING:
@@ -51,6 +53,8 @@ class Detections:
     georeference: "Georeference | None" = None
     sighting: Sighting | None = None
     opened: Scene | None = None  # if absent, drawing opens `file` again
+    unread: Sequence[Window] = ()  # ground that could not be read; only `detect.py` allows any
+    unread_cause: str = ""
 
     @property
     def oriented(self) -> bool:
@@ -136,7 +140,8 @@ class Detections:
             raise InputError(path, "give it a suffix such as .jpg, .png or .gpkg.")
         if self.path and path.exists() and path.samefile(self.path):
             raise InputError(path, "this is the source image. Save the picture under another name.")
-        write_image(path, self.draw())
+        with replacing_path(path) as partial:
+            write_image(partial, self.draw())
 
     def _repr_png_(self) -> bytes:
         side, file = min(max(self.size), _NOTEBOOK_SIDE), io.BytesIO()

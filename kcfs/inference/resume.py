@@ -2,39 +2,51 @@
 
 import json
 import shutil
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
+from kcfs.datasets.layout.description import class_names_in
 from kcfs.inference.options import DetectOptions
 from kcfs.inference.writing.journal import FOLDER, stamp
+from kcfs.inference.writing.recognition import looks_like_output
 from kcfs.support.errors import UsageError
-from kcfs.support.files import write_text
+from kcfs.support.files import walk, write_text
 from kcfs.support.options import changes_on_resume
-from kcfs.support.runs import latest_run, make_run_folder
+from kcfs.support.run_files import RunFiles
+from kcfs.support.runs import latest_run, make_run_folder, sole_run
 
 _FREE_ON_RESUME = ("device", "batch_size")
 _SETTINGS = Path(FOLDER, "settings.json")
+_COMPANIONS = {".shp": (".shx", ".prj"), ".xml": (".bin",)}  # that shapes or weights depend on
 
 
-def start_run(options: DetectOptions, inputs: list[Path]) -> Path:
+def start_run(options: DetectOptions, inputs: list[Path], locks: ExitStack) -> Path:
+    """Makes the run folder, which stays locked until `locks` closes."""
     wanted = Path(options.project, options.name).resolve()
     if options.exist_ok and any(path.resolve().is_relative_to(wanted) for path in inputs):
         raise UsageError(
             f"The results would go to {wanted}, among the source images. Choose another --name."
         )
     folder = make_run_folder(options.project, options.name, options.exist_ok)
+    locks.enter_context(sole_run(folder, "detect"))
     shutil.rmtree(folder / FOLDER, ignore_errors=True)
-    settings = {"options": asdict(options), "from": str(Path.cwd()), "stamps": _stamps(options)}
+    RunFiles(folder, "detect").clear(options, looks_own=looks_like_output)
+    settings = {"options": asdict(options), "from": str(Path.cwd()), "parts": _parts(options)}
     write_text(folder / _SETTINGS, json.dumps(settings))
     return folder
 
 
-def find_unfinished(options: DetectOptions) -> Path:
+def find_unfinished(options: DetectOptions, locks: ExitStack) -> Path:
+    """The run that `--resume` means, which stays locked until `locks` closes."""
     if options.resume == "latest":
         place, folder = options.project, latest_run(options.project, options.name, _SETTINGS)
     else:
         place, folder = str(options.resume), Path(str(options.resume)).expanduser()
-    if not (folder and (folder / _SETTINGS).is_file()):
+    if folder and (folder / _SETTINGS).is_file():
+        locks.enter_context(sole_run(folder, "detect"))
+    if not (folder and (folder / _SETTINGS).is_file()):  # it may have just finished
         raise UsageError(f"--resume: there is no unfinished run in {place}.")
     return folder
 
@@ -46,12 +58,33 @@ def restored_options(given: DetectOptions, folder: Path) -> DetectOptions:
         raise UsageError(
             f"--resume: the paths of {folder} count from {settings['from']}. Resume it there."
         )
-    if settings["stamps"] != _stamps(saved):
+    if _has_changed(settings, saved):
         raise UsageError(
-            f"--resume: the weights or --aoi of {folder} have changed. Start a new run."
+            f"--resume: the weights, --aoi or --data of {folder} have changed. Start a new run."
         )
     return replace(saved, **changes_on_resume(given, saved, _FREE_ON_RESUME, "start a new run"))
 
 
-def _stamps(options: DetectOptions) -> list[str]:
-    return [stamp(Path(path).expanduser()) for path in (options.weights, options.aoi) if path]
+def _has_changed(settings: dict[str, Any], options: DetectOptions) -> bool:
+    if "parts" in settings:
+        return bool(settings["parts"] != _parts(options))
+    named = [Path(path).expanduser() for path in (options.weights, options.aoi) if path]
+    return bool(settings["stamps"] != list(map(stamp, named)))  # all that early runs kept
+
+
+def _parts(options: DetectOptions) -> list[str]:
+    """The stamps of the files that make up the model and the area, and any other class names."""
+    named = [Path(path).expanduser() for path in (options.weights, options.aoi) if path]
+    stamps = [stamp(file) for path in named for file in _files_of(path)]
+    return stamps + (class_names_in(options.data) if options.data else [])
+
+
+def _files_of(path: Path) -> list[Path]:
+    if path.is_dir():
+        return list(walk(path))
+    if not path.exists():  # file.gpkg:layer
+        path = path.with_name(path.name.partition(":")[0])
+    suffixes = _COMPANIONS.get(path.suffix.lower(), ())
+    beside = [path.with_suffix(case(one)) for one in suffixes for case in (str.lower, str.upper)]
+    beside.append(path.with_name(f"{path.name}-wal"))  # a GeoPackage's edits while it is open
+    return [path, *(file for file in beside if file.is_file() and file.stat().st_size)]

@@ -1,6 +1,8 @@
 """Reading and writing video files."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -8,11 +10,15 @@ import numpy as np
 
 from kcfs.datasets.imagery.pixels import Pixels
 from kcfs.support.errors import InputError, UsageError
+from kcfs.support.files import replacing_path
 
 VIDEO_SUFFIXES = frozenset(
     {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ts", ".webm", ".wmv"}
 )
 _USUAL_FPS = 30
+_LOWEST_FPS = 0.002
+_MAX_TICKS = 65_535  # in a second of MPEG-4
+_CODEC = cv2.VideoWriter.fourcc(*"mp4v")
 
 
 def is_video(path: Path) -> bool:
@@ -25,50 +31,70 @@ class Video:
     def __init__(self, path: Path, stride: int) -> None:
         self.path, self._stride = path, stride
         self._capture = cv2.VideoCapture(str(path.absolute()))
-        self.fps = (self._capture.get(cv2.CAP_PROP_FPS) or _USUAL_FPS) / stride
+        fps = self._capture.get(cv2.CAP_PROP_FPS)
+        self.fps = (fps if 0 < fps < math.inf else _USUAL_FPS) / stride
         self._stated = max(round(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
         self.length, self._read = -(-self._stated // stride), 0
 
     def __iter__(self) -> Iterator[Pixels]:
+        """Raises if there is no frame at all. `damage` tells of later ones that are lost."""
         while self._capture.grab():
-            self._read += 1
-            if (self._read - 1) % self._stride == 0:
+            if self._read % self._stride == 0:
                 decoded, frame = self._capture.retrieve()
                 if not decoded:
-                    return
+                    break
                 yield np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), np.uint8)
-
-    def require_whole(self) -> None:
-        """To call after reading. Some containers only estimate their number of frames."""
+            self._read += 1
         if not self._read:
             raise InputError(self.path, "this is not a video that can be decoded.")
-        if self._read < 0.9 * self._stated - 2:
-            raise InputError(
-                self.path,
-                f"it is damaged: only {self._read:,} of {self._stated:,} frames could be read.",
-            )
+
+    def damage(self) -> str | None:
+        """To call after reading. Some containers only estimate their number of frames."""
+        if self._read >= 0.9 * self._stated - 2:
+            return None
+        return f"it is damaged: only {self._read:,} of {self._stated:,} frames could be read."
 
 
-class VideoWriter:
-    """An MP4 file that takes its size from the first frame."""
+@contextmanager
+def video_writer(path: Path, fps: float) -> Iterator[Callable[[Pixels], None]]:
+    """Gives a function that adds a frame to an MP4 file, which gets its name only when whole."""
+    writer = cv2.VideoWriter()
+    frames = 0
 
-    def __init__(self, path: Path, fps: float) -> None:
-        self._path, self._fps = path, fps
-        self._writer: cv2.VideoWriter | None = None
+    def write(pixels: Pixels) -> None:
+        nonlocal frames
+        if not frames and not writer.open(
+            str(partial.absolute()), _CODEC, _writable_fps(fps), pixels.shape[1::-1]
+        ):
+            raise UsageError(f"{path}: could not be written. --nosave leaves videos out.")
+        frames += 1
+        if writer.write(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)) is False:  # OpenCV 4 gives None
+            raise _cut_short(path)
 
-    def write(self, pixels: Pixels) -> None:
-        if not self._writer:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._writer = cv2.VideoWriter(
-                str(self._path.absolute()),
-                cv2.VideoWriter.fourcc(*"mp4v"),
-                self._fps,
-                pixels.shape[1::-1],
-            )
-            if not self._writer.isOpened():
-                raise UsageError(f"{self._path}: could not be written. --nosave leaves videos out.")
-        self._writer.write(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
+    with replacing_path(path, spare=True) as partial:
+        try:
+            yield write
+        finally:
+            writer.release()
+        if _playable_frames(partial) != frames:  # closing reports no failure
+            raise _cut_short(path)
 
-    def close(self) -> None:
-        if self._writer:
-            self._writer.release()
+
+def _writable_fps(fps: float) -> float:
+    """The nearest rate that MPEG-4 has ticks for, as OpenCV counts them in powers of ten."""
+    digits = next((one for one in (3, 2, 1) if round(fps * 10**one) <= _MAX_TICKS), 0)
+    return min(max(round(fps, digits), _LOWEST_FPS), _MAX_TICKS)
+
+
+def _playable_frames(path: Path) -> int:
+    """Counts packets, without decoding them."""
+    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG, [cv2.CAP_PROP_FORMAT, -1])
+    frames = sum(1 for _ in iter(capture.grab, False))
+    capture.release()
+    return frames
+
+
+def _cut_short(path: Path) -> UsageError:
+    return UsageError(
+        f"{path}: could not be written to its end. Free some disk space, then use --resume."
+    )

@@ -1,22 +1,29 @@
 """Finding, reading and writing files."""
 
+import errno
 import io
+import json
 import os
+import re
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from kcfs.support.errors import InputError, UsageError
+from kcfs.support.progress import log
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries models/ and data/ inside the package; a checkout has them beside it.
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 
 MIB = 1 << 20
-RUN_MARK = ".kcfs-run"  # an empty file that tells our output from users' images
+RUN_MARK = ".kcfs-run"  # a file that tells our output from users' images
+_SPARES: dict[Path, Path] = {}  # what this process wrote in place of files that were in use
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -73,22 +80,84 @@ def _raise(error: OSError) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Opens a file that takes the place of `path` only once it is whole and on disk."""
-    partial = path.with_name(f".{path.name}.partial")
+def replacing_path(path: Path, *, spare: bool = False) -> Iterator[Path]:
+    """Gives a path to write to, whose file takes the place of `path` only once it is whole.
+
+    Windows replaces no file that a spreadsheet or a GIS has open. With `spare`, the new
+    `name.csv` then becomes `name.new1.csv`.
+    """
+    partial = path.with_name(f".{zlib.crc32(os.fsencode(path.name)):08x}.partial{path.suffix}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        kept = " The previous file is unchanged." if path.exists() else ""
-        raise UsageError(f"{path}: could not be written: {error.strerror}.{kept}") from error
+        with _writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            if spare:
+                _replace_or_spare(partial, path)
+            else:
+                partial.replace(path)
     finally:
         if partial.exists():
             partial.unlink()
+
+
+@contextmanager
+def replacing(path: Path, *, spare: bool = False) -> Iterator[BinaryIO]:
+    """Opens a file that takes the place of `path` only once it is whole and on disk."""
+    with replacing_path(path, spare=spare) as partial, partial.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def usual_name(path: Path) -> Path:
+    """The file that a spare was written in place of. Any other path stays as it is."""
+    return path.with_name(re.sub(r"(?<=.)\.new[1-9](?=\.[^.]+$)", "", path.name))
+
+
+def _replace_or_spare(partial: Path, path: Path) -> None:
+    earlier = _SPARES.get(path.absolute())
+    spares = (path.with_stem(f"{path.stem}.new{number}") for number in range(1, 10))
+    for place in chain([path], spares):
+        with suppress(PermissionError):
+            partial.replace(place)
+            break
+    else:
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    if earlier and earlier.name != place.name:
+        del _SPARES[path.absolute()]
+        with suppress(PermissionError):
+            earlier.unlink(missing_ok=True)
+    if place != path and path.absolute() not in _SPARES:
+        _SPARES[path.absolute()] = place.absolute()
+        log.warning("%s is in use by another program, so the new one is %s.", path, place.name)
+
+
+@contextmanager
+def _writing(path: Path, kept: str = " The previous file is unchanged.") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        kept = kept if path.exists() else ""
+        cause = error.strerror or error
+        raise UsageError(f"{path}: could not be written: {cause}.{kept}") from error
+
+
+def append_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
+    """Adds lines of JSON. Each starts a line, so that one cut short spoils no other."""
+    if text := "".join(f"\n{json.dumps(record)}" for record in records):
+        with _writing(path, kept=""), path.open("ab") as file:
+            file.write(text.encode())
+
+
+def read_records(path: Path) -> Iterator[dict[str, Any]]:
+    """What `append_records` wrote, if anything."""
+    with suppress(FileNotFoundError), path.open("rb") as lines:
+        for line in lines:
+            try:
+                record = json.loads(line)
+            except ValueError:  # a line that a crash cut short
+                continue
+            yield record
 
 
 @contextmanager
@@ -104,8 +173,8 @@ def building_folder(folder: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    """Replaces a UTF-8 file in one step."""
-    with replacing(path) as file:
+    """Replaces a UTF-8 file in one step or, if that is in use, writes a spare beside it."""
+    with replacing(path, spare=True) as file:
         file.write(text.encode(errors="backslashreplace"))
 
 

@@ -24,7 +24,8 @@ def make_run_folder(project: str | Path, name: str, exist_ok: bool) -> Path:
         except FileExistsError:
             folder = Path(project, f"{name}{next(numbers)}")
         else:
-            (folder / RUN_MARK).touch()
+            if not (folder / RUN_MARK).exists():  # an empty one is from before outputs were listed
+                (folder / RUN_MARK).write_text("kcfs wrote to this folder.\n", encoding="utf-8")
             return folder
 
 

@@ -12,7 +12,9 @@ from kcfs.datasets.imagery.images import write_image
 from kcfs.datasets.imagery.scenes import Scene
 from kcfs.datasets.views.sampler import Batch
 from kcfs.evaluation.scores import Scores
+from kcfs.support.errors import UsageError
 from kcfs.support.files import write_text
+from kcfs.support.progress import log
 from kcfs.support.yamls import write_yaml
 from kcfs.training.schedule import Rates
 from kcfs.training.start import Start
@@ -89,10 +91,13 @@ def describe_row(row: Row, protocol: str) -> str:
 
 
 def write_results(folder: Path, history: Sequence[Row]) -> None:
-    """`results.csv` in YOLOv5's layout."""
+    """`results.csv` in YOLOv5's layout. Checkpoints hold the same, so a failure ends no run."""
     lines = [",".join(f"{name:>20}" for name in history[0])]
     lines += [",".join(f"{value:>20.5g}" for value in row.values()) for row in history]
-    write_text(folder / "results.csv", "\n".join(lines) + "\n")
+    try:
+        write_text(folder / "results.csv", "\n".join(lines) + "\n")
+    except UsageError as error:
+        log.warning("%s", error)
 
 
 def plot_results(folder: Path, history: Sequence[Row]) -> None:

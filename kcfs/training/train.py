@@ -11,6 +11,7 @@ from kcfs.support import ranks
 from kcfs.support.devices import select_device
 from kcfs.support.errors import InputError
 from kcfs.support.progress import log
+from kcfs.support.run_files import RunFiles
 from kcfs.support.runs import sole_run
 from kcfs.training.batch_size import require_even_shares
 from kcfs.training.options import TrainOptions
@@ -39,7 +40,13 @@ def train(options: TrainOptions, started: float | None = None) -> tuple[Path, di
             log.info("Resuming %s", path)
         else:
             return _finished_run(path)
-        return start.folder, Trainer(start, select_device(start.options.device), started).run()
+        trainer = Trainer(start, select_device(start.options.device), started)
+        files = RunFiles(start.folder, "train")
+        if not options.resume:  # only now, when nothing can refuse the run any more
+            ranks.by_leader(lambda: files.clear(options, set_aside=True))
+        metrics = trainer.run()
+        ranks.by_leader(files.discard_aside)
+        return start.folder, metrics
 
 
 def _lock(folder: Path, locks: ExitStack) -> None:

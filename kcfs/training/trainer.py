@@ -137,6 +137,8 @@ class Trainer:
         overdue = budget.elapsed() - self._saved_at > _SECONDS_BETWEEN_SAVES
         if (epoch_over or overdue) and not self.options.nosave and ranks.is_leader():
             self._save()
+        if epoch_over and ranks.is_leader():
+            records.write_results(self.start.folder, position.history)
 
     def _progress(self) -> float:
         """Clocks differ, so all ranks follow the leader's."""
@@ -168,7 +170,6 @@ class Trainer:
         position.losses = []
         if not ranks.is_leader():
             return
-        records.write_results(self.start.folder, position.history)
         log.info(records.describe_row(row, usual_protocol(self.start.detector.oriented)))
         if options.save_period > 0 and epoch % options.save_period == 0:
             self.keeper.save_epoch(epoch)
@@ -194,6 +195,7 @@ class Trainer:
             "best_epoch": self.keeper.standing.best_epoch,
             "hours": self.budget.elapsed() / 3600,
         }
+        records.write_results(folder, history)  # it may have been in use until now
         metrics = report(folder, evaluation, about, not self.options.noplots)
         if not self.options.noplots:
             records.plot_results(folder, history)

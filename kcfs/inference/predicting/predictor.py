@@ -1,21 +1,23 @@
 """The one way from an image to detections: for training's validation, val, detect and Python."""
 
-from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice, zip_longest
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from kcfs.datasets.imagery.pixels import Pixels
+from kcfs.datasets.imagery.salvage import SalvagedScene
 from kcfs.datasets.imagery.scenes import ImageFile, ImageSource, Scene
 from kcfs.datasets.views.scaling import Scaling
-from kcfs.geometry.windows import Grid
+from kcfs.geometry.windows import Grid, Window
 from kcfs.inference.detections import Detections, Sighting
 from kcfs.inference.networks.base import Network
 from kcfs.inference.networks.lanes import in_lanes
+from kcfs.inference.predicting.memory import WindowMemory, checksum
 from kcfs.inference.predicting.seams import Found, merge, nothing, owned
 from kcfs.inference.predicting.selection import Selection
 from kcfs.inference.predicting.views import Stopwatch, WindowView, detect_in
@@ -34,8 +36,8 @@ _READERS = 4
 
 T = TypeVar("T")
 
-# Gives the store for a scene's finished windows, which may hold some from an earlier attempt.
-Memory = Callable[[ImageFile], MutableMapping[int, Found]]
+# Gives the store for a scene's finished windows, from its file and the others that it is made of.
+Memory = Callable[[Path, list[Path]], WindowMemory]
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,16 @@ class _Job:
     reason: str
     area: "Area | None"
     view: WindowView | None  # if one window holds it all
+    memory: WindowMemory | None
     found: Found | None = None
+
+
+class _Tile(NamedTuple):
+    """A window of a scan that has been read."""
+
+    number: int
+    view: WindowView
+    checksum: int | None  # None if its result is not to be remembered
 
 
 class Predictor:
@@ -63,14 +74,16 @@ class Predictor:
         keep_open: bool = False,
         aoi: "AreaOfInterest | None" = None,
         memory: Memory | None = None,
+        salvage: bool = False,
     ) -> Iterator[Detections | InputError]:
         """One result per image, in order. An unreadable file gives its error in that place.
 
-        `keep_open` spares drawing a second decoding.
+        `keep_open` spares drawing a second decoding. With `salvage`, a raster that can be read
+        only in part gives a result whose `unread` lists the rest.
         """
 
         def prepare(image: ImageSource) -> _Job | InputError:
-            job = self._prepare(image, aoi)
+            job = self._prepare(image, aoi, memory, salvage)
             if lanes and isinstance(job, _Job) and job.view:
                 return replace(job, view=None, found=self._detect([job.view], selection)[0])
             return job
@@ -85,11 +98,12 @@ class Predictor:
                     try:
                         if isinstance(job, InputError):
                             raise job
-                        found = found or job.found or self._scan(job, selection, batch_size, memory)
+                        found = found or job.found or self._scan(job, selection, batch_size)
+                        result = self._result(job, found, keep_open)
                     except InputError as error:
                         yield error
                     else:
-                        yield self._result(job, found, keep_open).first(selection.limit)
+                        yield result.first(selection.limit)
 
     def grid(self, scene: Scene) -> Grid:
         """The windows in which the network sees a scene."""
@@ -107,9 +121,16 @@ class Predictor:
         )
         return f"Per image: {', '.join(stages)}."
 
-    def _prepare(self, image: ImageSource, aoi: "AreaOfInterest | None") -> _Job | InputError:
+    def _prepare(
+        self, image: ImageSource, aoi: "AreaOfInterest | None", memory: Memory | None, salvage: bool
+    ) -> _Job | InputError:
         try:
-            scene = Scene(image)
+            scene = SalvagedScene(image) if salvage else Scene(image)
+            if scene.sources and not salvage:  # a read does not always tell of a missing one
+                scene.require_whole()
+            windows = None
+            if memory and isinstance(image, ImageFile):
+                windows = memory(image.path, scene.sources)
             factors, reason = self.scaling.choose(scene.size, scene.gsd)
             if factors.max() > MAX_ENLARGEMENT and max(factors * scene.size) > self._side + 1:
                 raise InputError(
@@ -119,7 +140,7 @@ class Predictor:
                 )
             grid, area = self.grid(scene), aoi.on(scene, image) if aoi else None
             view = self._view(scene, grid, 0) if len(grid) == 1 else None
-            return _Job(image, scene, grid, reason, area, view)
+            return _Job(image, scene, grid, reason, area, view, windows)
         except InputError as error:
             return error
 
@@ -128,12 +149,12 @@ class Predictor:
             window = grid.window(index)
             return WindowView(scene, window, grid.view, self.network.stride)
 
-    def _scan(
-        self, job: _Job, selection: Selection, batch_size: int | None, memory: Memory | None
-    ) -> Found:
+    def _scan(self, job: _Job, selection: Selection, batch_size: int | None) -> Found:
         """Detects window by window, and merges the results."""
-        grid, file = job.grid, job.image if isinstance(job.image, ImageFile) else None
-        done = memory(file) if memory and file else {}
+        grid = job.grid
+        memory = job.memory
+        done = dict(memory.finished) if memory else {}
+        known = memory.by_checksum if memory else {}
         wanted = [
             index
             for index in range(len(grid))
@@ -141,31 +162,43 @@ class Predictor:
         ]
         reading = Lock()
 
-        def view_of(index: int) -> WindowView:
+        def read(index: int) -> _Tile:
             with reading:
-                return self._view(job.scene, grid, index)
+                view = self._view(job.scene, grid, index)
+                whole = not _touches_unread(job.scene, view.window)
+            return _Tile(index, view, checksum(view, grid) if memory and whole else None)
 
-        def detect(views: list[WindowView]) -> list[Found]:
+        def detect(tiles: list[_Tile]) -> list[tuple[int | None, Found]]:
+            found = {
+                tile.number: known[tile.number, tile.checksum]
+                for tile in tiles
+                if tile.checksum is not None and (tile.number, tile.checksum) in known
+            }
             # A window of one colour is nodata, or a collar that was never declared so.
-            filled = [view for view in views if _has_content(view.pixels)]
-            found = dict(zip(filled, self._detect(filled, selection), strict=True))
-            return [found.get(view, nothing(self.network.oriented)) for view in views]
+            filled = (tile for tile in tiles if _has_content(tile.view.pixels))
+            fresh = [tile for tile in filled if tile.number not in found]
+            seen = self._detect([tile.view for tile in fresh], selection)
+            for tile, own in zip(fresh, seen, strict=True):
+                found[tile.number] = owned(own, grid, tile.number)
+            empty = nothing(self.network.oriented)
+            return [(tile.checksum, found.get(tile.number, empty)) for tile in tiles]
 
         if self.network.lanes and not batch_size:
-            batches = in_lanes(lambda index: detect([view_of(index)]), wanted, self.network.lanes)
+            batches = in_lanes(lambda index: detect([read(index)]), wanted, self.network.lanes)
         else:
             batches = map(
-                detect,
-                _batches(prefetch(view_of, wanted, 1), batch_size or _fitting_batch(grid.view)),
+                detect, _batches(prefetch(read, wanted, 1), batch_size or _fitting_batch(grid.view))
             )
         results = progress(
             chain.from_iterable(batches),
-            file.path.name if file else "Scene",
+            job.image.path.name if isinstance(job.image, ImageFile) else "Scene",
             total=len(wanted),
             unit=" windows",
         )
-        for index, found in zip(wanted, results, strict=True):
-            done[index] = owned(found, grid, index)
+        for index, (pixels, found) in zip(wanted, results, strict=True):
+            done[index] = found
+            if memory and pixels is not None:
+                memory.keep(index, pixels, found)
         return merge(done, grid, selection.iou, selection.across_classes, self.network.oriented)
 
     def _detect(self, views: list[WindowView], selection: Selection) -> list[Found]:
@@ -174,7 +207,7 @@ class Predictor:
     def _result(self, job: _Job, found: Found, keep_open: bool) -> Detections:
         self._images += 1
         file = job.image if isinstance(job.image, ImageFile) else None
-        return Detections(
+        result = Detections(
             *(found.take(job.area.holds(found.boxes)) if job.area else found),
             names=self.names,
             size=job.scene.size,
@@ -183,6 +216,17 @@ class Predictor:
             sighting=Sighting(float(job.grid.scale[1]), job.reason, len(job.grid)),
             opened=job.scene if keep_open or not file else None,
         )
+        if not (isinstance(job.scene, SalvagedScene) and job.scene.error):
+            return result
+        unread = job.scene.unread()
+        if unread == [(0, 0, *job.scene.size)]:
+            raise job.scene.error
+        unread = [window for window in unread if not job.area or job.area.touches(window)]
+        return replace(result, unread=unread, unread_cause=job.scene.error.cause)
+
+
+def _touches_unread(scene: Scene, window: Window) -> bool:
+    return isinstance(scene, SalvagedScene) and scene.touches_unread(window)
 
 
 def _waiting_shape(job: _Job | InputError) -> tuple[int, ...] | None:

@@ -29,7 +29,7 @@ def write_submission(
     for index, line in rows:
         lines[index].append(f"{line}\n")
     with (
-        replacing(folder / f"{task}.zip") as file,
+        replacing(folder / f"{task}.zip", spare=True) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
     ):
         stems = file_names(tuple(names))

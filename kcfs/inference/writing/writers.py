@@ -7,9 +7,10 @@ import numpy as np
 
 from kcfs.datasets.formats.yolo import yolo_rows
 from kcfs.datasets.imagery.images import write_image
+from kcfs.datasets.imagery.pixels import Pixels
 from kcfs.inference.detections import Detections
 from kcfs.inference.writing.class_names import NAMES_FILE, file_names, names_text
-from kcfs.support.files import write_text
+from kcfs.support.files import replacing_path, write_text
 from kcfs.support.tables import as_text_cell
 
 _CROP_MARGIN = 5
@@ -21,10 +22,8 @@ def write_labels(path: Path, found: Detections, with_scores: bool) -> None:
     if with_scores:
         rows = [f"{row} {score:.6g}" for row, score in zip(rows, found.scores, strict=True)]
     if rows:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("\n".join(reversed(rows)) + "\n", encoding="utf-8")
-    else:
-        path.unlink(missing_ok=True)  # an earlier run's, under --exist-ok
+        with replacing_path(path) as partial:
+            partial.write_text("\n".join(reversed(rows)) + "\n", encoding="utf-8")
 
 
 def write_names(labels: Path, names: Sequence[str]) -> None:
@@ -43,18 +42,27 @@ def csv_rows(image: str, found: Detections) -> Iterator[list[str]]:
         yield [as_text_cell(image), as_text_cell(found.names[index]), f"{score:.4f}", *corners]
 
 
-def write_crops(folder: Path, name: Path, found: Detections) -> None:
-    """Saves `folder/<class>/<name>_<n>.jpg` for the n-th object."""
-    scene = found.scene()
+def write_picture(path: Path, pixels: Pixels) -> None:
+    with replacing_path(path, spare=True) as partial:
+        write_image(partial, pixels)
+
+
+def crop_paths(folder: Path, name: Path, found: Detections) -> list[Path]:
+    """`folder/<class>/<name>_<n>.jpg` for the n-th object."""
     class_folders = file_names(tuple(found.names))
+    return [
+        folder / class_folders[index] / name.with_name(f"{name.stem}_{number}.jpg")
+        for number, index in enumerate(found.classes, 1)
+    ]
+
+
+def write_crops(paths: Sequence[Path], found: Detections) -> None:
+    scene = found.scene()
     corners = (
         (found.boxes + np.array([-1, -1, 1, 1]) * _CROP_MARGIN)
         .round()
         .clip(0, found.size * 2)
         .astype(int)
     )
-    for number, ((left, top, right, bottom), index) in enumerate(
-        zip(corners.tolist(), found.classes, strict=True), 1
-    ):
-        path = folder / class_folders[index] / name.with_name(f"{name.stem}_{number}.jpg")
-        write_image(path, scene.read((left, top, right, bottom)))
+    for path, (left, top, right, bottom) in zip(paths, corners.tolist(), strict=True):
+        write_picture(path, scene.read((left, top, right, bottom)))
