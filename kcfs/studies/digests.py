@@ -1,14 +1,18 @@
 """Short names for all that shapes a run, so that none is reused for another."""
 
 import hashlib
-import inspect
 import json
 from dataclasses import asdict
-from types import FunctionType
+from typing import Any
 
 from torch import nn
 
-from kcfs.datasets.sample import Dataset
+from kcfs.datasets.imagery.images import is_image, signature
+from kcfs.datasets.imagery.scenes import Scene
+from kcfs.datasets.sample import Dataset, Sample
+from kcfs.nn.registry import MODULES
+from kcfs.studies.package_code import package_code
+from kcfs.studies.user_code import describe_user_code
 from kcfs.support.options import Options
 
 # The dataset and the recipe count by their content.
@@ -25,32 +29,22 @@ def options_digest(options: Options) -> str:
 
 
 def data_digest(dataset: Dataset) -> str:
-    splits = {
-        split: [
-            digest([one.signature, one.shapes.round(2), one.classes, one.difficult, one.crowd])
-            for one in samples
-        ]
-        for split, samples in dataset.splits.items()
-    }
+    splits = {split: list(map(_sample_digest, own)) for split, own in dataset.splits.items()}
     return digest([dataset.names, splits])
 
 
-def code_digest(network: nn.Module) -> str:
-    """Of the methods of its blocks, apart from those of PyTorch and timm."""
-    kinds = {kind for block in network.modules() for kind in type(block).__mro__}
-    sources = [
-        _source(method)
-        for kind in kinds
-        if not kind.__module__.startswith(("torch.", "timm."))
-        for method in vars(kind).values()
-        if isinstance(method, FunctionType)
-    ]
-    return digest(sorted(sources))
+def _sample_digest(sample: Sample) -> str:
+    labels = [sample.shapes.round(2), sample.classes, sample.difficult, sample.crowd]
+    ground = None if sample.labelled is None else sample.labelled.normalize().wkb_hex
+    # A part is known by its place, and a VRT by its text, so neither tells of new pixels.
+    indirect = sample.region or sample.path.suffix.lower() == ".vrt"
+    files = [sample.path, *Scene(sample.file).sources] if indirect else []
+    pixels = [signature(file) for file in files if is_image(file)]
+    return digest([sample.signature, pixels, labels, ground])
 
 
-def _source(method: FunctionType) -> str:
-    try:
-        return inspect.getsource(method)
-    except OSError:  # typed at a prompt
-        code = method.__code__
-        return repr([code.co_code, code.co_names, code.co_consts, method.__defaults__])
+def code_digest(graph: dict[str, Any], network: nn.Module) -> str:
+    """The digest of kcfs's code, and of the user's that a network runs."""
+    factories = [MODULES.get(row[2]) for row in graph["backbone"] + graph["head"]]
+    kinds = {type(block) for block in network.modules()}
+    return digest([package_code(), describe_user_code([*filter(None, factories), *kinds])])

@@ -76,7 +76,8 @@ def _plan_table(study: Study, table: Table, options: AblateOptions, folder: Path
         graph = written | {"nc": 1 if train.single_cls else len(dataset.names)}
         detector = build_detector(graph, str(study.path))
         settings = asdict(load_recipe(train, oriented, variant.recipe))
-        name = f"{_slug(variant.name)}-{digest([graph, settings, code_digest(detector), shared])}"
+        code = code_digest(graph, detector)
+        name = f"{_slug(variant.name)}-{digest([graph, settings, code, shared])}"
         runs = [
             Run(folder / name / f"seed{seed}", graph, settings, replace(train, seed=seed), val)
             for seed in range(options.seeds or study.seeds)
