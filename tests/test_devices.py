@@ -25,7 +25,8 @@ META, GIB = torch.device("meta"), 1 << 30
 def test_the_loss_neither_strays_to_the_host_nor_reads_a_value(cfg, hyp):
     detector = kcfs.build(cfg).to(META)  # whose tensors have no values to read
     numbers = torch.zeros(5, dtype=torch.int64, device=META)
-    targets = Targets(numbers, torch.zeros(5, 4, device=META), numbers)
+    ignored = torch.zeros(2, 64, 64, dtype=torch.bool, device=META) if hyp == "default" else None
+    targets = Targets(numbers, torch.zeros(5, 4, device=META), numbers, ignored=ignored)
     terms = detector.loss(
         torch.zeros(2, 3, 64, 64, device=META), targets, load_recipe(TrainOptions(hyp=hyp))
     )
@@ -45,6 +46,7 @@ def test_the_loading_process_gives_the_same_batches(sampler):
         for number, batch in enumerate(islice(batches, 6), start=5):
             assert np.array_equal(batch.pixels, sampler.batch(number, 4).pixels)
             assert np.array_equal(batch.boxes, sampler.batch(number, 4).boxes)
+            assert np.array_equal(batch.ignored, sampler.batch(number, 4).ignored)
 
 
 def test_the_loading_process_passes_on_a_bad_image(sampler):

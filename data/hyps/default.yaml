@@ -49,6 +49,7 @@ crop: 320 # the side of a training view in pixels; 0 trains on whole images
 on_object: 0.8 # the share of crops that are placed on an object; the rest fall anywhere
 balance: 0.5 # 0 picks that object evenly among objects, and 1 evenly among classes
 min_visible: 0.3 # a cut object keeps its label if this much of it shows
+ignore_cut: true # whether one that shows less is ignored; false learns it as background
 mosaic: 0.5 # the chance that a view is made of four images
 mixup: 0.0 # the chance that it is blended with another
 scale: 0.3 # zoom, as 1 ± scale

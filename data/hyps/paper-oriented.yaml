@@ -33,6 +33,7 @@ crop: 1024
 on_object: 1.0
 balance: 0.5 # so that crowds of cars do not draw nearly all windows
 min_visible: 0.7
+ignore_cut: false
 mosaic: 0.0
 scale: 0.0
 translate: 0.0

@@ -28,6 +28,7 @@ crop: 0
 on_object: 0.0
 balance: 0.0
 min_visible: 0.1
+ignore_cut: false
 mosaic: 1.0
 mixup: 0.0
 scale: 0.5

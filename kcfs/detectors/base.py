@@ -23,6 +23,7 @@ class Targets:
     boxes: Tensor  # (N, 4) xyxy or (N, 4, 2) corners, in input pixels
     classes: Tensor  # (N,)
     seed: int = 0  # for a loss that samples
+    ignored: Tensor | None = None  # (B, H, W), true where nothing is learned as background
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from torch.nn.utils import clip_grad_norm_, get_total_norm
 
 from kcfs.datasets.views.sampler import Batch
 from kcfs.detectors.base import Detector, Targets, to_input
+from kcfs.detectors.ignore import resize_mask
 from kcfs.nn.backbones import Timm
 from kcfs.support import ranks
 from kcfs.support.devices import autocast
@@ -137,7 +138,10 @@ class Learner:
     ) -> dict[str, Tensor]:
         images, targets = to_input(batch.pixels, self.device), targets_of(batch, self.device)
         if side:
-            targets = replace(targets, boxes=targets.boxes * side / images.shape[2])
+            ignored = None if targets.ignored is None else resize_mask(targets.ignored, side)
+            targets = replace(
+                targets, boxes=targets.boxes * side / images.shape[2], ignored=ignored
+            )
             images = interpolate(images, (side, side), mode="bilinear")
         with autocast(self.device, self.dtype):
             return dict(objective(images, targets))
@@ -188,6 +192,7 @@ def targets_of(batch: Batch, device: torch.device) -> Targets:
         boxes=torch.from_numpy(batch.boxes).float().to(device),
         classes=torch.from_numpy(batch.classes).to(device),
         seed=batch.seed,
+        ignored=None if batch.ignored is None else torch.from_numpy(batch.ignored).to(device),
     )
 
 

@@ -1,13 +1,14 @@
 """Transforms that act on an image and its boxes together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from kcfs.datasets.imagery.pixels import GREY, Pixels
+from kcfs.datasets.views.ignore import Mask, or_blank, with_boxes
 from kcfs.geometry.boxes import (
     Boxes,
     Floats,
@@ -22,6 +23,7 @@ from kcfs.geometry.boxes import (
     upright,
 )
 from kcfs.geometry.quads import shared_quad_areas
+from kcfs.geometry.windows import Size
 
 _MIN_SIDE = 2.0
 
@@ -34,6 +36,7 @@ class Augmentation:
     on_object: float
     balance: float
     min_visible: float
+    ignore_cut: bool
     mosaic: float
     mixup: float
     scale: float
@@ -54,6 +57,7 @@ class View:
     pixels: Pixels
     boxes: Boxes
     classes: Ints
+    ignored: Mask | None = None  # where nothing is learned as background
 
     @property
     def size(self) -> Floats:
@@ -87,18 +91,16 @@ def warp(
     height: int,
     min_visible: float,
     unturned: Ints | None = None,
+    ignore_cut: bool = False,
 ) -> View:
     """Applies a 3×3 matrix. A box stays if `min_visible` of it is still in view.
 
+    With `ignore_cut`, what shows of the others becomes ignored ground.
     Oriented boxes of the `unturned` classes stay upright squares, which is how they are labelled.
     """
-    # OpenCV counts from the centre of the first pixel, and boxes from its corner.
-    half = np.full(2, 0.5)
-    centred = translation(-half) @ matrix @ translation(half)
-    if centred[2, :2].any():
-        pixels = cv2.warpPerspective(view.pixels, centred, (width, height), borderValue=(GREY,) * 3)
-    else:
-        pixels = cv2.warpAffine(view.pixels, centred[:2], (width, height), borderValue=(GREY,) * 3)
+    size = (width, height)
+    pixels = _resample(view.pixels, matrix, size, GREY)
+    ignored = None if view.ignored is None else _resample(view.ignored, matrix, size, 0)
     points = corners(view.boxes) @ matrix[:, :2].T + matrix[:, 2]
     whole = points[..., :2] / points[..., 2:].clip(1e-6)
     whole = whole if is_oriented(view.boxes) else upright(whole)
@@ -115,7 +117,20 @@ def warp(
     most = np.minimum(sides(whole), max(width, height)).prod(axis=1)
     sliver = (sides(boxes) < np.minimum(sides(whole), _MIN_SIDE) - 1e-6).any(axis=1)
     kept = (seen > min_visible * most) & ~sliver
-    return View(np.asarray(pixels, np.uint8), boxes[kept], view.classes[kept])
+    if ignore_cut:
+        ignored = with_boxes(ignored, boxes[~kept & (seen > 0)], size)
+    return View(pixels, boxes[kept], view.classes[kept], ignored)
+
+
+def _resample(image: Pixels, matrix: Floats, size: Size, border: int) -> Pixels:
+    # OpenCV counts from the centre of the first pixel, and boxes from its corner.
+    half = np.full(2, 0.5)
+    centred = translation(-half) @ matrix @ translation(half)
+    if centred[2, :2].any():
+        warped = cv2.warpPerspective(image, centred, size, borderValue=(border,) * 3)
+    else:
+        warped = cv2.warpAffine(image, centred[:2], size, borderValue=(border,) * 3)
+    return np.asarray(warped, np.uint8)
 
 
 def round_classes(boxes: Boxes, classes: Ints) -> Ints:
@@ -129,19 +144,29 @@ def round_classes(boxes: Boxes, classes: Ints) -> Ints:
 def paste(pieces: Sequence[tuple[View, int, int]], side: int) -> View:
     """Lays views on a grey square, each with its top-left corner at the given x and y."""
     canvas = np.full((side, side, 3), GREY, np.uint8)
+    ignored = None
     for view, x, y in pieces:
-        part = view.pixels[max(-y, 0) : side - y, max(-x, 0) : side - x]
-        canvas[max(y, 0) :, max(x, 0) :][: part.shape[0], : part.shape[1]] = part
+        _lay(view.pixels, canvas, x, y)
+        if view.ignored is not None:
+            ignored = or_blank(ignored, (side, side))
+            _lay(view.ignored, ignored, x, y)
     boxes = clip(np.vstack([moved(view.boxes, shift=(x, y)) for view, x, y in pieces]), side, side)
-    return View(canvas, boxes, np.concatenate([view.classes for view, _, _ in pieces]))
+    return View(canvas, boxes, np.concatenate([view.classes for view, _, _ in pieces]), ignored)
+
+
+def _lay(image: Pixels, canvas: Pixels, x: int, y: int) -> None:
+    part = image[max(-y, 0) : canvas.shape[0] - y, max(-x, 0) : canvas.shape[1] - x]
+    canvas[max(y, 0) :, max(x, 0) :][: part.shape[0], : part.shape[1]] = part
 
 
 def blend(first: View, second: View, share: float) -> View:
     pixels = cv2.addWeighted(first.pixels, share, second.pixels, 1 - share, 0)
+    masks = [view.ignored for view in (first, second) if view.ignored is not None]
     return View(
         np.asarray(pixels, np.uint8),
         np.vstack([first.boxes, second.boxes]),
         np.concatenate([first.classes, second.classes]),
+        np.max(masks, axis=0) if masks else None,
     )
 
 
@@ -155,6 +180,4 @@ def recolour(view: View, settings: Augmentation, rng: Generator) -> View:
     hsv = cv2.LUT(
         cv2.cvtColor(view.pixels, cv2.COLOR_RGB2HSV), table.clip(0, 255).astype(np.uint8)[None]
     )
-    return View(
-        np.asarray(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB), np.uint8), view.boxes, view.classes
-    )
+    return replace(view, pixels=np.asarray(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB), np.uint8))

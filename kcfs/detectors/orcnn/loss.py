@@ -7,7 +7,14 @@ from torch import Generator, Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, pad, smooth_l1_loss
 
 from kcfs.detectors.base import LossSettings, Targets
-from kcfs.detectors.orcnn.assignment import IGNORED, assign_anchors, assign_proposals, sample
+from kcfs.detectors.ignore import IgnoredGround
+from kcfs.detectors.orcnn.assignment import (
+    BACKGROUND,
+    IGNORED,
+    assign_anchors,
+    assign_proposals,
+    sample,
+)
 from kcfs.detectors.orcnn.coding import encode_midpoints, encode_refinements
 from kcfs.detectors.orcnn.head import OrientedRCNN, Pyramid
 from kcfs.detectors.orcnn.proposals import propose
@@ -36,9 +43,20 @@ def orcnn_loss(
         if settings.border_anchors
         else [n * head.strides[0] for n in pyramid.maps[0].shape[2:]]
     )
-    objectness, placement = _rpn_loss(pyramid, torch.cat(anchors), labels, size, generator)
+    all_anchors = torch.cat(anchors)
+    boxes = cxcywh_to_xyxy(all_anchors)
+    batch = len(pyramid.maps[0])
+    matches = _match_anchors(boxes, labels, batch, size)
+    ground = None if targets.ignored is None else IgnoredGround(targets.ignored)
+    proposing = pyramid
+    if ground:
+        every_image = torch.arange(batch, device=boxes.device)[:, None]
+        unknown = ground.boxes(boxes, every_image) & (matches < 0)
+        matches = matches.masked_fill(unknown, IGNORED)
+        proposing = _without_anchors(pyramid, unknown)  # or unlabelled objects use up the proposals
+    objectness, placement = _rpn_loss(pyramid, all_anchors, labels, matches, generator)
     proposals, images, assigned = _sample_proposals(
-        *propose(pyramid, anchors, settings.proposals), labels, settings.rois, generator
+        *propose(proposing, anchors, settings.proposals), labels, ground, settings.rois, generator
     )
     logits, refinements = head.judge(pyramid.maps, proposals, images)
     # BACKGROUND, as an index, takes the class that is put last.
@@ -57,24 +75,36 @@ def orcnn_loss(
     }
 
 
+def _match_anchors(boxes: Tensor, labels: _Labels, batch: int, size: list[int] | None) -> Tensor:
+    """As `assign_anchors`. Given a view's height and width, those across its border are ignored."""
+    hulls = rboxes_to_xyxy(labels.rboxes)
+    if not size:
+        return assign_anchors(boxes, hulls, labels.images, batch)
+    inside = (boxes[:, :2] >= 0).all(1) & (boxes[:, 2] < size[1]) & (boxes[:, 3] < size[0])
+    matches = labels.images.new_full((batch, len(boxes)), IGNORED)
+    matches[:, inside] = assign_anchors(boxes[inside], hulls, labels.images, batch)
+    return matches
+
+
+def _without_anchors(pyramid: Pyramid, dropped: Tensor) -> Pyramid:
+    """The pyramid in which the anchors of a (B, anchors) mask propose nothing."""
+    parts = dropped.split([level[0].numel() for level in pyramid.logits], dim=1)
+    logits = [
+        level.detach().masked_fill(part.reshape(level.shape), -torch.inf)
+        for level, part in zip(pyramid.logits, parts, strict=True)
+    ]
+    return pyramid._replace(logits=logits)
+
+
 def _rpn_loss(
-    pyramid: Pyramid, anchors: Tensor, labels: _Labels, size: list[int] | None, generator: Generator
+    pyramid: Pyramid, anchors: Tensor, labels: _Labels, matches: Tensor, generator: Generator
 ) -> tuple[Tensor, Tensor]:
-    """Given the height and width of a view, anchors that cross its border are left out."""
     logits = torch.cat([level.flatten(1) for level in pyramid.logits], dim=1)
     offsets = torch.cat([level.flatten(1) for level in pyramid.offsets], dim=1).unflatten(
         1, (-1, 6)
     )
-    boxes, usable = cxcywh_to_xyxy(anchors), torch.arange(len(anchors), device=anchors.device)
-    if size:
-        usable = usable[
-            (boxes[:, :2] >= 0).all(1) & (boxes[:, 2] < size[1]) & (boxes[:, 3] < size[0])
-        ]
-    assigned = assign_anchors(
-        boxes[usable], rboxes_to_xyxy(labels.rboxes), labels.images, len(logits)
-    )
-    images, rows = _joined([sample(own, _ANCHORS_SAMPLED, 0.5, generator) for own in assigned])
-    assigned, rows = assigned[images, rows], usable[rows]
+    images, rows = _joined([sample(own, _ANCHORS_SAMPLED, 0.5, generator) for own in matches])
+    assigned = matches[images, rows]
     positive, count = assigned >= 0, max(len(rows), 1)
     objectness = binary_cross_entropy_with_logits(
         logits[images, rows].float(), positive.float(), reduction="sum"
@@ -86,12 +116,20 @@ def _rpn_loss(
 
 
 def _sample_proposals(
-    proposals: Tensor, real: Tensor, labels: _Labels, count: int, generator: Generator
+    proposals: Tensor,
+    real: Tensor,
+    labels: _Labels,
+    ground: IgnoredGround | None,
+    count: int,
+    generator: Generator,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Boxes, their images, and their labels' rows. The labels count as proposals too."""
     images = torch.cat([real.nonzero()[:, 0], labels.images])
     proposals = torch.cat([proposals[real], labels.rboxes])
     assigned = assign_proposals(proposals, images, labels.rboxes, labels.images)
+    if ground:
+        unknown = ground.boxes(rboxes_to_xyxy(proposals), images) & (assigned == BACKGROUND)
+        assigned = assigned.masked_fill(unknown, IGNORED)
     of_each = (assigned.masked_fill(images != image, IGNORED) for image in range(len(real)))
     rows = torch.cat([sample(own, count, 0.25, generator) for own in of_each])
     return proposals[rows], images[rows], assigned[rows]

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from kcfs.detectors.base import LossSettings, Targets
+from kcfs.detectors.ignore import IgnoredGround
 from kcfs.detectors.yolo.assignment import assign
 from kcfs.detectors.yolo.head import CLASSES, OBJECTNESS, Detect, decode_boxes
 from kcfs.geometry.boxes import xyxy_to_cxcywh
@@ -20,9 +21,11 @@ def yolo_loss(
     """The box, objectness and class terms, summed over levels and scaled by their gains."""
     boxes = xyxy_to_cxcywh(targets.boxes)
     balance = _THREE_LEVEL_BALANCE if len(levels) == 3 else _BALANCE
+    ground = None if targets.ignored is None else IgnoredGround(targets.ignored)
     box = objectness = classes = boxes.new_zeros(())
     for logits, anchors, stride in zip(levels, head.anchors, head.strides, strict=True):
-        terms = _level_loss(logits, anchors, boxes / stride, targets, settings)
+        ignored = ground.cells(logits.shape[1], logits.shape[2], stride) if ground else None
+        terms = _level_loss(logits, anchors, boxes / stride, ignored, targets, settings)
         fineness = min(sorted(head.strides).index(stride), len(balance) - 1)
         box = box + terms[0]
         objectness = objectness + terms[1] * balance[fineness]
@@ -37,7 +40,12 @@ def yolo_loss(
 
 
 def _level_loss(
-    logits: Tensor, anchors: Tensor, boxes: Tensor, targets: Targets, settings: LossSettings
+    logits: Tensor,
+    anchors: Tensor,
+    boxes: Tensor,
+    ignored: Tensor | None,
+    targets: Targets,
+    settings: LossSettings,
 ) -> tuple[Tensor, Tensor, Tensor]:
     _, rows, columns, per_cell, width = logits.shape
     assignment = assign(boxes, anchors, rows, columns, settings.anchor_t)
@@ -56,6 +64,10 @@ def _level_loss(
     wanted = boxes.new_zeros(len(flat))
     wanted.scatter_reduce_(0, slots, (quality.detach() * assignment.matched).flatten(), "amax")
     objectness = _bce(flat[:, OBJECTNESS].float(), wanted, settings.obj_pw, settings.fl_gamma)
+    if ignored is not None:
+        # The mean still counts these slots, so that the others weigh the same in every batch.
+        unknown = ignored.reshape(-1, 1) & (wanted.view(-1, per_cell) == 0)
+        objectness = objectness.masked_fill(unknown.flatten(), 0)
 
     class_logits = chosen[..., CLASSES]
     class_count = class_logits.shape[-1]
