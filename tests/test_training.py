@@ -170,6 +170,27 @@ def test_lasting_overflow_moves_to_full_precision(learning):
     assert all(tensor.isfinite().all() for tensor in learner.average.state_dict().values())
 
 
+def test_a_resumed_run_stays_in_full_precision(learning, quick):
+    learner, batch = learning
+    before = learner.state_dict()
+    del before["overflowed"]  # as runs were saved at first
+    learner.detector.model[0].conv.register_forward_hook(lambda _m, _i, output: output * math.inf)
+    for _ in range(20):
+        learner.learn(batch, RATES)
+    for state, dtype in ((before, torch.bfloat16), (learner.state_dict(), torch.float32)):
+        resumed = Learner(kcfs.build(quick["cfg"]), learner.recipe, learner.device, torch.bfloat16)
+        resumed.load_state_dict(state)
+        assert resumed.dtype == dtype
+
+
+def test_a_device_without_foreach_kernels_learns(learning, monkeypatch):
+    learner, batch = learning
+    for name in ("_device_has_foreach_support", "_has_foreach_support"):  # PyTorch's word on MPS
+        monkeypatch.setattr(f"torch.nn.utils.clip_grad.{name}", lambda *_: False)
+    learner.learn(batch, RATES)
+    assert learner.updates == 1
+
+
 def test_muon_agrees_with_pytorchs_on_matrices():
     generator = torch.Generator().manual_seed(0)
     ours, theirs = (torch.nn.Parameter(torch.ones(shape)) for shape in ((24, 4, 2, 2), (24, 16)))

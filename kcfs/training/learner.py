@@ -66,6 +66,7 @@ class Learner:
             )
         self.optimizers = build_optimizers(detector, recipe)
         self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
+        self.overflowed = False  # whether mixed precision has been given up
         self.updates = self.failures = self.summed_batches = 0
         self._momenta = {
             module: module.momentum
@@ -119,12 +120,15 @@ class Learner:
             "gradients": [parameter.grad for parameter in self._parameters],
             "good_statistics": self._good_statistics if self.summed_batches else None,
             "counts": [self.updates, self.failures, self.summed_batches],
+            "overflowed": self.overflowed,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.detector.load_state_dict(state["weights"])
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
             optimizer.load_state_dict(saved)
+        if state.get("overflowed"):  # which older runs did not note
+            self._use_32_bits()
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
         for parameter, gradient in zip(self._parameters, state["gradients"], strict=True):
@@ -150,8 +154,8 @@ class Learner:
     def _update(self, rates: Rates) -> None:
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
-        norm = clip_grad_norm_(self._parameters, self.recipe.max_gradient, foreach=True)
-        finite = bool((norm + get_total_norm(self._statistics, foreach=True)).isfinite())
+        norm = clip_grad_norm_(self._parameters, self.recipe.max_gradient)
+        finite = bool((norm + get_total_norm(self._statistics)).isfinite())
         if finite:
             self._step(rates)
             self.updates += 1
@@ -182,7 +186,12 @@ class Learner:
                 "Training diverged: the loss is no longer finite. Lower lr0 with --hyp."
             )
         log.warning("Mixed precision keeps overflowing, so training goes on in 32 bits.")
-        self.dtype, self.failures = torch.float32, 0
+        self.failures = 0
+        self._use_32_bits()
+
+    def _use_32_bits(self) -> None:
+        self.overflowed = True
+        self.dtype = torch.float32
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=False)
 
 
