@@ -64,14 +64,18 @@ class Timm(nn.Module):
 
     def load_pretrained(self) -> None:
         """Downloads the weights from Hugging Face, unless its cache has them."""
+        from huggingface_hub.constants import HF_HUB_CACHE
+
         try:
-            self.body.load_state_dict(self._create(pretrained=True).state_dict())
-        except (OSError, RuntimeError) as error:
-            cause = str(error).partition("\n")[0].rstrip(".")
+            pretrained = self._create(pretrained=True)
+        except Exception as error:  # the HTTP clients and file readers share no narrower class
+            cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
             raise UsageError(
                 f"The pretrained weights of {self.name} could not be loaded: {cause}. "
-                "Go online once, or add --no-pretrained to start from random weights."
+                "Try again online. If that fails too, delete this model's folder in "
+                f"{HF_HUB_CACHE}, or add --no-pretrained to start from random weights."
             ) from error
+        self.body.load_state_dict(pretrained.state_dict())
 
     def _create(self, pretrained: bool) -> nn.Module:
         import timm

@@ -1,5 +1,9 @@
 """Starting from weights that were learned before, and holding some of them fixed."""
 
+from collections.abc import Iterable
+
+from torch import Tensor
+
 from kcfs.detectors.base import Detector
 from kcfs.inference.networks.checkpoint import Checkpoint
 from kcfs.nn.backbones import Timm
@@ -8,10 +12,18 @@ from kcfs.support.progress import log
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import Recipe
 
+# Unrelated graphs share up to a quarter of their layers by chance, and a backbone is nearly half.
+_MIN_SHARED_LAYERS = 1 / 3
+
 
 def take_weights(detector: Detector, source: Checkpoint, options: TrainOptions) -> bool:
     """Copies the tensors whose name and shape match. Says whether anchors were among them."""
-    own = detector.state_dict()
+    backbones = _backbones(detector)
+    unfilled = [place for place, module in backbones.items() if not _fills(source, module, place)]
+    # A backbone that is not filled gets timm's weights, and keeps its own input statistics.
+    left_to_timm = () if options.no_pretrained else tuple(unfilled)
+    everything = detector.state_dict()
+    own = {name: tensor for name, tensor in everything.items() if not name.startswith(left_to_timm)}
     taken = {
         name: tensor
         for name, tensor in source.weights.items()
@@ -19,26 +31,46 @@ def take_weights(detector: Detector, source: Checkpoint, options: TrainOptions) 
         and own[name].shape == tensor.shape
         and not (options.cfg and name.endswith("anchors"))
     }
-    if not any(tensor.ndim > 1 for tensor in taken.values()):
+    shared = _count_layers(taken.values())
+    possible = min(_count_layers(own.values()), _count_layers(source.weights.values()))
+    if shared <= _MIN_SHARED_LAYERS * possible and len(unfilled) == len(backbones):
         raise UsageError(
-            f"No layer of {options.weights} fits {options.cfg}. Leave out --cfg or --weights."
+            f"--weights {options.weights} does not fit --cfg {options.cfg}: only {len(taken)} of "
+            f"{len(everything)} tensors match. Leave out --cfg to fine-tune that model, choose a "
+            "--cfg with the same backbone and width, or leave out --weights."
         )
     detector.load_state_dict(taken, strict=False)
-    log.info("Took %d of %d tensors from %s", len(taken), len(own), options.weights)
+    log.info("Took %d of %d tensors from %s", len(taken), len(everything), options.weights)
     return any(name.endswith("anchors") for name in taken)
 
 
 def start_backbones(detector: Detector, source: Checkpoint | None, options: TrainOptions) -> None:
     """Loads timm's weights into each backbone that `--weights` did not fill."""
-    for place, module in detector.named_modules():
-        if not isinstance(module, Timm):
-            continue
-        if source and module.state_dict(prefix=f"{place}.").keys() <= source.weights.keys():
+    for place, module in _backbones(detector).items():
+        if source and _fills(source, module, place):
             continue
         if not options.no_pretrained:
             module.load_pretrained()
         origin = "random" if options.no_pretrained else "its pretrained"
         log.info("The backbone %s starts from %s weights", module.name, origin)
+
+
+def _backbones(detector: Detector) -> dict[str, Timm]:
+    """The timm backbones, by the prefix of their tensors' names."""
+    modules = detector.named_modules()
+    return {f"{place}.": module for place, module in modules if isinstance(module, Timm)}
+
+
+def _fills(source: Checkpoint, backbone: Timm, place: str) -> bool:
+    return all(
+        name in source.weights and source.weights[name].shape == tensor.shape
+        for name, tensor in backbone.state_dict(prefix=place).items()
+    )
+
+
+def _count_layers(tensors: Iterable[Tensor]) -> int:
+    """Only kernels count, as BatchNorm's vectors and counters match by chance."""
+    return sum(tensor.ndim > 1 for tensor in tensors)
 
 
 def freeze(detector: Detector, options: TrainOptions, recipe: Recipe) -> None:

@@ -8,12 +8,17 @@ import numpy as np
 from kcfs.datasets.sample import Sample
 from kcfs.geometry.boxes import Floats, areas, sides
 from kcfs.geometry.windows import Size
+from kcfs.support.errors import UsageError
 from kcfs.support.options import SceneOptions
+from kcfs.support.progress import log
 
 DEFAULT_IMGSZ = 640
 _ALWAYS = 1e9
 _SMALL_PERCENTILE = 10
 _TOO_SMALL, _WELL_SEEN = 12, 24  # pixels across a small object
+_UNLEARNABLE = 4  # pixels across an object: one cell of the finest map
+_MOST_LOST = 0.5  # the share of objects that may be shrunk below that
+_LOST_WITHOUT_WARNING = 0.1
 _ROOM = 7 / 8  # of a training view, for a long object
 _MAX_GSD_SPREAD = 8
 
@@ -95,6 +100,33 @@ def _longest_class(samples: Sequence[Sample]) -> float:
     lengths = np.concatenate([sides(one.shapes[~one.crowd]).max(axis=1) for one in samples])
     classes = np.concatenate([one.classes[~one.crowd] for one in samples])
     return max(float(np.median(lengths[classes == index])) for index in np.unique(classes))
+
+
+def require_learnable(samples: Sequence[Sample], scaling: Scaling) -> None:
+    """Refuses a scaling that shrinks most objects to a few pixels, and warns if it does so to many.
+
+    Objects that were hardly larger to begin with do not count, as no scaling has lost them.
+    """
+    own = [np.sqrt(areas(one.shapes[~one.crowd])) for one in samples]
+    owners = np.repeat(np.arange(len(samples)), [len(sizes) for sizes in own])
+    factors = np.sqrt([scaling.choose(one.size, one.gsd)[0].prod() for one in samples])[owners]
+    sizes = np.concatenate(own)
+    seen = sizes * factors
+    lost = (seen < _UNLEARNABLE) & (factors <= 0.5)
+    if lost.mean() <= _LOST_WITHOUT_WARNING:
+        return
+    worst = np.bincount(owners[lost]).argmax()
+    shown = lost & (owners == worst)
+    enough = min(_WELL_SEEN / float(np.median(sizes[lost])), 1)
+    message = (
+        f"Scaling leaves {lost.mean():.0%} of the training objects under {_UNLEARNABLE} px, which "
+        f"is too small to learn: those of {samples[worst].path} shrink from "
+        f"{np.median(sizes[shown]):.0f} to {np.median(seen[shown]):.1f} px. Use --scale "
+        f"{enough:.2g} and no --imgsz. Large images are then read in windows."
+    )
+    if lost.mean() > _MOST_LOST:
+        raise UsageError(message)
+    log.warning(message)
 
 
 def box_sizes(samples: Iterable[Sample], scaling: Scaling) -> Floats:
