@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kcfs.datasets.formats import FILE_FORMATS
 from kcfs.datasets.imagery.images import is_image
-from kcfs.datasets.layout.listing import split_named
+from kcfs.datasets.layout.split_names import parse_name
 from kcfs.datasets.problems import Problems
 from kcfs.support.files import fold, list_folder
 
@@ -25,11 +25,14 @@ class LabelFiles:
 
     def __init__(self, images: Iterable[Path], root: Path) -> None:
         self._list = cache(list_folder)
+        self._named_for_labels = cache(self._find_named_for_labels)
+        self._label_children = cache(self._find_label_children)
         self._root = root
         self._images: dict[Path, list[Path]] = defaultdict(list)
         for image in images:
             self._images[image.parent].append(image)
-        self._places = {folder: list(self._label_folders(folder)) for folder in self._images}
+        self._stems = {fold(one.stem) for listed in self._images.values() for one in listed}
+        self._places = {folder: self._label_folders(folder) for folder in self._images}
         self.folders = list(
             dict.fromkeys(place for found in self._places.values() for place in found)
         )
@@ -99,37 +102,80 @@ class LabelFiles:
                 if place in stems and stem not in stems[place]:
                     problems.warn(file, "no image has this name, so its labels are not used.")
 
-    def _label_folders(self, folder: Path) -> Iterator[Path]:
-        yield folder
+    def _label_folders(self, folder: Path) -> list[Path]:
+        apart = list(self._beside_images(folder)) or self._beside_split(folder)
+        return list(dict.fromkeys([folder, *apart]))
+
+    def _beside_images(self, folder: Path) -> Iterator[Path]:
+        """Label folders beside one that is called images."""
         parts = folder.parts
         depths = [depth for depth, part in enumerate(parts) if _IMAGE_FOLDER.fullmatch(fold(part))]
         # Above the dataset's own folder only the last such name counts, as in YOLOv5.
         for depth in [depth for depth in depths if depth >= len(self._root.parts)] or depths[-1:]:
-            rest = [part for part in parts[depth + 1 :] if not _IMAGE_FOLDER.fullmatch(fold(part))]
+            rest = _without_image_folders(parts[depth + 1 :])
             for sibling in self._label_children(Path(*parts[:depth])):
                 for base in (sibling, *self._label_children(sibling)):
                     if mirrored := self._descend(base, rest):
                         yield mirrored
-                    elif depth >= len(self._root.parts) and not any(
-                        map(Path.is_dir, self._list(base)[:_FILES_TRIED])
-                    ):
+                    elif depth >= len(self._root.parts) and self._is_flat(base):
                         yield base
 
-    def _label_children(self, folder: Path) -> list[Path]:
+    def _beside_split(self, folder: Path) -> list[Path]:
+        """Label folders for one such as train_images: train_labels, labels/train or labels."""
+        parts = folder.parts
+        for depth in reversed(range(min(len(self._root.parts), len(parts) - 1), len(parts))):
+            name = parse_name(parts[depth])
+            if name.holds != "images" and not name.split:
+                continue
+            parent = Path(*parts[:depth])
+            rest = _without_image_folders(parts[depth + 1 :])
+            words = name.words or parse_name(parent.name).words
+            twins = self._named_for_labels(parent).get(words, [])
+            general = self._label_children(parent) if depth >= len(self._root.parts) else []
+            for found in (
+                [self._descend(twin, rest) for twin in twins],
+                [self._descend(base, [parts[depth], *rest]) for base in general],
+                [base for base in general if not name.subject and not rest and self._is_flat(base)],
+            ):
+                if any(found):
+                    return list(filter(None, found))
+        return []
+
+    def _is_flat(self, folder: Path) -> bool:
+        return not any(map(Path.is_dir, self._list(folder)[:_FILES_TRIED]))
+
+    def _find_named_for_labels(self, folder: Path) -> dict[tuple[str, ...], list[Path]]:
+        """The sub-folders with names such as train_labels, by their other words."""
+        found = defaultdict(list)
+        for path in self._list(folder):
+            if (name := parse_name(path.name)).holds == "labels" and path.is_dir():
+                found[name.words].append(path)
+        return found
+
+    def _find_label_children(self, folder: Path) -> list[Path]:
         named = (path for path in self._list(folder) if _LABEL_FOLDER.fullmatch(fold(path.name)))
         return [path for path in named if path.is_dir()]
 
     def _descend(self, folder: Path, parts: list[str]) -> Path | None:
         for part in parts:
             if not (folder / part).is_dir():
-                part = next(
-                    (path.name for path in self._list(folder) if fold(path.name) == fold(part)),
-                    part,
-                )
+                part = self._mirror(folder, part)
             folder /= part
             if not folder.is_dir():
                 return None
         return folder
+
+    def _mirror(self, folder: Path, part: str) -> str:
+        """The name in `folder` that is `part` in another letter case, or spelling of a split."""
+        names = [path.name for path in self._list(folder)]
+        alike = [name for name in names if fold(name) == fold(part)]
+        if not alike and (wanted := parse_name(part)).split:
+            alike = [
+                name
+                for name in names
+                if (folder / name).is_dir() and parse_name(name).words == wanted.words
+            ]
+        return alike[0] if alike else part
 
     def _label_files(self, folder: Path, suffix: str) -> list[Path]:
         listed = self._list(folder)
@@ -140,7 +186,8 @@ class LabelFiles:
             if path.suffix.lower() == suffix
             and (
                 (stem := fold(path.stem)) in images
-                or not (_NOT_LABELS.fullmatch(stem) or (images and split_named(stem)))
+                or stem in self._stems
+                or not (_NOT_LABELS.fullmatch(stem) or (images and parse_name(path.stem).split))
             )
         ]
 
@@ -152,6 +199,10 @@ class LabelFiles:
             if votes.total() == _FILES_TRIED:
                 break
         return votes.most_common(1)[0][0] if votes else None
+
+
+def _without_image_folders(parts: Iterable[str]) -> list[str]:
+    return [part for part in parts if not _IMAGE_FOLDER.fullmatch(fold(part))]
 
 
 def _by_stem(files: list[Path]) -> dict[str, list[Path]]:
