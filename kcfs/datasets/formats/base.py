@@ -1,12 +1,16 @@
 """What a reader reports, before it is checked against the image."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from kcfs.datasets.problems import Problems
 from kcfs.datasets.sample import CocoIds
+from kcfs.geometry.quads import from_rboxes
 from kcfs.support.files import MIB
 
 MAX_LABEL_BYTES = 32 * MIB
@@ -40,6 +44,23 @@ class FileFormat:
     fits: Callable[[Path], bool]
     read: Callable[[Path, Problems], Annotation]
     names: tuple[str, ...] = ()  # its classes, if it fixes them
+
+
+def rotated(label: Label, degrees: float) -> Label:
+    """Turns an upright label clockwise about its centre, as CVAT's `rotation` attribute says."""
+    if not degrees % 360:
+        return label
+    left, top, right, bottom = label.box
+    rbox = [
+        (left + right) / 2,
+        (top + bottom) / 2,
+        right - left,
+        bottom - top,
+        math.radians(degrees),
+    ]
+    # Rounded, so that a quarter turn gives whole pixels.
+    quad = from_rboxes(np.array([rbox])).round(9).flatten().tolist()
+    return label._replace(box=enclosing_box(quad), quad=tuple(quad))
 
 
 def enclosing_box(points: Sequence[float]) -> tuple[float, float, float, float]:

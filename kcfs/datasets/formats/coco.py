@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kcfs.datasets.classes import class_name
-from kcfs.datasets.formats.base import Annotation, Label, enclosing_box
+from kcfs.datasets.formats.base import Annotation, Label, enclosing_box, rotated
 from kcfs.datasets.formats.rows import class_id, number
 from kcfs.datasets.problems import Problems
 from kcfs.datasets.sample import CocoIds
@@ -33,6 +33,8 @@ _USED_KEYS = frozenset(
         "segmentation",
         "iscrowd",
         "difficult",
+        "attributes",
+        "rotation",
     ]
 )
 
@@ -79,7 +81,7 @@ def read_coco(path: Path, problems: Problems) -> CocoFile:
         label = Label(
             None, categories[category], _box(entry), None, difficult, crowd and not difficult
         )
-        images[image][1].labels.append(label)
+        images[image][1].labels.append(_turned(label, entry))
 
     for section, add in (
         ("categories", add_category),
@@ -99,7 +101,7 @@ def read_coco(path: Path, problems: Problems) -> CocoFile:
 def _load(path: Path) -> Any:
     def slim(entry: dict[str, Any]) -> dict[str, Any]:
         # Outlines are most of a large file, and go as soon as their box is known.
-        unused = "segmentation" if entry.get("bbox") else None
+        unused = "segmentation" if entry.get("bbox") and not _rotation(entry) else None
         return {key: entry[key] for key in entry if key in _USED_KEYS and key != unused}
 
     try:
@@ -122,13 +124,38 @@ def _image_key(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
+def _rotation(entry: dict[str, Any]) -> object:
+    attributes = entry.get("attributes")
+    return attributes.get("rotation") if isinstance(attributes, dict) else None
+
+
+def _turned(label: Label, entry: dict[str, Any]) -> Label:
+    """Applies CVAT's rotation. It writes a box as it was before, but outlines and masks after."""
+    degrees = number(str(_rotation(entry) or 0))
+    if not degrees % 360 or isinstance(entry.get("segmentation"), dict):
+        return label
+    outline = _outline(entry)
+    # Converters write the box's own corners as an outline, which then cannot be a turned one.
+    is_box = len({*outline[::2]}) == len({*outline[1::2]}) == 2
+    if not outline or (is_box and degrees % 90):
+        return rotated(label, degrees)
+    return label._replace(box=enclosing_box(outline), quad=tuple(outline))
+
+
+def _outline(entry: dict[str, Any]) -> list[float]:
+    """The x, y pairs of all an object's polygons."""
+    polygons = entry.get("segmentation")
+    if not isinstance(polygons, list):
+        return []
+    values = [number(str(value)) for polygon in polygons for value in polygon]
+    if len(values) % 2:
+        raise ValueError("segmentation must hold x, y pairs")
+    return values
+
+
 def _box(entry: dict[str, Any]) -> tuple[float, float, float, float]:
-    if (
-        not entry.get("bbox")
-        and isinstance(outlines := entry.get("segmentation"), list)
-        and outlines
-    ):
-        return enclosing_box([number(str(value)) for outline in outlines for value in outline])
+    if not entry.get("bbox") and (outline := _outline(entry)):
+        return enclosing_box(outline)
     if not isinstance(entry["bbox"], list) or len(entry["bbox"]) != 4:
         raise ValueError("bbox must be [left, top, width, height]")
     left, top, width, height = (number(str(value)) for value in entry["bbox"])

@@ -4,7 +4,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from kcfs.datasets.classes import class_name
-from kcfs.datasets.formats.base import Annotation, FileFormat, Label, enclosing_box
+from kcfs.datasets.formats.base import Annotation, FileFormat, Label, enclosing_box, rotated
 from kcfs.datasets.formats.elements import (
     is_difficult,
     number_in,
@@ -27,7 +27,15 @@ def _parse(element: Element, line: int) -> Label:
     if not (name := element.findtext("name", "").strip()):
         raise ValueError("the object has no <name>")
     corners = [number_in(element, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax")]
-    return Label(line, class_name(name), enclosing_box(corners), difficult=is_difficult(element))
+    label = Label(line, class_name(name), enclosing_box(corners), difficult=is_difficult(element))
+    return rotated(label, _rotation(element))
+
+
+def _rotation(element: Element) -> float:
+    for attribute in element.iterfind("attributes/attribute"):
+        if attribute.findtext("name", "").strip() == "rotation":
+            return number_in(attribute, "value")
+    return 0
 
 
 def _fits(path: Path) -> bool:
