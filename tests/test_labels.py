@@ -222,3 +222,19 @@ def test_class_names_have_one_spelling(tmp_path):
     assert (
         "readable name" in errors_of(read_one(tmp_path, text.replace('"car"', "null"), "a.json"))[0]
     )
+
+
+@pytest.mark.parametrize(
+    "first", ["car 0.5 0.5 0.2", "(10,10),(50", '"0" "0.5"', "-1 .5 .5", "car nan nan nan nan"]
+)
+def test_a_damaged_first_label_is_no_title(tmp_path, first):
+    for stem in "bc":  # which show the format
+        write(tmp_path / f"labels/{stem}.txt", "0 0.5 0.5 0.2 0.2\n")
+        paint(tmp_path / f"images/{stem}.png")
+    assert "a.txt, line 1" in errors_of(read_one(tmp_path, f"{first}\n0 0.5 0.5 0.2 0.2\n"))[0]
+
+
+@pytest.mark.parametrize("title", ["class x1 y1 x2 y2", "Exported 2024-05-01 10:30:00", "1.5.2024"])
+def test_a_title_may_have_digits(tmp_path, title):
+    dataset = read_one(tmp_path, f"{title}\n0 0.5 0.5 0.2 0.2\n")
+    assert (errors_of(dataset), objects_of(dataset)) == ([], {"a": CLEAN})

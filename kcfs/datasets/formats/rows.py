@@ -17,6 +17,12 @@ _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 _METADATA = re.compile(
     r"#|(?:imagesource|gsd|acquisition dates?)\s*:|class\w*[\s,;]+\D*$", re.IGNORECASE
 )
+_DATE_OR_TIME = re.compile(
+    r"\b(?:\d{4}-\d\d?-\d\d?|\d\d?[./]\d\d?[./]\d{4}|\d\d?:\d\d(?::\d\d)?)\b"
+)
+_VALUE = re.compile(rf"(?<![\w.])(?:{_NUMBER.pattern}|(?i:nan|inf|null|none)\b)")
+_STARTS_AS_LABEL = re.compile(r"""[("'\s]*[-+.]*\d""")
+_WORD = re.compile(r"[^\W\d_]+")
 _SEPARATORS = re.compile(r'[\s,;"()]+')
 _QUOTED_DECIMAL = re.compile(r'"([-+]?\d+),(\d+)"')
 _TIGHT_COMMA = re.compile(r"(?<=\d),(?=\d)")
@@ -69,7 +75,7 @@ def _data_lines(path: Path, problems: Problems) -> Iterator[tuple[int, str]]:
         text = raw.strip()
         if not text.strip(",; \t") or _METADATA.match(text):
             continue
-        if titles is not None and not is_number(text[0]) and len(_NUMBER.findall(text)) < 4:
+        if titles is not None and _is_title(text):
             titles.append((line, text))
         else:
             for title_line, title in titles or []:
@@ -79,6 +85,15 @@ def _data_lines(path: Path, problems: Problems) -> Iterator[tuple[int, str]]:
             titles = None
             yield line, text
     yield from (titles or [])[:1]  # text with no object below it is no title
+
+
+def _is_title(text: str) -> bool:
+    """Whether a row is words, rather than a label that is damaged or in another format."""
+    text = _DATE_OR_TIME.sub("date", text)
+    if _STARTS_AS_LABEL.match(text):
+        return False
+    values = len(_VALUE.findall(text))
+    return values < 4 and values <= len(_WORD.findall(_VALUE.sub(" ", text)))
 
 
 def _split(text: str) -> list[str]:
