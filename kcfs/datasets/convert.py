@@ -2,60 +2,109 @@
 
 import json
 import shutil
+from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import compress
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from kcfs.datasets.formats.coco_writing import CocoNumbering
 from kcfs.datasets.formats.yolo import yolo_rows
-from kcfs.datasets.imagery.images import write_image
+from kcfs.datasets.imagery.images import is_raster
 from kcfs.datasets.imagery.scenes import Scene
 from kcfs.datasets.sample import Dataset, Sample
-from kcfs.geometry.boxes import clip
+from kcfs.geometry.boxes import clip, corners
 from kcfs.support.files import building_folder, write_text
 from kcfs.support.progress import log, progress
 from kcfs.support.runs import distinct_stems
 from kcfs.support.yamls import write_yaml
 
+if TYPE_CHECKING:
+    from shapely import Geometry
+
 
 def convert(dataset: Dataset, target: str, folder: Path) -> None:
-    """Copies the images to a new `folder`, with their labels, splits and a `data.yaml`."""
-    dataset, label_format = dataset.with_boxes(target == "yolo-obb"), target.removesuffix("-obb")
+    """Copies the images to a new `folder`, with their labels, splits and a `data.yaml`.
+
+    Ground that the format cannot mark as unlabelled is blanked, so that it is not background.
+    """
+    dataset = dataset.with_boxes(target == "yolo-obb")
+    label_format = target.removesuffix("-obb")
     splits = {split: samples for split, samples in dataset.splits.items() if samples}
+    blanked = 0
     with building_folder(folder) as partial:
         for split, samples in splits.items():
-            names = _file_names(samples)
+            blanks = [_unlabelled_ground(sample, label_format == "coco") for sample in samples]
+            names = _file_names(samples, blanks)
             (partial / "images" / split).mkdir(parents=True)
-            for sample, name in zip(progress(samples, f"Copying {split}"), names, strict=True):
-                if _is_copied(sample):
-                    shutil.copyfile(sample.path, partial / "images" / split / name)
-                else:
-                    write_image(partial / "images" / split / name, Scene(sample.file).read())
+            copied = progress(samples, f"Copying {split}")
+            for sample, name, blank in zip(copied, names, blanks, strict=True):
+                _copy_image(sample, partial / "images" / split / name, blank)
             WRITERS[target](partial, split, samples, names, dataset.names)
+            blanked += sum(blank is not None for blank in blanks)
         content = {split: f"images/{split}" for split in splits}
         write_yaml(
             partial / "data.yaml", {**content, "format": label_format, "names": dataset.names}
         )
-    if any(one.gsd and not _is_copied(one) for samples in splits.values() for one in samples):
-        log.warning("The rasters were written as 8-bit PNGs, which have no georeference.")
+    if blanked:
+        log.info("Ground that has no labels of its own is grey in %d of the images.", blanked)
     if label_format == "yolo" and (
-        flagged := sum(int((one.difficult | one.crowd).sum()) for one in dataset.samples)
+        difficult := sum(int((one.difficult & ~one.crowd).sum()) for one in dataset.samples)
     ):
         log.warning(
-            "YOLO labels cannot mark difficult or crowd objects, so %d are now ordinary. COCO can.",
-            flagged,
+            "YOLO labels cannot mark difficult objects, so %d now count in scores. COCO can.",
+            difficult,
         )
 
 
-def _is_copied(sample: Sample) -> bool:
+def _unlabelled_ground(sample: Sample, keeps_crowds: bool) -> "Geometry | None":
+    """What lies outside the labelled area, or in a crowd that gets no label, and is no object."""
+    dropped = np.zeros_like(sample.crowd) if keeps_crowds else sample.crowd
+    if sample.labelled is None and not dropped.any():
+        return None
+    import shapely  # slow to import, and most images are copied whole
+
+    shapes = shapely.make_valid(shapely.polygons(corners(sample.shapes)))
+    frame = shapely.box(0, 0, *sample.size)
+    outside = [] if sample.labelled is None else [frame.difference(sample.labelled)]
+    ground = shapely.union_all([*outside, *shapes[dropped]])
+    ground = ground.difference(shapely.union_all(shapes[~sample.crowd]))
+    return ground if ground.area else None
+
+
+def _is_copied(sample: Sample, blank: "Geometry | None") -> bool:
     """Else the file is not the image: it holds more, or only points to others."""
-    return not (sample.region or sample.bands or sample.path.suffix.lower() == ".vrt")
+    is_part = sample.region or sample.bands or blank is not None
+    return not is_part and sample.path.suffix.lower() != ".vrt"
 
 
-def _file_names(samples: Sequence[Sample]) -> list[Path]:
+def _copy_image(sample: Sample, path: Path, blank: "Geometry | None") -> None:
+    if not _is_copied(sample, blank):
+        from kcfs.datasets.imagery.cutouts import write_cutout  # GDAL is slow to import
+
+        write_cutout(sample.file, path, blank)
+        return
+    shutil.copyfile(sample.path, path)
+    # A raster's georeference or mask may be in files beside it.
+    for sidecar in Scene(sample.file).sources if is_raster(sample.path) else []:
+        if sidecar.name.startswith(sample.path.stem):
+            ending = sidecar.name.removeprefix(sample.path.stem)
+            shutil.copyfile(sidecar, path.with_name(path.stem + ending))
+
+
+def _file_names(samples: Sequence[Sample], blanks: Sequence["Geometry | None"]) -> list[Path]:
     """Names for one flat folder: the images' own or, where those clash, with their folders'."""
-    own = [
-        sample.path if _is_copied(sample) else sample.path.with_suffix(".png") for sample in samples
-    ]
+    parts = Counter(sample.path for sample in samples)
+    own = []
+    for sample, blank in zip(samples, blanks, strict=True):
+        path = sample.path
+        if not _is_copied(sample, blank):
+            path = path.with_suffix(".tif" if Scene(sample.file).georeference else ".png")
+        if parts[sample.path] > 1 and sample.region:
+            path = path.with_stem("_".join([path.stem, *map(str, sample.region)]))
+        own.append(path)
     names = [Path(path.name) for path in own]
     if distinct_stems(names) != names:
         names = [Path(f"{path.parent.name}_{path.name}") for path in own]
@@ -72,9 +121,8 @@ def _write_yolo(
         rows = yolo_rows(
             shapes.reshape(sample.shapes.shape), sample.classes, sample.size, digits=12
         )
-        rows = rows[: -sample.offcuts or None]
         (folder / "labels" / split / file.with_suffix(".txt")).write_text(
-            "".join(f"{row}\n" for row in rows), encoding="utf-8"
+            "".join(f"{row}\n" for row in compress(rows, ~sample.crowd)), encoding="utf-8"
         )
 
 
