@@ -8,7 +8,7 @@ from torch.nn.functional import interpolate, pad
 _MAX_IGNORED_SHARE = 0.1
 
 
-def resize_mask(mask: Tensor, side: int) -> Tensor:
+def resize_ignored(mask: Tensor, side: int) -> Tensor:
     """A pixel of the result is ignored if any that it is made from is."""
     return interpolate(mask[:, None].float(), (side, side), mode="bilinear")[:, 0] > 0
 

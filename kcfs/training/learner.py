@@ -12,7 +12,7 @@ from torch.nn.utils import clip_grad_norm_, get_total_norm
 
 from kcfs.datasets.views.sampler import Batch
 from kcfs.detectors.base import Detector, Targets, to_input
-from kcfs.detectors.ignore import resize_mask
+from kcfs.detectors.ignore import resize_ignored
 from kcfs.nn.backbones import Timm
 from kcfs.support import ranks
 from kcfs.support.devices import autocast
@@ -142,7 +142,7 @@ class Learner:
     ) -> dict[str, Tensor]:
         images, targets = to_input(batch.pixels, self.device), targets_of(batch, self.device)
         if side:
-            ignored = None if targets.ignored is None else resize_mask(targets.ignored, side)
+            ignored = None if targets.ignored is None else resize_ignored(targets.ignored, side)
             targets = replace(
                 targets, boxes=targets.boxes * side / images.shape[2], ignored=ignored
             )

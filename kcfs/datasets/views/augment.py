@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from kcfs.datasets.imagery.pixels import GREY, Pixels
-from kcfs.datasets.views.ignore import Mask, or_blank, with_boxes
+from kcfs.datasets.views.ignore import IgnoreMask, or_blank, with_boxes
 from kcfs.geometry.boxes import (
     Boxes,
     Floats,
@@ -57,7 +57,7 @@ class View:
     pixels: Pixels
     boxes: Boxes
     classes: Ints
-    ignored: Mask | None = None  # where nothing is learned as background
+    ignored: IgnoreMask | None = None  # where nothing is learned as background
 
     @property
     def size(self) -> Floats:

@@ -10,7 +10,7 @@ from kcfs.datasets.sample import Sample
 from kcfs.geometry.boxes import Boxes, Floats, areas, corners, moved
 from kcfs.geometry.windows import Size
 
-Mask = NDArray[np.uint8]  # (height, width), above 0 where a pixel is ignored
+IgnoreMask = NDArray[np.uint8]  # (height, width), above 0 where a pixel is ignored
 
 _IGNORED = 255  # so that a pixel with a small share of ignored ground survives resampling
 _SUBPIXEL_BITS = 4
@@ -20,7 +20,7 @@ def has_ignored_ground(sample: Sample) -> bool:
     return sample.labelled is not None or bool(sample.crowd.any())
 
 
-def ignore_mask(sample: Sample, size: Size) -> Mask | None:
+def ignore_mask(sample: Sample, size: Size) -> IgnoreMask | None:
     """A sample's unlabelled ground and crowd regions, as it is seen at `size`."""
     factors = np.divide(size, sample.size)
     mask = None
@@ -34,7 +34,7 @@ def ignore_mask(sample: Sample, size: Size) -> Mask | None:
     return with_boxes(mask, moved(crowds[areas(crowds) > 0], factors), size)
 
 
-def with_boxes(mask: Mask | None, boxes: Boxes, size: Size) -> Mask | None:
+def with_boxes(mask: IgnoreMask | None, boxes: Boxes, size: Size) -> IgnoreMask | None:
     """Adds boxes to a mask, in place. None stands for a mask of `size` that ignores nothing."""
     if not len(boxes):
         return mask
@@ -44,11 +44,11 @@ def with_boxes(mask: Mask | None, boxes: Boxes, size: Size) -> Mask | None:
     return mask
 
 
-def or_blank(mask: Mask | None, size: Size) -> Mask:
+def or_blank(mask: IgnoreMask | None, size: Size) -> IgnoreMask:
     return np.zeros(size[::-1], np.uint8) if mask is None else mask
 
 
-def _fill(mask: Mask, rings: Iterable[Floats], value: int) -> None:
+def _fill(mask: IgnoreMask, rings: Iterable[Floats], value: int) -> None:
     # OpenCV counts from the centre of the first pixel, in fixed point.
     points = [((ring - 0.5) * 2**_SUBPIXEL_BITS).round().astype(np.int32) for ring in rings]
     cv2.fillPoly(mask, points, (value,), shift=_SUBPIXEL_BITS)
