@@ -16,9 +16,9 @@ DEFAULT_IMGSZ = 640
 _ALWAYS = 1e9
 _SMALL_PERCENTILE = 10
 _TOO_SMALL, _WELL_SEEN = 12, 24  # pixels across a small object
-_UNLEARNABLE = 4  # pixels across an object: one cell of the finest map
-_MOST_LOST = 0.5  # the share of objects that may be shrunk below that
-_LOST_WITHOUT_WARNING = 0.1
+_BARELY_SEEN = 4  # pixels across an object: one cell of the finest map
+_UNSEEN = 2.5
+_LOST_WITHOUT_WARNING = 0.1  # a share of the objects
 _ROOM = 7 / 8  # of a training view, for a long object
 _MAX_GSD_SPREAD = 8
 
@@ -112,19 +112,21 @@ def require_learnable(samples: Sequence[Sample], scaling: Scaling) -> None:
     factors = np.sqrt([scaling.choose(one.size, one.gsd)[0].prod() for one in samples])[owners]
     sizes = np.concatenate(own)
     seen = sizes * factors
-    lost = (seen < _UNLEARNABLE) & (factors <= 0.5)
+    lost = (seen < _BARELY_SEEN) & (factors <= 0.5)
     if lost.mean() <= _LOST_WITHOUT_WARNING:
         return
-    worst = np.bincount(owners[lost]).argmax()
+    worst = int(np.bincount(owners[lost]).argmax())
     shown = lost & (owners == worst)
     enough = min(_WELL_SEEN / float(np.median(sizes[lost])), 1)
     message = (
-        f"Scaling leaves {lost.mean():.0%} of the training objects under {_UNLEARNABLE} px, which "
+        f"Scaling leaves {lost.mean():.0%} of the training objects under {_BARELY_SEEN} px, which "
         f"is too small to learn: those of {samples[worst].path} shrink from "
         f"{np.median(sizes[shown]):.0f} to {np.median(seen[shown]):.1f} px. Use --scale "
         f"{enough:.2g} and no --imgsz. Large images are then read in windows."
     )
-    if lost.mean() > _MOST_LOST:
+    # A user may mean to have objects that are barely seen, but not by shrinking a scene tenfold.
+    hopeless = lost & ((seen < _UNSEEN) | (factors < 0.1))
+    if hopeless.mean() > 0.5:
         raise UsageError(message)
     log.warning(message)
 
