@@ -1,10 +1,12 @@
 """How the time to open a dataset, and the memory to start training on it, grow with its size.
 
+Every fifth image is a changed copy of the one before it. The first opening decodes every image,
+and the second finds them in the cache.
+
 Run it alone, on Linux: python utils/bench_dataset.py
 """
 
 import argparse
-import io
 import json
 import os
 import signal
@@ -12,36 +14,46 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
+from kcfs.datasets.imagery.images import write_image
+from kcfs.datasets.imagery.pixels import Pixels, resize
 from kcfs.datasets.opening import open_dataset
+from kcfs.datasets.sample import Dataset
 from kcfs.support.tables import format_table
 
 OBJECTS_PER_IMAGE = 20
+COPY_EVERY = 5
 MAX_TIME_RATIO, MAX_MIB = 1.2, 2048  # the first is beyond growth in proportion
 
 
-def write_dataset(folder: Path, count: int, label_format: str) -> None:
-    """Distinct 640 px JPEGs without splits, so that opening has to split them too."""
-    rng, encoded = np.random.default_rng(0), io.BytesIO()
-    noise = Image.fromarray(rng.integers(0, 256, (8, 8, 3), np.uint8))
-    noise.resize((640, 640)).save(encoded, "JPEG", comment="########")
-    for name in ("images", "labels"):
-        (folder / name).mkdir()
-    images, objects = [], []
+def pictures(count: int, rng: np.random.Generator) -> Iterator[Pixels]:
+    """Distinct 640 px images, and copies that are smaller, darker, flipped and turned."""
     for number in range(count):
-        content = encoded.getvalue().replace(b"########", b"%08d" % number, 1)
-        (folder / f"images/{number}.jpg").write_bytes(content)
+        if number % COPY_EVERY < COPY_EVERY - 1:
+            original = resize(rng.integers(0, 256, (24, 24, 3), np.uint8), (640, 640))
+            yield original
+        else:
+            yield np.rot90(resize(original, (416, 416))[::-1] // 4 * 3, number).copy()
+
+
+def write_dataset(folder: Path, count: int, label_format: str) -> None:
+    """JPEGs without splits, so that opening has to split them too."""
+    rng = np.random.default_rng(0)
+    (folder / "labels").mkdir(parents=True)
+    images, objects = [], []
+    for number, pixels in enumerate(pictures(count, rng)):
+        write_image(folder / f"images/{number}.jpg", pixels)
         shares = rng.uniform([0.1, 0.1, 0.02, 0.02], [0.8, 0.8, 0.1, 0.1], (OBJECTS_PER_IMAGE, 4))
         if label_format == "yolo":
             rows = np.c_[np.arange(OBJECTS_PER_IMAGE) % 10, shares]
             np.savetxt(folder / f"labels/{number}.txt", rows, "%.5g")
         else:
             images.append({"id": number, "file_name": f"{number}.jpg"})
-            for row, box in enumerate((shares * 640).round(2).tolist()):
+            for row, box in enumerate((shares * len(pixels)).round(2).tolist()):
                 objects.append({"image_id": number, "category_id": row % 10, "bbox": box})
     if label_format == "coco":
         categories = [{"id": index, "name": f"kind {index}"} for index in range(10)]
@@ -49,10 +61,21 @@ def write_dataset(folder: Path, count: int, label_format: str) -> None:
         (folder / "labels.json").write_text(json.dumps(document))
 
 
-def seconds_to_open(folder: Path) -> float:
+def timed_opening(folder: Path) -> tuple[float, Dataset]:
     start = time.perf_counter()
-    open_dataset(folder)
-    return time.perf_counter() - start
+    dataset = open_dataset(folder)
+    return time.perf_counter() - start, dataset
+
+
+def parted_copies(dataset: Dataset) -> int:
+    """How many copies are in another split than their original."""
+    splits = {
+        int(sample.path.stem): split
+        for split, samples in dataset.splits.items()
+        for sample in samples
+    }
+    copies = range(COPY_EVERY - 1, len(dataset.samples), COPY_EVERY)
+    return sum(splits[number] != splits[number - 1] for number in copies)
 
 
 def training_peak_mib(folder: Path, seconds: float) -> int:
@@ -78,13 +101,18 @@ def main() -> int:
     rows = []
     for count in arguments.sizes:
         with tempfile.TemporaryDirectory() as name:
-            write_dataset(folder := Path(name), count, arguments.format)
-            seconds = min(seconds_to_open(folder) for _ in range(2))
-            rows.append((count, seconds, training_peak_mib(folder, arguments.seconds)))
-    print(format_table([("Images", "Seconds to open", "Training's peak MiB"), *rows], left=0))
-    (few, quick, _), (many, slow, _) = rows
-    print(f"{many / few:g} times the images took {slow / quick:.1f} times as long.")
-    return int(slow / quick > MAX_TIME_RATIO * many / few or max(row[2] for row in rows) > MAX_MIB)
+            os.environ["KCFS_CACHE"] = str(Path(name, "cache"))
+            write_dataset(folder := Path(name, "set"), count, arguments.format)
+            first = timed_opening(folder)[0]
+            second, dataset = timed_opening(folder)
+            peak = training_peak_mib(folder, arguments.seconds)
+            rows.append((count, first, second, parted_copies(dataset), peak))
+    header = ("Images", "Seconds to open", "And again", "Copies parted", "Training's peak MiB")
+    print(format_table([header, *rows], left=0))
+    more, slower, slower_again = np.divide(rows[1][:3], rows[0][:3]).tolist()
+    print(f"{more:g} times the images took {slower:.1f} times as long, then {slower_again:.1f}.")
+    too_slow = max(slower, slower_again) > MAX_TIME_RATIO * more
+    return int(too_slow or any(parted or peak > MAX_MIB for *_, parted, peak in rows))
 
 
 if __name__ == "__main__":
