@@ -50,7 +50,9 @@ def test_a_broken_dataset_yaml_is_reported(tmp_path, name, content, cause):
 
 def test_splits_are_kept_without_names_and_under_two_keys(tmp_path):
     a, b, c = (write(tmp_path / name, "") for name in ("a.txt", "b.txt", "c.txt"))
-    write(tmp_path / "data.yaml", {"training": "a.txt", "val": "b.txt", "valid": "c.txt", "nc": 2})
+    write(
+        tmp_path / "data.yaml", {"training": "a.txt", "val": "b.txt", "valid": "c.txt", "nc": "2"}
+    )
     assert describe(tmp_path).splits == {"train": [a], "val": [b, c]}
 
 

@@ -112,6 +112,7 @@ def test_spellings_of_one_box(tmp_path, line):
         ("0 0.5 0.5 -0.2 0.2", "negative"),
         ("0 1.5 0.5 0.2 0.2", "wholly outside"),
         ("car 0.5 0.5 0.2 0.2", "whole number"),
+        ("#N/A 0.5 0.5 0.2 0.2", "whole number"),
     ],
 )
 def test_a_bad_line_is_named_with_its_cause(tmp_path, line, cause):
@@ -238,3 +239,7 @@ def test_a_damaged_first_label_is_no_title(tmp_path, first):
 def test_a_title_may_have_digits(tmp_path, title):
     dataset = read_one(tmp_path, f"{title}\n0 0.5 0.5 0.2 0.2\n")
     assert (errors_of(dataset), objects_of(dataset)) == ([], {"a": CLEAN})
+
+
+def test_nwpu_rows_that_a_spreadsheet_has_quoted(tmp_path):
+    assert objects_of(read_one(tmp_path, '"(80","48)","(120","72)","1"')) == {"a": CLEAN}

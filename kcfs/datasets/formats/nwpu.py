@@ -29,7 +29,7 @@ def _parse(fields: list[str], line: int) -> Label:
 
 
 def _fits(path: Path) -> bool:
-    return first_row(path)[0].startswith("(")
+    return first_row(path)[0].startswith(("(", '"('))
 
 
 def _read(path: Path, problems: Problems) -> Annotation:

@@ -15,7 +15,9 @@ Parsed = TypeVar("Parsed")
 
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 _METADATA = re.compile(
-    r"#|(?:imagesource|gsd|acquisition dates?)\s*:|class\w*[\s,;]+\D*$", re.IGNORECASE
+    r"#(?!(?:DIV/0|VALUE|REF|NUM|NULL)!|NAME\?|N/A)"  # a spreadsheet's error is no comment
+    r"|(?:imagesource|gsd|acquisition dates?)\s*:|class\w*[\s,;]+\D*$",
+    re.IGNORECASE,
 )
 _DATE_OR_TIME = re.compile(
     r"\b(?:\d{4}-\d\d?-\d\d?|\d\d?[./]\d\d?[./]\d{4}|\d\d?:\d\d(?::\d\d)?)\b"

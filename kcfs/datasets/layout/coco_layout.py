@@ -68,6 +68,8 @@ def _without_pooled(
 ) -> dict[str, dict[Path, Annotation]]:
     """A file of trainval, or of all images, keeps only those that have no other split."""
     pooled = {split: splits.pop(split) for split in (TRAINVAL, UNSPLIT) if split in splits}
+    if not pooled:
+        return splits
     if not splits:  # lists or folders may yet split them
         return {UNSPLIT: pooled.get(UNSPLIT, {}) | pooled.get(TRAINVAL, {})}
     by_folder = tree.folder_splits(

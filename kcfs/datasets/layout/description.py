@@ -224,7 +224,10 @@ def _aoi(value: object, root: Path, path: Path) -> str | None:
 
 
 def _class_names(content: dict[str, Any], path: Path) -> list[str] | None:
-    names, count = content.get("names"), content.get("nc")
+    names = content.get("names")
+    count = content.get("nc")
+    if isinstance(count, str) and count.isdecimal() and len(count) < 10:
+        count = int(count)
     if count is not None and not (isinstance(count, int) and 0 < count <= MAX_CLASSES):
         raise InputError(path, f"'nc' must be a whole number from 1 to {MAX_CLASSES:,}.")
     if names is None:
