@@ -76,5 +76,5 @@ def test_a_bad_download_is_explained_and_leaves_nothing(hub, tmp_path, fault, ca
 
 def test_a_mistyped_data_root_downloads_nothing(hub):
     with pytest.raises(UsageError, match=r"not at .*nowhere"):
-        open_dataset("mine.yaml", "nowhere")
+        open_dataset("mine.yaml", data_root="nowhere")
     assert hub.requests == []

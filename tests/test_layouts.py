@@ -164,7 +164,7 @@ def test_two_formats_need_a_choice(tmp_path):
     write_dataset(tmp_path, LABELS, "voc")
     with pytest.raises(UsageError, match="--format voc or --format yolo"):
         open_dataset(tmp_path)
-    assert open_dataset(tmp_path, label_format="voc").format == "voc"
+    assert open_dataset(tmp_path, format="voc").format == "voc"
 
 
 def test_one_label_file_for_two_images_names_all_three(tmp_path):
@@ -238,7 +238,7 @@ def test_counts_of_real_datasets(cli, folder, images, objects):
 
 
 def test_nwpu_has_its_fixed_split():
-    splits = open_dataset("nwpu.yaml", shared("data/NWPU VHR-10 dataset")).splits.values()
+    splits = open_dataset("nwpu.yaml", data_root=shared("data/NWPU VHR-10 dataset")).splits.values()
     assert [(len(split), sum(len(one.boxes) for one in split)) for split in splits] == [
         (560, 2742),
         (160, 778),

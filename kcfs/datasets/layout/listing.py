@@ -169,7 +169,7 @@ def _list_files(tree: Tree) -> dict[Path, str]:
             and (_is_standard(path) or _names_images(path, tree))
         ):
             folders[path.parent].append(path)
-    files = {}
+    files: dict[Path, str] = {}
     for listed in folders.values():
         # The images that no list has are a sibling of the lists.
         named = splits_among([*(path.stem for path in listed), *([""] if len(listed) == 1 else [])])
