@@ -40,6 +40,7 @@ _PREVIEW = 2 * _SQUARE
 _HUGE = 25_000_000  # pixels
 _ONE_HUGE_IMAGE = Lock()  # threads must not each hold gigabytes
 _PADDING_GREYS = (114, 127, 128)
+_FLAT_BACKGROUND = 0.1
 _WHITE = 253
 _FLAT = 2  # grey levels by which JPEG disturbs a flat area
 _FAINTEST = 0.25  # grey levels
@@ -100,9 +101,9 @@ def _preview(file: ImageFile) -> NDArray[np.uint8] | None:
     width, height = scene.size
     if width * height > (_HUGE if scene.georeference else MAX_PIXELS):
         return None
-    scale = min(_PREVIEW / min(width, height), 1)
+    factor = max(min(width, height) // _PREVIEW, 1)  # a whole one, so that pixels are averaged
     with _ONE_HUGE_IMAGE if width * height > _HUGE else nullcontext():
-        pixels = scene.read(size=(round(width * scale), round(height * scale)))
+        pixels = scene.read(size=(width // factor, height // factor))
     return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), np.uint8)
 
 
@@ -172,6 +173,8 @@ def _inside_border(square: Grey) -> Grey:
         return np.ones_like(square)
     hull = np.zeros_like(square)
     cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(1 - flat)), [1])
+    if flat[hull > 0].mean() > _FLAT_BACKGROUND:  # it lies between objects, and is no border
+        return np.ones_like(square)
     return np.asarray(cv2.erode(hull, np.ones((13, 13), np.uint8)), np.float32)
 
 
