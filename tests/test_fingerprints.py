@@ -88,6 +88,15 @@ def test_a_copy_is_known_in_any_format():
     assert pairs(copies, [print_of(photo(0))]) == [(row, 0) for row in range(7)]
 
 
+@pytest.mark.parametrize(("ground", "noise"), [(0, 0), (128, 0), (70, 4), (128, 60)])
+def test_a_darker_copy_of_objects_on_plain_ground_is_known(ground, noise):
+    pixels = np.random.default_rng(0).normal(ground, noise, (480, 480, 3)).clip(0, 255)
+    for left, top, right, bottom in ((40, 60, 130, 110), (300, 90, 350, 200), (160, 330, 260, 400)):
+        pixels[top:bottom, left:right] = 220
+    original, copy = (Image.fromarray((pixels * gain).astype(np.uint8)) for gain in (1, 0.6))
+    assert pairs([print_of(copy)], [print_of(original, ".bmp")]) == [(0, 0)]
+
+
 def sea(seed, border=None):
     slope = 60 + 4 * seed + (20 + seed) * COLUMNS + 15 * ROWS
     values = slope + np.random.default_rng(seed).normal(0, seed % 4, ROWS.shape)

@@ -3,9 +3,10 @@
 A fingerprint says where an image is lighter or darker than its surroundings:
 
 1. The upright image is made grey, loses any letterbox bars, and is stretched to 140 px square.
-2. A border of flat black, white or padding grey is left out. The rest is averaged in 35×35 cells.
-3. Each cell loses the plane that fits its surroundings (sigma 1.6), and is smoothed (sigma 0.5).
-4. It becomes 1 or −1 if it is over half the usual size around it, and otherwise 0.
+2. A border of flat black, white or padding grey is left out.
+3. The rest is smoothed (a Gaussian of sigma 1.8 px) and averaged in 35×35 cells.
+4. Each cell loses the plane that fits its surroundings (a Gaussian of sigma 1.6 cells). It becomes
+   1 or −1 if what is left is over half of what is usual there, and otherwise 0.
 5. Row by row, five cells make a byte: the sum of (cell + 1) × 3^place.
 
 Fingerprints are compared by correlation, so a library that rounds differently does no harm.
@@ -34,13 +35,14 @@ _PLACES = 3 ** np.arange(5)
 _DIGITS = (np.arange(256)[:, None] // _PLACES % 3 - 1).astype(np.int8)
 FINGERPRINT_BYTES = SIDE**2 // len(_PLACES)
 
-_SEARCHES = "copies-1"  # a cache, whose number must rise whenever the matching changes
+_SEARCHES = "copies-2"  # a cache, whose number must rise whenever the matching changes
 _SQUARE = 4 * SIDE  # pixels
 _PREVIEW = 2 * _SQUARE
 _HUGE = 25_000_000  # pixels
 _ONE_HUGE_IMAGE = Lock()  # threads must not each hold gigabytes
 _PADDING_GREYS = (114, 127, 128)
 _FLAT_BACKGROUND = 0.1
+_SMOOTHING = 1.8  # in pixels, so that a shift by part of a cell changes little
 _WHITE = 253
 _FLAT = 2  # grey levels by which JPEG disturbs a flat area
 _FAINTEST = 0.25  # grey levels
@@ -57,7 +59,7 @@ def fingerprint(file: ImageFile) -> NDArray[np.uint8] | None:
     if file.region or file.path.suffix.lower() == ".vrt":  # whose sources can change
         packed = _compute(plain)
     else:
-        packed = cached_for_file("fingerprints-1", file.path, lambda: _compute(plain))
+        packed = cached_for_file("fingerprints-2", file.path, lambda: _compute(plain))
     return np.frombuffer(packed, np.uint8) if packed else None
 
 
@@ -110,9 +112,10 @@ def _preview(file: ImageFile) -> NDArray[np.uint8] | None:
 def _pattern(grey: NDArray[np.uint8]) -> NDArray[np.int8]:
     square = _resized(_without_bars(grey).astype(np.float32), _SQUARE)
     valid = _inside_border(square)
-    weights = _resized(valid, SIDE)
-    cells = _resized(square * valid, SIDE) / np.maximum(weights, 1e-6)
-    detail = _blurred((cells - _local_planes(cells, weights)) * weights, 0.5) * (weights > 0)
+    sums, weights = (_resized(_blurred(one, _SMOOTHING), SIDE) for one in (square * valid, valid))
+    cells = sums / np.maximum(weights, 1e-6)
+    weights[weights < 0.5] = 0
+    detail = (cells - _local_planes(cells, weights)) * weights
     usual = _blurred(np.abs(detail), _SURROUNDINGS)
     stands_out = np.abs(detail) > np.maximum(usual / 2, _FAINTEST)
     return np.asarray(np.sign(detail) * stands_out, np.int8)

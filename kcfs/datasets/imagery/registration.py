@@ -32,6 +32,10 @@ _LEAST_CORRELATION = 0.7
 _LEAST_COHERENCE = 0.5
 _LEAST_SHARED_CELLS = 300
 _LEAST_COHERENCE_IN_PLACE = 0.75
+_LEAST_COHERENCE_LEFT = 0.4
+_LEAST_CELLS_LEFT = 150
+_SHARED_TO_OPPOSED = 10
+_CLEAR = 0.1  # a product of two cells that both say something
 
 
 class Patterns:
@@ -96,7 +100,15 @@ def _best_symmetries(first: NDArray[np.int8], second: NDArray[np.int8]) -> tuple
 
 def _match_near(one: Pattern, other: Pattern, symmetry: Floats) -> bool:
     warp = _about_centre(symmetry)
-    if _coherence(one, _warped(other, warp)) > _LEAST_COHERENCE_IN_PLACE:
+    turned = _warped(other, warp)
+    coherence = _coherence(one, turned)
+    if coherence > _LEAST_COHERENCE_IN_PLACE:
+        return True
+    # Darkening or compression can erase a faint ground. What is left must not disagree.
+    shared, opposed = ((sign * one * turned > _CLEAR).sum() for sign in (1, -1))
+    if coherence > _LEAST_COHERENCE_LEFT and shared > max(
+        _LEAST_CELLS_LEFT, _SHARED_TO_OPPOSED * opposed
+    ):
         return True
     return _match_aligned(one, other, warp)
 
@@ -131,7 +143,7 @@ def _match_aligned(one: Pattern, other: Pattern, warp: Floats) -> bool:
     products = one * other
     return bool(
         products.sum() / _norms(one, other) > _LEAST_CORRELATION
-        and (products > 0.1).sum() > _LEAST_SHARED_CELLS
+        and (products > _CLEAR).sum() > _LEAST_SHARED_CELLS
         and _coherence(one, other) > _LEAST_COHERENCE
     )
 
