@@ -166,7 +166,9 @@ def seams(weights: Path, samples: list[Sample], scratch: Path) -> dict[str, dict
     return figures
 
 
-def growth(weights: Path, samples: list[Sample], scratch: Path) -> dict[str, dict[str, float]]:
+def growth(
+    weights: Path, samples: list[Sample], scratch: Path, flags: list[str]
+) -> dict[str, dict[str, float]]:
     cell = 1000
     patches = [Scene(one.file).read(size=(cell, cell)).transpose(2, 0, 1) for one in samples[-36:]]
     figures = {}
@@ -186,7 +188,7 @@ def growth(weights: Path, samples: list[Sample], scratch: Path) -> dict[str, dic
                         window=((top, top + cell), (0, side)),
                     )
             outcome = run_ours(
-                "detect", "--weights", weights, "--source", path, "--project", scratch
+                "detect", "--weights", weights, "--source", path, "--project", scratch, *flags
             )
             figures[f"{side:,} px in {layout}"] = {
                 "seconds": outcome.seconds,
@@ -199,15 +201,18 @@ def main() -> None:
     parser = common_options(__doc__, peer=False)
     parser.add_argument("part", choices=["seams", "growth"])
     parser.add_argument("--weights", type=Path, default=SHIPPED_WEIGHTS)
+    parser.add_argument("--noamp", action="store_true", help="`growth` in 32 bits, as without bf16")
     arguments = parser.parse_args()
     keep_freed_memory()
     samples = open_for_use(DataOptions(data=arguments.data, data_root=arguments.data_root)).splits[
         "val"
     ]
     with tempfile.TemporaryDirectory() as scratch:
-        figures = (seams if arguments.part == "seams" else growth)(
-            arguments.weights, samples, Path(scratch)
-        )
+        if arguments.part == "seams":
+            figures = seams(arguments.weights, samples, Path(scratch))
+        else:
+            flags = ["--noamp"] if arguments.noamp else []
+            figures = growth(arguments.weights, samples, Path(scratch), flags)
     rows = [(name, *(f"{value:.4g}" for value in row.values())) for name, row in figures.items()]
     print(machine(), format_table([("", *next(iter(figures.values()))), *rows]), sep="\n")
     if arguments.json:

@@ -28,6 +28,8 @@ from kcfs.geometry.quads import shared_quad_areas
 NO_LABEL = -1
 Flags = NDArray[np.bool_]
 
+_POLYGONS_AT_ONCE = 2048  # so that the work stays in a CPU's cache
+
 
 class Overlaps(NamedTuple):
     """Pairs of a detection's row and a label's, with their IoU."""
@@ -70,7 +72,8 @@ def find_overlaps(
         if is_oriented(labels) and len(rows):
             near = overlap(np.minimum(shared, np.minimum(own, theirs))) >= least - 1e-9
             shared = np.zeros(len(rows))
-            shared[near] = shared_quad_areas(detections[rows[near]], labels[columns[near]])
+            for some in np.array_split(np.flatnonzero(near), len(rows) // _POLYGONS_AT_ONCE + 1):
+                shared[some] = shared_quad_areas(detections[rows[some]], labels[columns[some]])
         ious = overlap(shared)
         return Overlaps(rows, columns, ious).take(ious >= least)
 

@@ -57,6 +57,7 @@ def export(options: ExportOptions) -> None:
     for package in ("onnxscript", *formats, *["nncf"] * options.int8):
         import_extra(package)
     detector = folded(checkpoint.build(weights))
+    detector.predict(torch.zeros(1, 3, 4 * detector.stride, 4 * detector.stride), 1)  # refuses NaN
     if options.int8 and detector.oriented:
         raise UsageError("--int8 is for upright models: an oriented one computes boxes midway.")
     folder = Path(

@@ -5,8 +5,13 @@ import os
 import platform
 
 import torch
+from torch import Tensor
 
 from kcfs.support.errors import UsageError
+
+
+class NonFiniteError(UsageError):
+    """A network gave NaN or infinity. It reaches a user only where 32 bits do not help."""
 
 
 def select_device(name: str | int = "") -> torch.device:
@@ -60,6 +65,17 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     """Mixed precision in `dtype`; float32 turns it off."""
     mixed = dtype != torch.float32
     return torch.autocast(device.type, dtype if mixed else None, enabled=mixed)
+
+
+def require_finite(*outputs: Tensor) -> None:
+    """Raises on NaN or infinity, which would fail every threshold and so look like no objects."""
+    # Extremes carry NaN along, and unlike a sum they cannot overflow.
+    extremes = [extreme for output in outputs for extreme in output.detach().aminmax()]
+    if not torch.stack(extremes).isfinite().all():
+        raise NonFiniteError(
+            "The model's outputs are not finite, even in 32 bits: its weights are damaged, or "
+            "its training diverged. Give other --weights, or train again with a lower lr0."
+        )
 
 
 def keep_freed_memory() -> None:

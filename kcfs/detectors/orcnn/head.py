@@ -25,7 +25,9 @@ class Pyramid(NamedTuple):
 
 @register
 class OrientedRCNN(nn.Module):
-    """An anchor is `anchor_scale` strides across. Detection judges `proposals` boxes a view."""
+    """An anchor is `anchor_scale` strides across. Detection judges `proposals` boxes a view, and
+    more in a crowded one.
+    """
 
     def __init__(
         self,

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-from torchvision.ops import nms
 
 from kcfs.detectors.orcnn.coding import decode_midpoints
 from kcfs.detectors.orcnn.head import Pyramid
+from kcfs.geometry.nms import upright_nms
 from kcfs.geometry.rotated import rboxes_to_xyxy
 
 _NMS_IOU = 0.8
@@ -49,5 +49,6 @@ def _unsuppressed(boxes: Tensor, logits: Tensor) -> Tensor:
         return kept.index_put((found[:, 0], found[:, 2]), torch.ones(())) > 0
     for image, (own_boxes, own_logits) in enumerate(zip(boxes, logits, strict=True)):
         real = (own_logits > _ABSENT).nonzero()[:, 0]
-        kept[image, real[nms(own_boxes[real], own_logits[real], _NMS_IOU)]] = 1
+        rows = upright_nms(own_boxes[real], own_logits[real], torch.zeros_like(real), _NMS_IOU)
+        kept[image, real[rows]] = 1
     return kept > 0

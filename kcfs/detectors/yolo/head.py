@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from kcfs.detectors.base import Candidates
 from kcfs.geometry.boxes import cxcywh_to_xyxy
 from kcfs.nn.registry import register
+from kcfs.support.devices import require_finite
 
 OBJECTNESS = 4  # columns: x, y, w, h, objectness, then the classes
 CLASSES = slice(5, None)
@@ -73,6 +74,7 @@ def candidates(
     levels: Sequence[Tensor], anchors: Tensor, strides: Sequence[int], min_score: float
 ) -> list[Candidates]:
     """Each image's boxes above `min_score`, from what `Detect` gives."""
+    require_finite(*levels)
     found = []
     for level, logits in enumerate(levels):
         # A score never exceeds its objectness, so most anchors need no decoding.

@@ -1,11 +1,13 @@
 """A detector that is ready to predict from bytes."""
 
+from functools import partial
 from typing import Protocol
 
 import torch
 
 from kcfs.datasets.imagery.pixels import Pixels
 from kcfs.detectors.base import Candidates, Detector, to_input
+from kcfs.inference.networks.fallback import Fallback, Predict
 from kcfs.inference.networks.folding import folded
 from kcfs.inference.networks.lanes import cpu_lanes
 from kcfs.inference.networks.onednn import fuse_activations
@@ -26,15 +28,29 @@ class Network(Protocol):
 
 class TorchNetwork:
     def __init__(self, detector: Detector, device: torch.device, noamp: bool) -> None:
-        self.stride, self.device, self._dtype = detector.stride, device, precision(device, noamp)
+        self.stride = detector.stride
         self.oriented = detector.oriented
+        self.device = device
         self.lanes = cpu_lanes() if device.type == "cpu" else 0
-        self._detector = folded(detector)
-        self._detector.place(device)
-        if device.type == "cpu":
-            fuse_activations(self._detector, self._dtype)
+        dtype = precision(device, noamp)
+        self._predict = _prepared(detector, device, dtype)
+        if dtype != torch.float32:
+            in_full = partial(_prepared, detector, device, torch.float32)
+            self._predict = Fallback(self._predict, in_full)
+
+    def predict(self, pixels: Pixels, min_score: float) -> list[Candidates]:
+        return self._predict(pixels, min_score)
+
+
+def _prepared(detector: Detector, device: torch.device, dtype: torch.dtype) -> Predict:
+    detector = folded(detector)
+    detector.place(device)
+    if device.type == "cpu":
+        fuse_activations(detector, dtype)
 
     @torch.inference_mode()
-    def predict(self, pixels: Pixels, min_score: float) -> list[Candidates]:
-        with autocast(self.device, self._dtype):
-            return self._detector.predict(to_input(pixels, self.device), min_score)
+    def predict(pixels: Pixels, min_score: float) -> list[Candidates]:
+        with autocast(device, dtype):
+            return detector.predict(to_input(pixels, device), min_score)
+
+    return predict

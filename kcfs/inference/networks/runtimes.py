@@ -4,18 +4,23 @@ import json
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from kcfs.datasets.imagery.pixels import Pixels
 from kcfs.detectors import detector_kind
 from kcfs.detectors.base import Candidates, Detector
 from kcfs.inference.networks.checkpoint import Checkpoint, checked_content
+from kcfs.inference.networks.crowds import look_closer
+from kcfs.inference.networks.fallback import Fallback, Predict
 from kcfs.inference.networks.lanes import cpu_lanes
+from kcfs.support.devices import require_finite
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.extras import import_extra
 
@@ -23,15 +28,42 @@ METADATA_KEY = "kcfs"
 Forward = Callable[[Pixels], Sequence[NDArray[np.float32]]]  # gives what `Detector.read` takes
 
 
+class _Runtime(NamedTuple):
+    run: Forward
+    metadata: str | None
+    in_full: Callable[[], Forward] | None = None  # prepares 32 bits, if `run` has fewer
+
+
 class ExportedNetwork:
     device = torch.device("cpu")
 
-    def __init__(self, run: Forward, kind: type[Detector], facts: dict[str, Any]) -> None:
-        self._run, self._read, self._facts = run, kind.read, facts
-        self.stride, self.oriented, self.lanes = facts["multiple"], kind.oriented, cpu_lanes()
+    def __init__(self, runtime: _Runtime, kind: type[Detector], facts: dict[str, Any]) -> None:
+        self._read = kind.read
+        self._facts = facts
+        self.stride = facts["multiple"]
+        self.oriented = kind.oriented
+        self.lanes = cpu_lanes()
+        self._predict: Predict = partial(self._predict_by, runtime.run)
+        if in_full := runtime.in_full:
+            self._predict = Fallback(self._predict, lambda: partial(self._predict_by, in_full()))
 
     def predict(self, pixels: Pixels, min_score: float) -> list[Candidates]:
-        return self._read(list(map(torch.from_numpy, self._run(pixels))), self._facts, min_score)
+        return self._predict(pixels, min_score)
+
+    def _predict_by(self, run: Forward, pixels: Pixels, min_score: float) -> list[Candidates]:
+        if not self.oriented:
+            return self._read(list(map(torch.from_numpy, run(pixels))), self._facts, min_score)
+
+        def tables(views: Pixels) -> Tensor:
+            copy = torch.tensor(run(views)[0])  # the next run reuses the runtime's buffer
+            require_finite(copy)
+            return copy
+
+        whole = (
+            look_closer(tables, view, table, self.stride, min_score)
+            for view, table in zip(pixels, tables(pixels), strict=True)
+        )
+        return [self._read([table[None]], self._facts, min_score)[0] for table in whole]
 
 
 def as_input(pixels: Pixels) -> NDArray[np.float32]:
@@ -57,14 +89,14 @@ def open_exported(path: Path, device: str | int, noamp: bool) -> tuple[ExportedN
     if not path.exists():
         raise InputError(path, "no such weights file. `kcfs export` writes one.")
     opener = _open_onnx if path.suffix.lower() == ".onnx" else _open_openvino
-    run, text = opener(path, noamp)
-    if not text:
+    runtime = opener(path, noamp)
+    if not runtime.metadata:
         raise _foreign(path)
-    content = json.loads(text)
+    content = json.loads(runtime.metadata)
     head = content.pop("head", None)
     checkpoint = checked_content(content, path)
     splits = {name: torch.tensor(own, dtype=torch.int64) for name, own in checkpoint.splits.items()}
-    return ExportedNetwork(run, detector_kind(checkpoint.graph), head), replace(
+    return ExportedNetwork(runtime, detector_kind(checkpoint.graph), head), replace(
         checkpoint, splits=splits
     )
 
@@ -76,7 +108,7 @@ def describe(checkpoint: Checkpoint, detector: Detector) -> str:
     return json.dumps(content | {"head": head}, default=torch.Tensor.tolist)
 
 
-def _open_onnx(path: Path, _noamp: bool) -> tuple[Forward, str | None]:
+def _open_onnx(path: Path, _noamp: bool) -> _Runtime:
     runtime = import_extra("onnxruntime")
     runtime.disable_telemetry_events()
     settings = runtime.SessionOptions()
@@ -98,10 +130,10 @@ def _open_onnx(path: Path, _noamp: bool) -> tuple[Forward, str | None]:
     def run(pixels: Pixels) -> list[NDArray[np.float32]]:
         return list(session.run(None, {"images": as_input(pixels)}))
 
-    return run, text
+    return _Runtime(run, text)
 
 
-def _open_openvino(path: Path, noamp: bool) -> tuple[Forward, str | None]:
+def _open_openvino(path: Path, noamp: bool) -> _Runtime:
     openvino = import_extra("openvino")
     core = openvino.Core()
     try:
@@ -113,12 +145,22 @@ def _open_openvino(path: Path, noamp: bool) -> tuple[Forward, str | None]:
     text = model.get_rt_info(METADATA_KEY).astype(str)
     computes_boxes = len(model.outputs) == 1  # whose coordinates 16 bits cannot hold
     model = _channels_last(model if computes_boxes else logits_only(model))
-    settings: dict[str, object] = {
+    in_full = partial(_compiled, core, model, INFERENCE_PRECISION_HINT="f32")
+    if (
+        noamp
+        or computes_boxes
+        or core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.f32
+    ):
+        return _Runtime(in_full(), text)
+    return _Runtime(_compiled(core, model), text, in_full)
+
+
+def _compiled(core: Any, model: Any, **hints: str) -> Forward:
+    settings = {
+        **hints,
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),
         "NUM_STREAMS": cpu_lanes(),
     }
-    if noamp or computes_boxes:
-        settings["INFERENCE_PRECISION_HINT"] = "f32"
     compiled, own = core.compile_model(model, "CPU", settings), threading.local()
 
     def run(pixels: Pixels) -> list[NDArray[np.float32]]:
@@ -127,7 +169,7 @@ def _open_openvino(path: Path, noamp: bool) -> tuple[Forward, str | None]:
         images = np.divide(pixels, 255, dtype=np.float32)
         return list(own.request.infer(images, share_inputs=True, share_outputs=True).values())
 
-    return run, text
+    return run
 
 
 def _channels_last(model: Any) -> Any:
