@@ -11,6 +11,7 @@ from kcfs.inference.networks.fallback import Fallback, Predict
 from kcfs.inference.networks.folding import folded
 from kcfs.inference.networks.lanes import cpu_lanes
 from kcfs.inference.networks.onednn import fuse_activations
+from kcfs.inference.networks.stems import split_stems
 from kcfs.support.devices import autocast, precision
 
 
@@ -47,6 +48,7 @@ def _prepared(detector: Detector, device: torch.device, dtype: torch.dtype) -> P
     detector.place(device)
     if device.type == "cpu":
         fuse_activations(detector, dtype)
+        split_stems(detector)
 
     @torch.inference_mode()
     def predict(pixels: Pixels, min_score: float) -> list[Candidates]:
