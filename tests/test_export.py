@@ -6,6 +6,7 @@ import torch
 
 import kcfs
 from kcfs.cli import main
+from kcfs.inference.networks import runtimes
 from kcfs.support.extras import import_extra
 from tests.helpers import NAMES, write
 
@@ -56,6 +57,18 @@ def test_any_batch_and_size_run_without_kcfs(fitted, exported, shape):
     assert np.allclose(
         session.run(None, {"images": images.numpy()})[0], wanted, atol=1e-2, rtol=1e-3
     )
+
+
+def test_openvino_goes_on_in_32_bits_where_fewer_give_nan(fitted, exported, monkeypatch):
+    def compiled(core, model, **hints):
+        run = sound(core, model, **hints)
+        return run if hints else lambda pixels: [output * np.nan for output in run(pixels)]
+
+    sound, path = runtimes._compiled, exported / "best_openvino_model"
+    monkeypatch.setattr(runtimes, "_compiled", compiled)
+    wanted, found = (kcfs.load(path, noamp=noamp)(fitted.images) for noamp in (True, False))
+    assert len(wanted[0]) > 0
+    assert [one.boxes.tolist() for one in found] == [one.boxes.tolist() for one in wanted]
 
 
 def test_an_export_holds_no_source_paths_and_nothing_reports_home(exported):

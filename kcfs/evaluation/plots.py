@@ -13,6 +13,7 @@ from kcfs.visuals.figures import MAX_NAMED_CLASSES, figure, plot_colour, shorten
 from kcfs.visuals.labels import save_label_sheet, spread
 
 _SHEETS, _PER_SHEET = 3, 9
+_MOST_CAPTIONS = 300  # more do not fit on a thumbnail, and each takes time to measure
 _MOST_DRAWN = 100  # classes: more can no longer be told apart
 
 
@@ -47,7 +48,7 @@ def plot_curves(folder: Path, evaluation: Evaluation) -> None:
 
 
 def plot_confusion(path: Path, cells: Counter[tuple[int, int]], evaluation: Evaluation) -> None:
-    """Of very many classes, it shows those with the most mistakes."""
+    """Of more classes than it can name, it shows those with the most mistakes."""
     background = len(evaluation.names)
     wrong: Counter[int] = Counter()
     totals: Counter[int] = Counter()
@@ -55,29 +56,26 @@ def plot_confusion(path: Path, cells: Counter[tuple[int, int]], evaluation: Eval
         totals[labelled] += count
         for index in {detected, labelled} - {background}:
             wrong[index] += count if detected != labelled else 0
-    shown = sorted(index for index, _ in wrong.most_common(_MOST_DRAWN))
-    part = f": the {len(shown)} of {len(wrong):,} classes with the most mistakes"
+    shown = sorted(index for index, _ in wrong.most_common(MAX_NAMED_CLASSES))
+    part = f"\nThe {len(shown)} of {len(wrong):,} classes with the most mistakes"
     part = part if len(shown) < len(wrong) else ""
     order = [*shown, background]
     counts = np.array([[cells[row, column] for column in order] for row in order])
     shares = counts / np.maximum([totals[column] for column in order], 1)
-    side = 4.5 + 0.3 * min(len(counts), MAX_NAMED_CLASSES)
+    side = 4.5 + 0.3 * len(counts)
     with figure(path, side, side) as drawn:
         axes = drawn.subplots()
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         axes.set(xlabel="Labelled", ylabel="Detected")
         axes.set_title(f"Objects at confidence {evaluation.confidence:.3f} and IoU 0.5{part}")
-        if len(counts) <= MAX_NAMED_CLASSES + 1:
-            names = [*(shorten(evaluation.names[index]) for index in shown), "background"]
-            axes.set_xticks(
-                range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor"
+        names = [*(shorten(evaluation.names[index]) for index in shown), "background"]
+        axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
+        axes.set_yticks(range(len(names)), names)
+        for row, column in np.argwhere(counts):
+            colour = "white" if shares[row, column] > 0.5 else "black"
+            axes.text(
+                column, row, counts[row, column], ha="center", va="center", color=colour, size=9
             )
-            axes.set_yticks(range(len(names)), names)
-            for row, column in np.argwhere(counts):
-                colour = "white" if shares[row, column] > 0.5 else "black"
-                axes.text(
-                    column, row, counts[row, column], ha="center", va="center", color=colour, size=9
-                )
 
 
 def save_sheets(folder: Path, evaluation: Evaluation) -> None:
@@ -91,7 +89,7 @@ def save_sheets(folder: Path, evaluation: Evaluation) -> None:
         save_label_sheet(folder / f"val_batch{number}_labels.jpg", samples, evaluation.names)
         shown = (image.found.above(evaluation.confidence) for image in images)
         pictures = [
-            thumbnail(found.scene(), found.shapes, found.classes, found.captions())
+            thumbnail(found.scene(), found.shapes, found.classes, found.captions()[:_MOST_CAPTIONS])
             for found in shown
         ]
         write_image(

@@ -4,6 +4,7 @@ Its map before pooling, with the pooling's indices, takes more memory than any o
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
@@ -48,7 +49,7 @@ def _is_stem(conv: nn.Module, act: nn.Module, pool: nn.Module) -> bool:
 def split_stems(network: nn.Module) -> None:
     """Changes the traced backbones of a folded network."""
     for body in [module for module in network.modules() if isinstance(module, fx.GraphModule)]:
-        layers = {
+        layers: dict[fx.Node, Any] = {
             node: body.get_submodule(node.target)
             for node in body.graph.find_nodes(op="call_module")
         }
