@@ -70,6 +70,16 @@ def test_a_full_disk_leaves_no_broken_output_and_resumes(oracle, cli, output):
     assert cv2.VideoCapture(str(RUN / output)).read()[0]
 
 
+def test_a_video_that_is_cut_short_keeps_the_frames_that_were_read(oracle, cli):
+    source = film(10, frames=20)
+    os.truncate(source, Path(source).stat().st_size // 2)
+    assert "partly read a.avi" in cli(*DETECT, source, "--scale", 1, status=1).err
+    assert cv2.VideoCapture(str(RUN / "a.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == len(oracle.views)
+    film(10, frames=20)
+    cli("detect", "--resume")
+    assert cv2.VideoCapture(str(RUN / "a.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 20
+
+
 def test_an_open_table_or_layer_gets_a_spare(oracle, cli, in_use):
     write_raster(Path("a.tif"), painted([(0, 5, 5, 50, 50)], (640, 64)), **UTM)
     in_use |= {"predictions.csv", "a.gpkg"}

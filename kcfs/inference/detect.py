@@ -74,17 +74,16 @@ def _run(job: "_Job", folder: Path) -> list[InputError]:
         if "damage" in result:
             errors.append(PartlyRead(path, result["damage"]))
     unfinished = any(isinstance(one, PartlyRead) or journal.was_begun(one.path) for one in errors)
-    if ranks.is_leader():
-        _write_tables(job, folder, summaries)
-        if not unfinished:
-            shutil.rmtree(journal.folder)
+    ranks.by_leader(lambda: _write_tables(job, folder, summaries))
+    if ranks.is_leader() and not unfinished:
+        shutil.rmtree(journal.folder)
     counts = sum((Counter(summary["counts"]) for summary in summaries.values()), Counter[str]())
     log.info("Found %s.", describe_counts(dict(counts.most_common())))
     log.info(job.model.predictor.describe_speed())
     log.info("Results are in %s", folder)
     if unfinished:
         log.info('Once the damaged files are mended, --resume "%s" does the rest.', folder)
-    return errors
+    return errors if ranks.is_leader() else []  # torchrun kills all ranks once one has failed
 
 
 def _begin(job: "_Job", folder: Path, journal: Journal) -> dict[Path, Summary]:
