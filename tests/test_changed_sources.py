@@ -1,4 +1,5 @@
 import os
+import threading
 from itertools import count
 from pathlib import Path
 
@@ -96,8 +97,10 @@ def test_a_corrupt_tile_costs_only_its_own_ground(oracle, cli, dtype):
     ]
     [gap] = read_layer(RUN / "unread/a.gpkg")[1]
     assert gap.equals(on_map((1536, 0, 1792, 256)))
+    before = set(threading.enumerate())
     with pytest.raises(kcfs.UsageError, match="damaged"):
-        kcfs.load("any.pt")("a.tif")
+        kcfs.load("any.pt")(["a.tif"] * 3)
+    assert not [one for one in set(threading.enumerate()) - before if "Pool" in one.name]
 
     cli("detect", "--resume", status=1)
     scene(dtype=dtype, **TILED)

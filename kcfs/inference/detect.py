@@ -3,7 +3,7 @@
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -184,7 +184,8 @@ class _Job:
             memory=journal.begin,
             salvage=True,
         )
-        return map(write, zip(paths, stream, strict=True))
+        with closing(stream):
+            yield from map(write, zip(paths, stream, strict=True))
 
     def _videos(
         self, paths: list[Path], outputs: Outputs, journal: Journal
@@ -197,7 +198,8 @@ class _Job:
                 video = Video(path, self.options.vid_stride)
                 stream = self.model.predictor.stream(video, self.selection, self.options.batch_size)
                 frames = progress(raising(stream), path.name, total=video.length, unit=" frames")
-                summary = outputs.video(self.names[path], self.called(path), frames, video.fps)
+                with closing(stream):
+                    summary = outputs.video(self.names[path], self.called(path), frames, video.fps)
                 if damage := video.damage():
                     summary["damage"] = damage
             except InputError as error:

@@ -1,6 +1,7 @@
 """The one way from an image to detections: for training's validation, val, detect and Python."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice, zip_longest
 from pathlib import Path
@@ -35,6 +36,7 @@ _GPU_BATCH_PIXELS = 16 * 640**2
 _READERS = 4
 
 T = TypeVar("T")
+Result = TypeVar("Result")
 
 # Gives the store for a scene's finished windows, from its file and the others that it is made of.
 Memory = Callable[[Path, list[Path]], WindowMemory]
@@ -75,11 +77,12 @@ class Predictor:
         aoi: "AreaOfInterest | None" = None,
         memory: Memory | None = None,
         salvage: bool = False,
-    ) -> Iterator[Detections | InputError]:
-        """One result per image, in order. An unreadable file gives its error in that place.
+    ) -> Generator[Detections | InputError, None, None]:
+        """One result per image, in order. A caller that stops early must close it.
 
-        `keep_open` spares drawing a second decoding. With `salvage`, a raster that can be read
-        only in part gives a result whose `unread` lists the rest.
+        `keep_open` spares drawing a second decoding. An unreadable file raises its error or, with
+        `salvage`, gives it in that place; a raster that can be read in part then gives a result
+        whose `unread` lists the rest.
         """
 
         def prepare(image: ImageSource) -> _Job | InputError:
@@ -89,21 +92,29 @@ class Predictor:
             return job
 
         lanes = 0 if batch_size else self.network.lanes
-        jobs = in_lanes(prepare, images, lanes) if lanes else prefetch(prepare, images, _READERS)
+        with closing(_ahead(prepare, images, lanes, _READERS)) as jobs:
+            for job, found in self._detect_whole(jobs, selection, batch_size):
+                try:
+                    if isinstance(job, InputError):
+                        raise job
+                    found = found or job.found or self._scan(job, selection, batch_size)
+                    result = self._result(job, found, keep_open)
+                except InputError as error:
+                    if not salvage:
+                        raise
+                    yield error
+                else:
+                    yield result.first(selection.limit)
+
+    def _detect_whole(
+        self, jobs: Iterable[_Job | InputError], selection: Selection, batch_size: int | None
+    ) -> Iterator[tuple[_Job | InputError, Found | None]]:
+        """Each job, with what is found in its one view if that is still waiting."""
         # Only equal shapes share a batch, so that no result depends on its neighbours.
         for shape, alike in groupby(jobs, _waiting_shape):
             for batch in _batches(alike, (shape and batch_size) or _fitting_batch(shape)):
                 views = [job.view for job in batch if isinstance(job, _Job) and job.view]
-                for job, found in zip_longest(batch, self._detect(views, selection)):
-                    try:
-                        if isinstance(job, InputError):
-                            raise job
-                        found = found or job.found or self._scan(job, selection, batch_size)
-                        result = self._result(job, found, keep_open)
-                    except InputError as error:
-                        yield error
-                    else:
-                        yield result.first(selection.limit)
+                yield from zip_longest(batch, self._detect(views, selection))
 
     def grid(self, scene: Scene) -> Grid:
         """The windows in which the network sees a scene."""
@@ -183,22 +194,24 @@ class Predictor:
             empty = nothing(self.network.oriented)
             return [(tile.checksum, found.get(tile.number, empty)) for tile in tiles]
 
-        if self.network.lanes and not batch_size:
-            batches = in_lanes(lambda index: detect([read(index)]), wanted, self.network.lanes)
+        batches: Iterator[list[tuple[int | None, Found]]]
+        workers: Generator[object, None, None]
+        if lanes := 0 if batch_size else self.network.lanes:
+            workers = batches = _ahead(lambda index: detect([read(index)]), wanted, lanes)
         else:
-            batches = map(
-                detect, _batches(prefetch(read, wanted, 1), batch_size or _fitting_batch(grid.view))
-            )
+            workers = tiles = _ahead(read, wanted, lanes)
+            batches = map(detect, _batches(tiles, batch_size or _fitting_batch(grid.view)))
         results = progress(
             chain.from_iterable(batches),
             job.image.path.name if isinstance(job.image, ImageFile) else "Scene",
             total=len(wanted),
             unit=" windows",
         )
-        for index, (pixels, found) in zip(wanted, results, strict=True):
-            done[index] = found
-            if memory and pixels is not None:
-                memory.keep(index, pixels, found)
+        with closing(workers):
+            for index, (pixels, found) in zip(wanted, results, strict=True):
+                done[index] = found
+                if memory and pixels is not None:
+                    memory.keep(index, pixels, found)
         return merge(done, grid, selection.iou, selection.across_classes, self.network.oriented)
 
     def _detect(self, views: list[WindowView], selection: Selection) -> list[Found]:
@@ -223,6 +236,13 @@ class Predictor:
             raise job.scene.error
         unread = [window for window in unread if not job.area or job.area.touches(window)]
         return replace(result, unread=unread, unread_cause=job.scene.error.cause)
+
+
+def _ahead(
+    work: Callable[[T], Result], items: Iterable[T], lanes: int, readers: int = 1
+) -> Generator[Result, None, None]:
+    """Works in threads. Close it: the garbage collector can deadlock as it joins them."""
+    yield from in_lanes(work, items, lanes) if lanes else prefetch(work, items, readers)
 
 
 def _touches_unread(scene: Scene, window: Window) -> bool:
