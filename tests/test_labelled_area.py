@@ -10,6 +10,7 @@ from rasterio.transform import Affine
 
 import kcfs
 from kcfs.datasets.opening import open_dataset
+from kcfs.inference.networks.checkpoint import load_checkpoint
 from tests.helpers import shared, write, yolo_text
 from tests.scenery import UTM, on_map, painted, write_layer, write_raster
 
@@ -141,3 +142,20 @@ def test_an_area_needs_a_georeference(quick, tmp_path, cli):
     assert (
         "no georeference" in cli("dataset", "--data", quick["data"], "--aoi", layer, status=2).err
     )
+
+
+def test_a_small_labelled_corner_does_not_enlarge_the_scene(tmp_path, quick):
+    options = quick | {"data": write_scene(tmp_path / "set2", CORNER), "imgsz": None, "epochs": 1}
+    assert load_checkpoint(kcfs.train(**options).weights).scaling["scene_scale"] == 1
+
+
+def test_a_vast_area_covers_a_raster_whose_crs_does_not_reach_its_ends(tmp_path, oracle):
+    world = write_layer(tmp_path / "area.gpkg", [shapely.box(-179, -89, 179, 89)], "EPSG:4326")
+    metrics = score(write_scene(tmp_path / "set", CORNER), aoi=world)
+    assert metrics["precision"] == pytest.approx(25 / 225)
+
+
+def test_shrinking_a_scene_beyond_learning_stops_the_command(tmp_path, quick, cli):
+    data = write_scene(tmp_path / "set2", OBJECTS)
+    printed = cli("train", "--cfg", quick["cfg"], "--data", data, "--img", 64, status=2)
+    assert "too small to learn" in printed.err

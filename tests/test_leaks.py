@@ -246,3 +246,15 @@ def test_an_image_counts_once_in_a_split(tmp_path):
 
 def test_nested_test_subsets_count_once():
     assert len(open_dataset(shared("cases/nested-test-subsets/data")).splits["test"]) == 3
+
+
+def test_chips_in_a_local_crs_are_split_by_ground_too(tmp_path):
+    crs = 'LOCAL_CS["site",UNIT["metre",1],AXIS["Easting",EAST],AXIS["Northing",NORTH]]'
+    pixels = terrain(0, (1250, 100))
+    for number in range(24):
+        place = {"crs": crs, "transform": Affine(1, 0, 50 * number, 0, -1, 100)}
+        write_raster(tmp_path / f"images/{number}.tif", pixels[:, 50 * number :][:, :100], **place)
+        write(tmp_path / f"labels/{number}.txt", "0 0.5 0.5 0.2 0.2\n")
+    splits = open_dataset(tmp_path).splits
+    train, val = ({int(one.path.stem) for one in splits[name]} for name in ("train", "val"))
+    assert min(abs(a - b) for a in train for b in val) == 2

@@ -54,3 +54,13 @@ def test_what_an_old_checkpoint_learned_stays_out_of_val(name):
     ).read_text()
     old, new = load_checkpoint(STORED / name), load_checkpoint(tuned.weights)
     assert set(old.splits["train"].tolist()) <= set(new.splits["train"].tolist())
+
+
+def test_a_split_that_an_old_run_drew_across_folders_still_holds(tmp_path):
+    for number, image in enumerate(sorted((STORED / "photos/images").iterdir())):
+        folder = tmp_path / "set" / ("Site-DET-val" if number % 2 else "Site-DET-train")
+        for file in (image, STORED / "photos/labelTxt" / f"{image.stem}.txt"):
+            (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, folder / file.parent.name)
+    run = kcfs.validate(weights=STORED / "upright.pt", data="set", noamp=True, noplots=True)
+    assert_scores(run.metrics, EXPECTED["upright.pt"])

@@ -221,7 +221,7 @@ def test_hrsc_lists_pick_one_of_its_copies_and_degrees_are_refused(tmp_path):
         for part in ("FullDataSet", "Train"):
             paint(tmp_path / part / f"AllImages/{stem}.bmp", seed=stem)
             write(tmp_path / part / f"Annotations/{stem}.xml", hrsc_text(45 if stem == 2 else 0.5))
-    dataset = open_dataset("hrsc2016.yaml", tmp_path)
+    dataset = open_dataset("hrsc2016.yaml", data_root=tmp_path)
     assert [one.id for one in dataset.splits["val"]] == ["FullDataSet/AllImages/1.bmp"]
     [error] = errors_of(dataset)
     assert "2.xml" in error

@@ -1,5 +1,6 @@
 """Each protocol against a calculation that shares no code with it."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -222,3 +223,13 @@ def test_leaving_images_out_scores_as_if_they_had_never_been_there():
     rest = Evaluation(pairs[1:3], NAMES, confidence=whole.confidence)
     assert whole.without({0, 3}) == rest.scores != whole.scores
     assert whole.without([0, 2, 3]) is whole.without(range(4)) is None
+
+
+@pytest.mark.parametrize("protocol", ["coco", "voc07", "voc12", "dota", "yolov5"])
+def test_detections_inside_a_crowd_are_no_false_alarms(protocol):
+    sample = make_sample([[10, 10, 30, 30], [0, 0, 500, 500]], [0, 0])
+    sample = replace(sample, crowd=np.array([False, True]))
+    boxes = [[100, 100, 120, 120], [600, 600, 620, 620], [11, 11, 31, 31]]
+    found = make_detections(boxes, [0.9, 0.8, 0.7], [0, 0, 0])
+    scores = Evaluation([(sample, found)], NAMES, protocol, confidence=0.5).scores
+    assert (scores.precision, scores.recall) == (0.5, 1)

@@ -241,3 +241,19 @@ def test_tensorboard_gets_the_rows_of_the_results(quick):
 def test_a_keyword_of_the_wrong_type_is_named(keywords):
     with pytest.raises(kcfs.UsageError, match=f"--{next(iter(keywords))} .*it must be"):
         kcfs.train(**keywords)
+
+
+def test_validation_follows_training_into_32_bits(quick, monkeypatch):
+    def overflowing(learner, *arguments):
+        learner.overflowed = True
+        return learn(learner, *arguments)
+
+    learn, used = Learner.learn, []
+    monkeypatch.setattr(Learner, "learn", overflowing)
+    monkeypatch.setattr(
+        "kcfs.inference.networks.base.precision",
+        lambda _, noamp: used.append(noamp) or torch.float32,
+    )
+    kcfs.train(**quick)
+    assert used
+    assert all(used)

@@ -16,6 +16,7 @@ from kcfs.datasets.imagery.images import orient_points, signature, stored_orient
 from kcfs.datasets.imagery.scenes import ImageFile, Scene
 from kcfs.datasets.problems import Problems
 from kcfs.datasets.sample import Sample
+from kcfs.datasets.splitting.places import mapped_place
 from kcfs.geometry.boxes import Floats, clip, corners
 from kcfs.geometry.quads import rectangle_around, untangled
 from kcfs.support.errors import sentence
@@ -85,6 +86,7 @@ def assemble(
         footprint=scene.georeference.footprint if scene.georeference else None,
         bands=file.bands,
         fingerprint=fingerprint(file),
+        place=mapped_place(scene.georeference) if scene.georeference else None,
     )
 
 

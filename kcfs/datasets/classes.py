@@ -156,7 +156,9 @@ def _find_class(wanted: str, names: Sequence[str]) -> int:
 
 def name_key(name: str) -> str:
     """Equal for spellings such as 'Storage Tank' and 'storage-tank'."""
-    return " ".join(fold(name).replace("-", " ").replace("_", " ").split())
+    return " ".join(
+        fold(unicodedata.normalize("NFKC", name)).replace("-", " ").replace("_", " ").split()
+    )
 
 
 def numbered_names(count: int, start: int = 0) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,8 @@ def open_as_given(
     }
     if UNSPLIT in splits:
         splits["train"] = splits.get("train", []) + splits.pop(UNSPLIT)
+    if keep_splits and not description.splits and history.redrew(splits):
+        splits = {"train": sorted(chain(*splits.values()), key=lambda sample: sample.path)}
     dataset = Dataset(
         description.origin,
         description.root,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from kcfs.datasets.imagery.images import is_raster
 from kcfs.datasets.imagery.pixels import Stretch
-from kcfs.datasets.imagery.scenes import ImageFile
+from kcfs.datasets.imagery.scenes import ImageFile, Scene
 from kcfs.datasets.problems import Problem
 from kcfs.geometry.boxes import Boxes, Floats, Ints, areas, corners, upright
 from kcfs.geometry.windows import Size, Window
@@ -69,6 +69,11 @@ class Sample:
     @property
     def size(self) -> Size:
         return self.width, self.height
+
+    @property
+    def file_size(self) -> Size:
+        """The size of the whole image that it may be a part of."""
+        return Scene(ImageFile(self.path, self.bands)).size if self.region else self.size
 
     @property
     def shapes(self) -> Boxes:

@@ -77,7 +77,7 @@ def data_context(
 
 
 def _brief(scores: Scores | None) -> dict[str, float] | None:
-    return scores and {key: getattr(scores, key) for key in _BRIEF}
+    return {key: getattr(scores, key) for key in _BRIEF} if scores else None
 
 
 def _in_words(scores: Scores) -> str:

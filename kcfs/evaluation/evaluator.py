@@ -139,10 +139,11 @@ def judge(
     unmatched = np.where(_in_ranges(found.shapes, ranges), WRONG, IGNORED).astype(np.int8)
     outcomes = unmatched[..., None].repeat(len(IOU_THRESHOLDS), axis=2)
     partners = np.full(len(outcomes), NO_LABEL)
+    groups = found.classes * len(pairs) + found.images, labels.classes * len(pairs) + labels.images
     overlaps = find_overlaps(
         _grown(found.shapes, protocol),
         _grown(labels.shapes, protocol),
-        (found.classes * len(pairs) + found.images, labels.classes * len(pairs) + labels.images),
+        groups,
         0.5,
         ignored if protocol.ignored_are_regions else None,
     )
@@ -152,6 +153,15 @@ def judge(
             outcomes[matched, area, level] = np.where(counts[taken], RIGHT, IGNORED)
             if area == level == 0:
                 partners[matched] = taken - np.searchsorted(labels.images, labels.images[taken])
+    crowds = np.concatenate([sample.crowd for sample, _ in pairs])
+    if crowds.any() and not protocol.ignored_are_regions:
+        regions = labels.shapes[crowds]
+        inside = find_overlaps(
+            found.shapes, regions, (groups[0], groups[1][crowds]), 0.5, np.ones(len(regions), bool)
+        )
+        shares = np.zeros(len(outcomes))
+        np.maximum.at(shares, inside.detections, inside.ious)
+        outcomes[(outcomes == WRONG) & (shares[:, None, None] >= IOU_THRESHOLDS)] = IGNORED
     return [
         JudgedImage(sample, detections, outcomes[rows], partners[rows], counted[label_rows])
         for (sample, detections), rows, label_rows in zip(

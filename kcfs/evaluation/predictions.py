@@ -13,7 +13,6 @@ from kcfs.datasets.classes import Classes, unique_names
 from kcfs.datasets.formats.base import enclosing_box
 from kcfs.datasets.formats.rows import first_row, is_number, number, parse_rows
 from kcfs.datasets.formats.yolo import parse_yolo_row
-from kcfs.datasets.imagery.scenes import ImageFile, Scene
 from kcfs.datasets.layout.pairing import NAME_FILES
 from kcfs.datasets.problems import Problems, raise_errors
 from kcfs.datasets.sample import Dataset, Sample
@@ -64,11 +63,6 @@ class _Images:
         return scored[0] if scored else None
 
 
-def file_size(sample: Sample) -> Size:
-    """The size of the whole image that a sample may be a part of. Saved boxes are in its frame."""
-    return Scene(ImageFile(sample.path, sample.bands)).size if sample.region else sample.size
-
-
 def saved_names(folder: Path) -> list[str] | None:
     """The classes of saved detections, or None if they have only numbers."""
     folder = labels_folder(folder)
@@ -80,10 +74,16 @@ def saved_names(folder: Path) -> list[str] | None:
         raise InputError(first, f"its classes differ from those in {second}. Score them apart.")
     if found:
         return list(next(iter(found)))
+    return task_classes(folder) or None
+
+
+def task_classes(folder: Path) -> list[str]:
+    """The classes that a folder of Task files is for. Other folders give none."""
+    files = _text_files(labels_folder(folder))
     tasks = [_TASK_FILE.fullmatch(file.stem) for file in files]
-    if tasks and all(tasks) and not any(map(_has_yolo_rows, files)):
-        return list(dict.fromkeys(task[1] for task in tasks if task))
-    return None
+    if not all(tasks) or any(map(_has_yolo_rows, files)):
+        return []
+    return list(dict.fromkeys(task[1] for task in tasks if task))
 
 
 def read_predictions(
@@ -111,7 +111,7 @@ def read_predictions(
             elif sample := images.find(file.relative_to(labels).with_suffix("").parts):
                 if owners.setdefault(sample.path, file) != file:
                     raise ValueError(f"{owners[sample.path]} is for {sample.id} too")
-                rows[sample.path] += _read_yolo(file, file_size(sample), classes, problems)
+                rows[sample.path] += _read_yolo(file, sample.file_size, classes, problems)
         except InputError as error:
             problems.add(error)
         except ValueError as error:
@@ -210,7 +210,7 @@ def _as_detections(
     rows = sorted(rows, key=lambda row: -row.score)
     quads = np.reshape([corners(row.box[None]) for row in rows], (-1, 4, 2))
     if region := sample.region:  # an object belongs to the part that holds its centre
-        middles = centres(quads).clip(0, np.subtract(file_size(sample), 0.5))
+        middles = centres(quads).clip(0, np.subtract(sample.file_size, 0.5))
         own = np.flatnonzero(((middles >= region[:2]) & (middles < region[2:])).all(axis=1))
         rows = [rows[row] for row in own]
         quads = quads[own] - np.array(region[:2])

@@ -21,13 +21,12 @@ def report(
     evaluation: Evaluation,
     about: dict[str, Any],
     plots: bool,
-    context: Context | None = None,
+    context: Context,
 ) -> dict[str, Any]:
     """Logs the scores and writes them to `metrics.json`, whose content it returns.
 
     `about` says what was scored: the `model`, the `data` and its `split`, and anything more.
     """
-    context = context or Context()
     metrics = {**about, **asdict(evaluation.scores), "map50_interval": evaluation.map50_interval}
     metrics |= context.metrics()
     for name, count in context.unscored_classes.items():
@@ -38,17 +37,8 @@ def report(
     title += ", with --augment" * bool(about.get("augment"))
     if size := about.get("max_size"):
         title += f", objects up to {size:g} px"
-    log.info(
-        "\n".join(
-            [
-                "",
-                title,
-                format_table(class_table(evaluation.scores)),
-                *notes(evaluation),
-                *context.notes(evaluation.scores),
-            ]
-        )
-    )
+    sentences = notes(evaluation) + context.notes(evaluation.scores)
+    log.info("\n".join(["", title, format_table(class_table(evaluation.scores)), *sentences]))
     if plots:
         mistakes = find_mistakes(evaluation)
         plot_curves(folder, evaluation)
@@ -56,5 +46,5 @@ def report(
             folder / "confusion_matrix.png", confusion_matrix(evaluation, mistakes), evaluation
         )
         save_sheets(folder, evaluation)
-        write_review(folder, title, evaluation, mistakes)
+        write_review(folder, title, sentences, evaluation, mistakes)
     return dict(json.loads(text))

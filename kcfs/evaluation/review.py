@@ -16,7 +16,7 @@ from kcfs.datasets.imagery.scenes import Scene
 from kcfs.datasets.views.augment import View, translation, warp
 from kcfs.evaluation.mistakes import Mistake
 from kcfs.evaluation.scores import Evaluation
-from kcfs.evaluation.summary import class_table, notes
+from kcfs.evaluation.summary import class_table
 from kcfs.geometry.boxes import areas, centres, moved, sides, upright
 from kcfs.support.files import write_text
 from kcfs.support.tables import format_cell
@@ -31,12 +31,14 @@ _CARDS, _CARDS_PER_IMAGE, _CARD_SIDE = 24, 3, 208
 _LABEL, _DETECTION = 0, 1  # classes whose colours are yellow and cyan
 
 
-def write_review(folder: Path, title: str, evaluation: Evaluation, mistakes: list[Mistake]) -> None:
+def write_review(
+    folder: Path, title: str, notes: Sequence[str], evaluation: Evaluation, mistakes: list[Mistake]
+) -> None:
     """Writes `review.html`, with the plots that are already in `folder`."""
     header, *rows = class_table(evaluation.scores)
     page = Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).substitute(
         title=escape(title),
-        notes="".join(f"<p>{escape(note)}</p>" for note in notes(evaluation)),
+        notes="".join(f"<p>{escape(note)}</p>" for note in notes),
         table=_row("th", header) + "".join(_row("td", row) for row in rows),
         plots="".join(
             _image((folder / f"{stem}.png").read_bytes(), "png", text)

@@ -10,7 +10,7 @@ import numpy as np
 from kcfs.datasets.formats.coco_writing import CocoNumbering
 from kcfs.evaluation.evaluator import JudgedImage
 from kcfs.evaluation.options import ValOptions
-from kcfs.evaluation.predictions import file_size, labels_folder
+from kcfs.evaluation.predictions import labels_folder
 from kcfs.evaluation.scores import Evaluation
 from kcfs.geometry.boxes import moved, xyxy_to_xywh
 from kcfs.inference.detections import Detections
@@ -43,7 +43,7 @@ def _joined(parts: list[JudgedImage]) -> Detections:
         scores=scores[order],
         classes=np.concatenate([part.found.classes for part in parts])[order],
         names=first.found.names,
-        size=file_size(first.sample),
+        size=first.sample.file_size,
     )
 
 

@@ -18,7 +18,7 @@ from kcfs.evaluation.alignment import (
 from kcfs.evaluation.context import Context, data_context
 from kcfs.evaluation.ground import on_labelled_ground, whole_rasters
 from kcfs.evaluation.options import ValOptions
-from kcfs.evaluation.predictions import read_predictions, saved_names
+from kcfs.evaluation.predictions import read_predictions, saved_names, task_classes
 from kcfs.evaluation.report import report
 from kcfs.evaluation.saving import save_detections
 from kcfs.evaluation.scores import Evaluation
@@ -137,7 +137,7 @@ class _SavedSource:
     def align(self, dataset: Dataset) -> tuple[Dataset, ClassAlignment]:
         dataset, classes = align_classes(self._names, dataset, self._options.single_cls)
         # A class without a Task file may be one of which nothing was found, so it has to count.
-        if any(self._folder.rglob("[Tt]ask[12]_*.txt")):
+        if task_classes(self._folder):
             classes = replace(classes, lacking=[])
         return dataset, classes
 

@@ -1,6 +1,7 @@
 """Projective maps between planes, as 3×3 matrices."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kcfs.geometry.boxes import Floats
 from kcfs.geometry.windows import Size
@@ -19,7 +20,7 @@ def image_to_quad(size: Size, quad: Floats) -> Floats:
     return matrix / [*size, 1]
 
 
-def project(points: Floats, matrix: Floats) -> Floats:
+def project(points: Floats, matrix: NDArray[np.floating]) -> Floats:
     """Maps (..., 2) points."""
     mapped = points @ matrix[:, :2].T + matrix[:, 2]
     return np.asarray(mapped[..., :2] / mapped[..., 2:])

@@ -196,7 +196,10 @@ class _Job:
                     raise self.aoi.unplaceable(path)
                 journal.begin(path)
                 video = Video(path, self.options.vid_stride)
-                stream = self.model.predictor.stream(video, self.selection, self.options.batch_size)
+                pixels = map(self.model.array, video)
+                stream = self.model.predictor.stream(
+                    pixels, self.selection, self.options.batch_size
+                )
                 frames = progress(raising(stream), path.name, total=video.length, unit=" frames")
                 with closing(stream):
                     summary = outputs.video(self.names[path], self.called(path), frames, video.fps)

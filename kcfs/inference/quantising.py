@@ -23,7 +23,7 @@ def calibration_images(
     checkpoint: Checkpoint, data: DataOptions, stride: int
 ) -> list[NDArray[np.float32]]:
     """Windows of the train split, as the network sees them."""
-    dataset = open_for_use(data, checkpoint.known_splits()).with_stretch(checkpoint.stretch)
+    dataset = checkpoint.preprocessed(open_for_use(data, checkpoint.history()), data)
     samples, rng, views = dataset.labelled("train"), np.random.default_rng(0), []
     for index in np.resize(rng.permutation(len(samples)), _IMAGES):
         scene = Scene(samples[index].file)

@@ -94,7 +94,7 @@ class DeviceOptions(Options):
 class SceneOptions(Options):
     bands: list[int] | None = option(
         None,
-        "a raster's red, green and blue bands, or its one grey band, from 1",
+        "the bands to take as red, green and blue, or one as grey, from 1",
         low=1,
         high=65_535,
     )

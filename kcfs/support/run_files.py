@@ -20,14 +20,14 @@ from kcfs.support.progress import log
 
 _REPORT = (
     r"opt\.yaml|metrics\.json|review\.html|(PR|F1|P|R)_curve\.png|confusion_matrix\.png"
-    r"|val_batch\d+_(labels|pred)\.jpg"
+    r"|aoi\.jpg|val_batch\d+_(labels|pred)\.jpg"
 )
 _FIXED_NAMES = {
     "train": rf"{_REPORT}|hyp\.yaml|results\.(csv|png)|labels\.jpg|train_batch\d+\.jpg"
     r"|weights/(best|last|epoch\d+)\.pt|splits/(train|val|test)\.txt|events\.out\.tfevents\..+",
     "val": rf"{_REPORT}|ground_truth\.json|Task[12]\.zip",
     "detect": r"predictions\.csv|Task[12]\.zip",
-    "dataset": r"(labels|samples)\.jpg",
+    "dataset": r"(labels|samples|aoi)\.jpg",
     "anchors": r"anchors\.(yaml|png)",
 }
 _FIXED_FOLDERS = ("", "weights", "splits")

@@ -1,11 +1,14 @@
 """Validating a run's model, and keeping its best and latest states."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import torch
-
+from kcfs.datasets.sample import Sample, has_objects
 from kcfs.detectors.base import Detector
+from kcfs.evaluation.context import Context, data_context
+from kcfs.evaluation.ground import whole_rasters
 from kcfs.evaluation.scores import Evaluation, Scores
 from kcfs.evaluation.validate import predict_samples
 from kcfs.inference.networks.base import TorchNetwork
@@ -14,9 +17,11 @@ from kcfs.inference.options import SCORING_CONFIDENCE
 from kcfs.inference.predicting.predictor import Predictor
 from kcfs.inference.predicting.selection import Selection, usual_iou
 from kcfs.support import ranks
+from kcfs.training.learner import Learner
 from kcfs.training.start import Start
 
 _CANDIDATES_PER_OBJECT, _FEWEST_CANDIDATES = 40, 3000
+_MAX_WHOLE_PIXELS = 20_000_000  # scoring more ground would overrun a budget; val.py does it
 
 
 @dataclass
@@ -27,8 +32,8 @@ class Standing:
 
 
 class Keeper:
-    def __init__(self, start: Start, model: Detector, device: torch.device) -> None:
-        self.start, self.model, self.device = start, model, device
+    def __init__(self, start: Start, learner: Learner) -> None:
+        self.start, self.learner, self.model = start, learner, learner.average
         self.best_path = start.folder / "weights" / "best.pt"
         self.last_path = start.folder / "weights" / "last.pt"
         saved = start.checkpoint.training
@@ -48,11 +53,18 @@ class Keeper:
             self._best_evaluation = evaluation if final else None
         return evaluation.scores
 
-    def best_evaluation(self) -> Evaluation:
-        if self._best_evaluation:
-            return self._best_evaluation
-        best = ranks.by_leader(lambda: load_checkpoint(self.best_path))
-        return self._evaluate(best.build(self.best_path))
+    def final_report(self) -> tuple[Evaluation, Context]:
+        """The best model's scores on val, and what has to be said beside them."""
+        dataset, history = self.start.dataset, self.start.checkpoint.history()
+        best = ranks.by_leader(lambda: load_checkpoint(self.best_path)).build(self.best_path)
+        evaluation = self._best_evaluation or self._evaluate(best)
+        context = data_context(evaluation, dataset, history, "val")
+        whole = whole_rasters(dataset.splits["val"], dataset, history)
+        scaling = self.start.checkpoint.scaling_rule
+        pixels = sum(math.prod(scaling.scaled(one.size, one.gsd)) for one in whole)
+        if has_objects(whole) and pixels <= _MAX_WHOLE_PIXELS:
+            context = replace(context, whole_raster=self._evaluate(best, samples=whole).scores)
+        return evaluation, context
 
     def save(self, training: dict[str, Any] | None) -> None:
         """Writes `last.pt`. `training` is what resuming needs, or None at the end."""
@@ -65,9 +77,12 @@ class Keeper:
     def save_epoch(self, epoch: int) -> None:
         self._checkpoint().save(self.last_path.with_name(f"epoch{epoch}.pt"))
 
-    def _evaluate(self, detector: Detector, candidates: int | None = None) -> Evaluation:
-        samples, names = self.start.dataset.splits["val"], self.start.dataset.names
-        network = TorchNetwork(detector, self.device, self.start.options.noamp)
+    def _evaluate(
+        self, detector: Detector, candidates: int | None = None, samples: Sequence[Sample] = ()
+    ) -> Evaluation:
+        samples, names = samples or self.start.dataset.splits["val"], self.start.dataset.names
+        noamp = self.start.options.noamp or self.learner.overflowed
+        network = TorchNetwork(detector, self.learner.device, noamp)
         predictor = Predictor(network, names, self.start.checkpoint.scaling_rule)
         iou = usual_iou(detector.oriented, scoring=True)
         as_in_val = Selection(confidence=SCORING_CONFIDENCE, iou=iou, candidates=candidates)

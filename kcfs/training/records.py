@@ -18,7 +18,8 @@ from kcfs.support.progress import log
 from kcfs.support.yamls import write_yaml
 from kcfs.training.schedule import Rates
 from kcfs.training.start import Start
-from kcfs.visuals.drawing import contact_sheet, thumbnail
+from kcfs.visuals.areas import save_labelled_areas
+from kcfs.visuals.drawing import contact_sheet, hatch, thumbnail
 from kcfs.visuals.figures import figure
 from kcfs.visuals.labels import plot_labels
 
@@ -49,11 +50,14 @@ def plot_inputs(start: Start, batches: Sequence[Batch]) -> None:
         names,
         start.checkpoint.scaling_rule,
     )
+    save_labelled_areas(start.folder, start.dataset)
     for number, batch in enumerate(batches):
         pictures = []
         for position, pixels in enumerate(batch.pixels[:16]):
             own = batch.images == position
             boxes, classes = batch.boxes[own], batch.classes[own]
+            if batch.ignored is not None:
+                pixels = hatch(pixels, batch.ignored[position])
             pictures.append(
                 thumbnail(Scene(pixels), boxes, classes, [names[index] for index in classes], 384)
             )

@@ -18,7 +18,7 @@ _FREE_ON_RESUME = ("device", "workers", "compile", "cache", "data", "data_root",
 
 def find_last(options: TrainOptions) -> Path:
     """The checkpoint that `--resume` means."""
-    if options.resume not in (True, "latest"):
+    if options.resume != "latest":
         path = Path(str(options.resume)).expanduser()
         return path / "weights" / "last.pt" if path.is_dir() else path
     if not (folder := latest_run(options.project, options.name, Path("weights/last.pt"))):

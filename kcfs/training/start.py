@@ -10,7 +10,13 @@ from kcfs.datasets.sample import Dataset, Sample
 from kcfs.datasets.splitting.history import SplitHistory
 from kcfs.datasets.views.contrast import shared_stretch
 from kcfs.datasets.views.sampler import ViewSampler
-from kcfs.datasets.views.scaling import DEFAULT_IMGSZ, Scaling, box_sizes, fit_scaling
+from kcfs.datasets.views.scaling import (
+    DEFAULT_IMGSZ,
+    Scaling,
+    box_sizes,
+    fit_scaling,
+    require_learnable,
+)
 from kcfs.detectors import build_detector, read_graph
 from kcfs.detectors.base import Detector
 from kcfs.inference.networks.checkpoint import PIXEL_RULE, Checkpoint, load_checkpoint
@@ -124,6 +130,7 @@ def _fit_scaling(
 ) -> Scaling:
     assert options.imgsz
     scaling = fit_scaling(samples, options.imgsz, each_fits, options.scale, options.gsd, crop)
+    require_learnable(samples, scaling)
     factors, reason = scaling.choose(samples[0].size, samples[0].gsd)
     log.info("Images such as %s are scaled by %.3g, %s", samples[0].id, factors[1], reason)
     return scaling

@@ -12,6 +12,7 @@ import torch
 from tqdm import tqdm
 
 from kcfs.datasets.views.sampler import Batch, ViewSampler
+from kcfs.evaluation.context import Context
 from kcfs.evaluation.protocols import usual_protocol
 from kcfs.evaluation.report import report
 from kcfs.evaluation.scores import Evaluation
@@ -60,7 +61,7 @@ class Trainer:
         self.learner = Learner(
             start.detector, recipe, device, precision(device, options.noamp), options.compile
         )
-        self.keeper = Keeper(start, self.learner.average, device)
+        self.keeper = Keeper(start, self.learner)
         if saved:
             self.learner.load_state_dict(saved["learner"])
             self.position, spent = Position(**saved["position"]), Spending(**saved["spent"])
@@ -95,8 +96,8 @@ class Trainer:
             raise Interrupted(
                 stop, f'Stopped. To go on, train with --resume "{self.keeper.last_path}"'
             )
-        evaluation = self.keeper.best_evaluation()
-        return ranks.by_leader(lambda: self._finish(evaluation))
+        evaluation, context = self.keeper.final_report()
+        return ranks.by_leader(lambda: self._finish(evaluation, context))
 
     def _begin(self) -> None:
         options, size = self.options, self.options.batch_size
@@ -184,7 +185,7 @@ class Trainer:
             }
         )
 
-    def _finish(self, evaluation: Evaluation) -> dict[str, Any]:
+    def _finish(self, evaluation: Evaluation, context: Context) -> dict[str, Any]:
         folder, history = self.start.folder, self.position.history
         about = {
             "model": str(self.keeper.best_path),
@@ -196,7 +197,7 @@ class Trainer:
             "hours": self.budget.elapsed() / 3600,
         }
         records.write_results(folder, history)  # it may have been in use until now
-        metrics = report(folder, evaluation, about, not self.options.noplots)
+        metrics = report(folder, evaluation, about, not self.options.noplots, context)
         if not self.options.noplots:
             records.plot_results(folder, history)
         self.keeper.save(None)

@@ -97,6 +97,12 @@ def draw_heat(pixels: Pixels, heat: NDArray[np.float32]) -> Pixels:
     return np.asarray(cv2.addWeighted(pixels, 0.55, colours, 0.45, 0), np.uint8)
 
 
+def hatch(pixels: Pixels, mask: NDArray[np.bool_]) -> Pixels:
+    """A copy with white diagonal lines wherever an (H, W) mask is true."""
+    lines = np.indices(mask.shape).sum(axis=0) % 8 == 0
+    return np.where((mask & lines)[..., None], np.uint8(255), pixels)
+
+
 def thumbnail(
     scene: Scene,
     boxes: Boxes,

@@ -113,7 +113,7 @@ def _pattern(grey: NDArray[np.uint8]) -> NDArray[np.int8]:
     square = _resized(_without_bars(grey).astype(np.float32), _SQUARE)
     valid = _inside_border(square)
     sums, weights = (_resized(_blurred(one, _SMOOTHING), SIDE) for one in (square * valid, valid))
-    cells = sums / np.maximum(weights, 1e-6)
+    cells = sums / weights.clip(1e-6)
     weights[weights < 0.5] = 0
     detail = (cells - _local_planes(cells, weights)) * weights
     usual = _blurred(np.abs(detail), _SURROUNDINGS)

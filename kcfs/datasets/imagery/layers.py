@@ -84,12 +84,15 @@ class Layer:
             footprint = shapely.transform(outline, lambda pixels: place.to_map(pixels, crs))
             if not np.isfinite(footprint.bounds).all():
                 footprint = shapely.Polygon()
-            rows = np.sort(self._tree.query(footprint))
-            shapes = shapely.transform(
-                self.shapes[rows], lambda points: place.to_pixels(points, crs)
-            )
         except CPLE_BaseError:  # the raster lies where the layer's CRS does not reach
-            rows, shapes = np.zeros(0, np.intp), self.shapes[:0]
+            footprint = shapely.Polygon()
+        rows = np.sort(self._tree.query(footprint))
+        # A vast polygon may reach where the raster's CRS does not.
+        near = footprint.envelope.buffer(footprint.length, join_style="mitre")
+        shapes = self.shapes[rows]
+        vast = ~shapely.covers(near, shapes)
+        shapes[vast] = shapely.intersection(shapely.make_valid(shapes[vast]), near)
+        shapes = shapely.transform(shapes, lambda points: place.to_pixels(points, crs))
         shapes = shapely.intersection(shapely.make_valid(shapes), frame)
         flat = shapely.get_dimensions(self.shapes[rows]) < 2
         inside = (shapely.area(shapes) > 0) | (flat & ~shapely.is_empty(shapes))

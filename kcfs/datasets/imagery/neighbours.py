@@ -141,4 +141,4 @@ def _broad_direction(vectors: Vectors, rows: Ints, rng: np.random.Generator) -> 
     for _ in range(3):  # power iteration, stopped early so that the trees differ
         direction = sample @ direction @ sample
         direction /= np.linalg.norm(direction) + 1e-9
-    return direction
+    return np.asarray(direction)

@@ -48,12 +48,10 @@ class Patterns:
 
     def descriptors(self) -> Iterator[NDArray[np.float32]]:
         """(N, D) vectors that are near for copies: those in place, those shifted, those turned."""
-        for describe, source in (
-            (_folded, self._cells),
-            (symmetric_part, self._spectra),
-            (invariant_part, self._spectra),
-        ):
-            yield np.concatenate([describe(source[rows]) for rows in _blocks(len(source))])
+        blocks = _blocks(len(self._cells))
+        yield np.concatenate([_folded(self._cells[rows]) for rows in blocks])
+        for describe in (symmetric_part, invariant_part):
+            yield np.concatenate([describe(self._spectra[rows]) for rows in blocks])
 
     def match(self, first: Ints, second: Ints) -> NDArray[np.bool_]:
         """Which of these pairs of patterns are copies."""
@@ -133,7 +131,7 @@ def _match_aligned(one: Pattern, other: Pattern, warp: Floats) -> bool:
     """Refines the affine matrix (Evangelidis and Psarakis, 2008), and compares the overlap."""
     until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.003)
     try:
-        _, refined = cv2.findTransformECC(
+        _, refined = cv2.findTransformECC(  # type: ignore[call-overload]
             one, other, warp.astype(np.float32), cv2.MOTION_AFFINE, until, None, 1
         )
     except cv2.error:  # it diverged

@@ -53,7 +53,7 @@ def best_poses(first: Spectra, second: Spectra) -> tuple[NDArray[Any], NDArray[A
     """
     products = np.empty((len(first), 2, len(_ZOOMS), _HARMONICS), np.complex64)
     flipped = second.conj()
-    for index, zoom in enumerate(_ZOOMS):
+    for index, zoom in enumerate(_ZOOMS.tolist()):
         ours, theirs = (slice(max(by, 0), len(_RINGS) + min(by, 0)) for by in (zoom, -zoom))
         products[:, 0, index] = np.vecdot(first[..., ours], second[..., theirs])
         products[:, 1, index] = np.vecdot(first[..., ours], flipped[..., theirs])

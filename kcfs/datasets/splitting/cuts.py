@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +63,7 @@ def cut_between(samples: Sequence[Sample], trained: NDArray[np.bool_]) -> Divisi
 
     if cost(best := min(_lines_on_edges(bounds), key=cost)) == math.inf:
         return None
-    return Division(*([samples[row] for row in np.flatnonzero(side)] for side in sides(best)))
+    return Division(*(list(compress(samples, side)) for side in sides(best)))
 
 
 def cut_through(samples: Sequence[Sample], trained: Traces) -> Division | None:

@@ -59,6 +59,15 @@ class SplitHistory:
         """Whether this very image, or a part of it, was learned from."""
         return self._learned(sample) or self._lists(_CUT, [identity(sample)])
 
+    def redrew(self, splits: Mapping[str, Sequence[Sample]]) -> bool:
+        """Whether a run of format 1 pooled these splits, as it knew only plain names for them."""
+        if len(self.traces) or not self.splits:
+            return False
+        placed = [(name, one) for name, samples in splits.items() for one in samples]
+        plain = any({*SPLITS, "valid"} & set(one.id.lower().split("/")) for _, one in placed)
+        earlier = [self.split_of(one) for _, one in placed]
+        return not plain and all(earlier) and earlier != [name for name, _ in placed]
+
     def parts_of(self, sample: Sample) -> list[Window]:
         """The windows into which the run had cut this scene."""
         if not self._lists(_CUT, [identity(sample)]):

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from kcfs.geometry.boxes import Floats, corners
 from kcfs.geometry.homography import image_to_quad, project
 from kcfs.geometry.windows import Window
 from kcfs.support.files import fold
+
+if TYPE_CHECKING:
+    from kcfs.datasets.imagery.georeference import Georeference
 
 EARTH = 0  # the frame of WGS84
 _ROBOFLOW = re.compile(r"(.+?)(?:_(?:jpe?g|png|bmp|tiff?|webp))?\.rf\.[0-9a-z]+")
@@ -21,13 +25,20 @@ _LARGEST_RATE = 16  # the devkit names a tile by its scale, and MMRotate by its 
 _SMALLEST_TILE = 32
 
 
+def mapped_place(georeference: "Georeference") -> Place:
+    """A raster's ground on the Earth or, failing that, in its own CRS."""
+    if georeference.footprint is None:
+        return Place(
+            digest(georeference.crs), georeference.to_map(_quad((0, 0, *georeference.size)))
+        )
+    quad = georeference.footprint.copy()
+    quad[:, 0] = np.unwrap(quad[:, 0], period=360)
+    return Place(EARTH, quad)
+
+
 def located(sample: Sample) -> Sample:
-    """The sample with its `place`, if a georeference or its name gives one."""
-    if sample.footprint is not None:
-        quad = sample.footprint.copy()
-        quad[:, 0] = np.unwrap(quad[:, 0], period=360)
-        return replace(sample, place=Place(EARTH, quad))
-    if tile := _tile(sample):
+    """The sample with the `place` that its name gives, if it is a tile without a georeference."""
+    if not sample.place and (tile := _tile(sample)):
         scene, window = tile
         return replace(sample, place=Place(digest(scene), corners(window[None])[0]))
     return sample

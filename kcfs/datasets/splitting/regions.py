@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import shapely
@@ -12,31 +11,15 @@ from shapely import Geometry
 from kcfs.datasets.sample import Sample
 from kcfs.datasets.splitting.places import digest, place_of_window
 from kcfs.geometry.boxes import areas, centres, clip
-from kcfs.geometry.windows import Grid, Window
+from kcfs.geometry.windows import Window
 
 VAL_SHARES = np.arange(10, 51) / 100  # of a side, at which a scene may be cut
-
-
-def tiles_of(sample: Sample, grid: Grid, min_visible: float) -> Iterator[Sample]:
-    """A sample for each window, with the objects that show enough there to be learned."""
-    for row, (top, bottom) in enumerate(grid.rows):
-        strip = select(
-            sample, (sample.boxes[:, 3] > top) & (sample.boxes[:, 1] < bottom) & ~sample.crowd
-        )
-        for column in range(len(grid.columns)):
-            window = grid.window(row * len(grid.columns) + column)
-            size = np.subtract(window[2:], window[:2])
-            seen = areas(clip(strip.boxes - np.tile(window[:2], 2), *size))
-            yield crop(
-                select(strip, seen > min_visible * np.minimum(areas(strip.boxes), size.prod())),
-                window,
-            )
 
 
 def part_of(sample: Sample, window: Window) -> Sample:
     """An object belongs where its centre is. What shows of it elsewhere is ignored there."""
     middles = centres(sample.boxes)
-    own = ((middles >= window[:2]) & (middles < window[2:])).all(axis=1)
+    own = np.asarray(((middles >= window[:2]) & (middles < window[2:])).all(axis=1))
     own[len(own) - sample.offcuts :] = False
     return owning(crop(sample, window), own)
 
@@ -88,11 +71,6 @@ def _labelled_within(sample: Sample, window: Window) -> Geometry | None:
     parts = shapely.get_parts(sample.labelled.intersection(frame))
     ground = shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
     return shapely.transform(ground, lambda points: points - window[:2])
-
-
-def select(sample: Sample, rows: NDArray[Any]) -> Sample:
-    """A sample with only these rows of its objects."""
-    return sample.select(rows)
 
 
 def identity(sample: Sample) -> int:

@@ -25,7 +25,7 @@ from kcfs.datasets.views.augment import (
 )
 from kcfs.datasets.views.ignore import has_ignored_ground, ignore_mask, or_blank
 from kcfs.datasets.views.scaling import Scaling
-from kcfs.datasets.views.tiling import labelled_share, tiles, trim_to_labelled
+from kcfs.datasets.views.tiling import tiles, trim_to_labelled
 from kcfs.geometry.boxes import Boxes, Floats, Ints, corners, is_oriented, moved
 from kcfs.geometry.quads import from_rboxes, to_rboxes
 from kcfs.geometry.windows import Grid, Size
@@ -95,7 +95,7 @@ class ViewSampler:
         sized = [pair for sample in samples for pair in self._tiled(sample, scaling)]
         self.samples, self._sizes = [sample for sample, _ in sized], [size for _, size in sized]
         samples, pixels = self.samples, np.prod(self._sizes, axis=1)
-        self._shares = np.array([labelled_share(sample) for sample in samples])
+        self._shares = np.array([sample.labelled_share for sample in samples])
         decoded_bytes = int(pixels @ [3 + has_ignored_ground(sample) for sample in samples])
         parts = 1 if decoded_bytes <= _WHOLE_BYTES else math.ceil(decoded_bytes / _PART_BYTES)
         parts = min(parts, math.ceil(len(samples) / _FEWEST_IN_PART))
@@ -223,7 +223,7 @@ class ViewSampler:
 
     def _tiled(self, sample: Sample, scaling: Scaling) -> list[tuple[Sample, Size]]:
         """A large scene as windows that are read on their own, each with its scaled size."""
-        if not labelled_share(sample):
+        if not sample.labelled_share:
             return []
         sample, scaled = trim_to_labelled(sample, scaling.scaled(sample.size, sample.gsd))
         crop = self.settings.crop

@@ -74,6 +74,8 @@ def fit_scaling(
     size of their objects. `each_fits` does so anyway, as YOLOv5 does; `scale` gives the factor.
     """
     fits = np.array([imgsz / max(sample.size) for sample in samples])
+    if not each_fits:  # a small labelled corner is no reason to enlarge its scene
+        fits = np.minimum(fits, [max(imgsz / max(one.file_size), 1) for one in samples])
     sizes = np.sqrt(np.concatenate([areas(one.shapes[~one.crowd]) for one in samples]))
     small, typical = float(np.percentile(sizes, _SMALL_PERCENTILE)), float(np.median(fits))
     below = _ALWAYS

@@ -6,16 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from kcfs.datasets.sample import Sample
-from kcfs.datasets.splitting.regions import crop, select
+from kcfs.datasets.splitting.regions import crop
 from kcfs.geometry.boxes import areas, clip
 from kcfs.geometry.windows import Grid, Size
-
-
-def labelled_share(sample: Sample) -> float:
-    """The share of a sample's area that was labelled."""
-    if sample.labelled is None:
-        return 1.0
-    return float(sample.labelled.area / (sample.width * sample.height))
 
 
 def trim_to_labelled(sample: Sample, scaled: Size) -> tuple[Sample, Size]:
@@ -38,13 +31,13 @@ def tiles(sample: Sample, grid: Grid, min_visible: float, ignore_cut: bool) -> I
     becomes a crowd region.
     """
     for row, (top, bottom) in enumerate(grid.rows):
-        strip = select(sample, (sample.boxes[:, 3] > top) & (sample.boxes[:, 1] < bottom))
+        strip = sample.select((sample.boxes[:, 3] > top) & (sample.boxes[:, 1] < bottom))
         for column in range(len(grid.columns)):
             window = grid.window(row * len(grid.columns) + column)
             size = np.subtract(window[2:], window[:2])
             seen = areas(clip(strip.boxes - np.tile(window[:2], 2), *size))
             enough = seen > min_visible * np.minimum(areas(strip.boxes), size.prod())
             ignored = (seen > 0) & (strip.crowd | (ignore_cut & ~enough))
-            tile = crop(select(replace(strip, crowd=ignored), enough | ignored), window)
-            if labelled_share(tile):
+            tile = crop(replace(strip, crowd=ignored).select(enough | ignored), window)
+            if tile.labelled_share:
                 yield tile

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Data = TypeVar("Data", bound=DataOptions)
 
 SHIPPED_WEIGHTS = BUNDLED / "weights" / "kcfs-nwpu.pt"
-PIXEL_RULE = {
+PIXEL_RULE: dict[str, Any] = {
     "bands": None,  # of rasters
     "picture_bands": None,  # of JPEGs, PNGs and RGB arrays, if training chose among their colours
     "stretch": None,
@@ -103,8 +103,6 @@ class Checkpoint:
 
         splits = {split: signatures.tolist() for split, signatures in self.splits.items()}
         return SplitHistory.from_content(splits, self.trained)
-
-    known_splits = history
 
     def remembering(self, history: "SplitHistory") -> "Checkpoint":
         """With this `history` in place of its own."""

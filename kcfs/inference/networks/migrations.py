@@ -13,8 +13,9 @@ def _from_format_1(content: Content) -> Content:
     options = content["options"]
     return content | {
         "pixel_rule": content["pixel_rule"] | {"picture_bands": None},
-        # An export of a YOLOv5 checkpoint has no options.
+        # An export of a YOLOv5 checkpoint has no options and no recipe.
         "options": options and options | {"aoi": "touched", "class_map": None},
+        "recipe": content["recipe"] and content["recipe"] | {"ignore_cut": False},
         "trained": {"aoi": "touched"},
     }
 
