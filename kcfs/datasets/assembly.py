@@ -29,6 +29,7 @@ def assemble(
 ) -> Sample:
     """Clips the boxes to the image, and reports each label that cannot stand."""
     image, scene = file.path, Scene(file)
+    scene.report_bands()
     scene.require_whole()
     size = scene.size
     if not scene.georeference:  # whose pixels count as they are stored

@@ -63,7 +63,8 @@ class Keeper:
         scaling = self.start.checkpoint.scaling_rule
         pixels = sum(math.prod(scaling.scaled(one.size, one.gsd)) for one in whole)
         if has_objects(whole) and pixels <= _MAX_WHOLE_PIXELS:
-            context = replace(context, whole_raster=self._evaluate(best, samples=whole).scores)
+            scores = self._evaluate(best, None, whole, evaluation.confidence).scores
+            context = replace(context, whole_raster=scores)
         return evaluation, context
 
     def save(self, training: dict[str, Any] | None) -> None:
@@ -78,7 +79,11 @@ class Keeper:
         self._checkpoint().save(self.last_path.with_name(f"epoch{epoch}.pt"))
 
     def _evaluate(
-        self, detector: Detector, candidates: int | None = None, samples: Sequence[Sample] = ()
+        self,
+        detector: Detector,
+        candidates: int | None = None,
+        samples: Sequence[Sample] = (),
+        confidence: float | None = None,
     ) -> Evaluation:
         samples, names = samples or self.start.dataset.splits["val"], self.start.dataset.names
         noamp = self.start.options.noamp or self.learner.overflowed
@@ -87,7 +92,7 @@ class Keeper:
         iou = usual_iou(detector.oriented, scoring=True)
         as_in_val = Selection(confidence=SCORING_CONFIDENCE, iou=iou, candidates=candidates)
         found = predict_samples(predictor, samples, as_in_val)
-        return Evaluation(zip(samples, found, strict=True), names)
+        return Evaluation(zip(samples, found, strict=True), names, confidence=confidence)
 
     def _checkpoint(self) -> Checkpoint:
         weights = {

@@ -79,7 +79,6 @@ class Raster:
 
     def require_whole(self) -> None:
         """A file that is cut short lacks its last pixel."""
-        self._report_bands()
         if damaged := self._parts.damaged:
             raise InputError(self.path, f"its source {damaged[0]} is missing or damaged.")
         width, height = self.size
@@ -87,7 +86,6 @@ class Raster:
 
     def read(self, window: Window, size: Size, rough: bool = False) -> MaskedPixels:
         """The window at `size`. Shrinking it much never holds all its pixels in memory."""
-        self._report_bands()
         palette = self._roles[0] == ColorInterp.palette
         full = (window[2] - window[0], window[3] - window[1])
         shrunk = 2 * size[0] < full[0] or (rough and size[0] < full[0])
@@ -183,7 +181,8 @@ class Raster:
             return [self._roles.index(colour) + 1 for colour in _RGB]
         return default_bands([band for band in range(1, self._count + 1) if band != self._alpha])
 
-    def _report_bands(self) -> None:
+    def report_bands(self) -> None:
+        """Logs which bands are used."""
         kind = "TIFFs with a band to a page" if self._pages[1:] else f"{self._count}-band rasters"
         remark = ""
         if self._alpha and self._alpha not in self._bands:

@@ -89,6 +89,11 @@ class Scene:
         values, valid = split_alpha(decode_image(self._image.path))
         return None if values.dtype == np.uint8 else fit_stretch(values, valid)
 
+    def report_bands(self) -> None:
+        """Logs which of a raster's bands are used."""
+        if self._raster:
+            self._raster.report_bands()
+
     def require_whole(self) -> None:
         if self._raster:
             self._raster.require_whole()

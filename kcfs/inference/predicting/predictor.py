@@ -137,6 +137,7 @@ class Predictor:
     ) -> _Job | InputError:
         try:
             scene = SalvagedScene(image) if salvage else Scene(image)
+            scene.report_bands()
             if scene.sources and not salvage:  # a read does not always tell of a missing one
                 scene.require_whole()
             windows = None
