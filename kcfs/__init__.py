@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any
 from kcfs.support.errors import UsageError
 
 if TYPE_CHECKING:
-    from kcfs.api import Detections, Model, Run, ablate, build, load, register, train, validate
+    from kcfs.api import Run, ablate, build, load, train, validate
+    from kcfs.inference.detections import Detections
+    from kcfs.inference.model import Model
+    from kcfs.nn.registry import register
 
 __version__ = "0.1.0"
 __all__ = [

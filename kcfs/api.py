@@ -5,13 +5,13 @@ from dataclasses import MISSING, dataclass
 from pathlib import Path
 from typing import Any
 
+from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS
 from kcfs.detectors import build_detector, read_graph
 from kcfs.detectors.base import Detector
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.validate import validate as run_validation
 from kcfs.inference.detections import Detections
 from kcfs.inference.model import Model
-from kcfs.inference.networks.checkpoint import SHIPPED_WEIGHTS
 from kcfs.inference.options import ModelOptions
 from kcfs.nn.registry import register
 from kcfs.studies.ablate import ablate as run_study

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import settings
 
 import kcfs
+from kcfs.checkpoint.metadata import Checkpoint
 from kcfs.cli import main
-from kcfs.inference.networks.checkpoint import Checkpoint
 from tests.helpers import NAMES, TINY_GRAPH, scenes, write, write_dataset
 from tests.scenery import Oracle
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from PIL import Image
 
-from kcfs.datasets.sample import Sample
+from kcfs.data.sample import Sample
 from kcfs.inference.detections import Detections
 
 ROOT = Path(__file__).parents[1]

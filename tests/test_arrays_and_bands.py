@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import kcfs
-from kcfs.inference.networks.checkpoint import PIXEL_RULE, Checkpoint
+from kcfs.checkpoint.metadata import PIXEL_RULE, Checkpoint
 from tests.helpers import NAMES
 from tests.scenery import UTM, Oracle, write_raster
 

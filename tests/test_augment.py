@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kcfs.datasets.imagery.scenes import Scene
-from kcfs.datasets.opening import open_dataset
-from kcfs.datasets.views.augment import View, random_distortion, translation, warp
-from kcfs.datasets.views.sampler import ViewSampler
-from kcfs.datasets.views.scaling import Scaling
+from kcfs.data.load import open_dataset
+from kcfs.data.preprocessing import Scaling
+from kcfs.data.sampler import ViewSampler
+from kcfs.data.transforms import View, random_distortion, translation, warp
+from kcfs.io.scenes import Scene
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from tests.helpers import scenes, write_dataset
@@ -88,8 +88,8 @@ def test_no_label_of_a_crowded_view_is_dropped(samples):
 
 def test_a_large_split_is_decoded_once_per_epoch(samples, monkeypatch):
     reads = []
-    monkeypatch.setattr("kcfs.datasets.views.sampler._WHOLE_BYTES", 0)
-    monkeypatch.setattr("kcfs.datasets.views.sampler._PART_BYTES", 1)
+    monkeypatch.setattr("kcfs.data.sampler._WHOLE_BYTES", 0)
+    monkeypatch.setattr("kcfs.data.sampler._PART_BYTES", 1)
     decode = Scene.read
     monkeypatch.setattr(
         Scene,

@@ -4,8 +4,8 @@ import timm
 import torch
 
 import kcfs
-from kcfs.inference.networks.checkpoint import load_checkpoint
-from kcfs.inference.networks.folding import folded
+from kcfs.checkpoint.metadata import load_checkpoint
+from kcfs.nn.fuse import folded
 from kcfs.nn.joining import join
 from tests.helpers import write
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import kcfs
-from kcfs.inference.networks.checkpoint import load_checkpoint
+from kcfs.checkpoint.metadata import load_checkpoint
 from tests.helpers import NAMES
 
 

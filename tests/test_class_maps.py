@@ -5,8 +5,8 @@ import json
 import pytest
 
 import kcfs
-from kcfs.datasets.formats.nwpu import NAMES as SHIPPED
-from kcfs.datasets.opening import open_dataset
+from kcfs.data.formats.nwpu import NAMES as SHIPPED
+from kcfs.data.load import open_dataset
 from kcfs.evaluation.synonyms import find_synonyms
 from tests.helpers import paint, scenes, write, write_dataset, yolo_text
 from tests.scenery import UTM, on_map, painted, write_layer, write_raster

@@ -12,8 +12,8 @@ from rasterio.control import GroundControlPoint
 from rasterio.rpc import RPC
 from rasterio.transform import Affine
 
-from kcfs.datasets.convert import convert
-from kcfs.datasets.opening import open_dataset
+from kcfs.data.convert import convert
+from kcfs.data.load import open_dataset
 from tests.helpers import coco_text, paint, write, yolo_text
 
 OBJECTS = [(0, 10, 10, 40, 40), (0, 90, 50, 110, 70)]

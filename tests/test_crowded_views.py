@@ -6,10 +6,10 @@ import torch
 
 import kcfs
 from kcfs.detectors.base import to_input
-from kcfs.inference.networks.base import TorchNetwork
-from kcfs.inference.networks.looks import Augmented
-from kcfs.inference.networks.runtimes import ExportedNetwork, _Runtime
-from kcfs.inference.predicting.selection import Selection, select
+from kcfs.inference.backends.exported import ExportedNetwork, _Runtime
+from kcfs.inference.backends.pytorch import TorchNetwork
+from kcfs.inference.postprocess import Selection, select
+from kcfs.inference.tta import Augmented
 from tests.helpers import write
 
 CPU, PROPOSALS = torch.device("cpu"), 200

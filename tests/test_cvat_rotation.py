@@ -7,7 +7,7 @@ import pytest
 import shapely
 from shapely.affinity import rotate
 
-from kcfs.datasets.opening import open_dataset
+from kcfs.data.load import open_dataset
 from tests.helpers import coco_text, errors_of, paint, shared, voc_text, write
 
 BOX = (60, 50, 140, 70)

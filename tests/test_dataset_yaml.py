@@ -3,7 +3,7 @@
 import pytest
 
 from kcfs import UsageError
-from kcfs.datasets.layout.description import describe
+from kcfs.data.discovery.description import describe
 from tests.helpers import NAMES, write
 
 STRAYS = {

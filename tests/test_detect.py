@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 
 import kcfs
-from kcfs.inference.networks.checkpoint import load_checkpoint
-from kcfs.inference.networks.folding import folded
+from kcfs.checkpoint.metadata import load_checkpoint
+from kcfs.nn.fuse import folded
 from tests.helpers import NAMES, SIZE, box_iou, paint, write
 
 

@@ -8,12 +8,12 @@ import pytest
 import torch
 
 import kcfs
-from kcfs.datasets.opening import open_dataset
-from kcfs.datasets.views.sampler import ViewSampler
-from kcfs.datasets.views.scaling import Scaling
+from kcfs.data.load import open_dataset
+from kcfs.data.loader import feed
+from kcfs.data.preprocessing import Scaling
+from kcfs.data.sampler import ViewSampler
 from kcfs.detectors.base import Targets
 from kcfs.training.batch_size import bytes_per_view, fitting_batch_size
-from kcfs.training.feed import feed
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 

@@ -11,7 +11,7 @@ import huggingface_hub.constants
 import pytest
 
 from kcfs import UsageError
-from kcfs.datasets.opening import open_dataset
+from kcfs.data.load import open_dataset
 from tests.helpers import objects_of, scenes, write, write_dataset
 
 REVISION = "a" * 40

@@ -6,7 +6,7 @@ import torch
 
 import kcfs
 from kcfs.cli import main
-from kcfs.inference.networks import runtimes
+from kcfs.inference.backends import exported
 from kcfs.support.extras import import_extra
 from tests.helpers import NAMES, write
 
@@ -64,7 +64,7 @@ def test_openvino_goes_on_in_32_bits_where_fewer_give_nan(fitted, exported, monk
         run = sound(core, model, **hints)
         return run if hints else lambda pixels: [output * np.nan for output in run(pixels)]
 
-    sound, path = runtimes._compiled, exported / "best_openvino_model"
+    sound, path = exported._compiled, exported / "best_openvino_model"
     monkeypatch.setattr(runtimes, "_compiled", compiled)
     wanted, found = (kcfs.load(path, noamp=noamp)(fitted.images) for noamp in (True, False))
     assert len(wanted[0]) > 0

@@ -9,13 +9,13 @@ from pyproj import Transformer
 from rasterio.transform import Affine
 
 import kcfs
-from kcfs.datasets.convert import convert
-from kcfs.datasets.imagery.scenes import Scene
-from kcfs.datasets.opening import open_as_given, open_dataset
-from kcfs.datasets.splitting.history import SplitHistory
-from kcfs.datasets.views.sampler import ViewSampler
-from kcfs.datasets.views.scaling import fit_scaling
-from kcfs.inference.networks.checkpoint import load_checkpoint
+from kcfs.checkpoint.metadata import load_checkpoint
+from kcfs.data.convert import convert
+from kcfs.data.load import open_as_given, open_dataset
+from kcfs.data.preprocessing import fit_scaling
+from kcfs.data.sampler import ViewSampler
+from kcfs.data.splits.history import SplitHistory
+from kcfs.io.scenes import Scene
 from kcfs.support.options import DataOptions
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
@@ -274,7 +274,7 @@ def test_chips_share_one_stretch_with_the_scenes_that_follow(tmp_path, quick):
 def test_labels_saved_for_a_part_are_in_the_frame_of_its_file(folder, oracle, monkeypatch):
     write_layer(folder / "a.gpkg", SHAPES, label=CLASSES)
     history = SplitHistory().after(open_dataset(folder))
-    monkeypatch.setattr("kcfs.inference.networks.checkpoint.Checkpoint.history", lambda _: history)
+    monkeypatch.setattr("kcfs.checkpoint.metadata.Checkpoint.history", lambda _: history)
     run = kcfs.validate(weights="any.pt", data=folder, scale=1, save_txt=True, noplots=True)
     corners = [
         (round((x - w / 2) * 600), round((y - h / 2) * 300))

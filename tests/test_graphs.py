@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import kcfs
+from kcfs.checkpoint.metadata import load_checkpoint
 from kcfs.detectors import build_detector
 from kcfs.detectors.base import Targets
-from kcfs.inference.networks.checkpoint import load_checkpoint
 from kcfs.nn.attention import CoordinateAttention
 from kcfs.nn.blocks import Focus
 from kcfs.nn.fusion import WeightedConcat

@@ -10,17 +10,17 @@ import shapely
 import torch
 
 import kcfs
-from kcfs.datasets.views.sampler import ViewSampler
-from kcfs.datasets.views.scaling import Scaling
+from kcfs.data.preprocessing import Scaling
+from kcfs.data.sampler import ViewSampler
 from kcfs.detectors.base import Targets
 from kcfs.detectors.orcnn.loss import orcnn_loss
 from kcfs.detectors.yolo.head import OBJECTNESS
 from kcfs.detectors.yolo.loss import yolo_loss
-from kcfs.geometry.boxes import corners
-from kcfs.training.learner import Learner
+from kcfs.structures.boxes import corners
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from kcfs.training.schedule import Rates
+from kcfs.training.step import Learner
 from tests.helpers import TINY_GRAPH, make_sample, write
 from tests.scenery import write_raster
 from tests.test_oriented import TINY_ORCNN

@@ -8,8 +8,8 @@ import rasterio
 from PIL import Image, ImageOps
 
 from kcfs import UsageError
-from kcfs.datasets.imagery.images import write_image
-from kcfs.datasets.imagery.scenes import ImageFile, Scene
+from kcfs.io.images import write_image
+from kcfs.io.scenes import ImageFile, Scene
 from tests.helpers import paint
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (30, 50, 3), np.uint8)

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from kcfs import UsageError
-from kcfs.datasets.imagery.images import decode_image
-from kcfs.datasets.opening import open_dataset
+from kcfs.data.load import open_dataset
+from kcfs.io.images import decode_image
 from tests.helpers import errors_of, paint, shared, write
 
 END = b"\xff\xd9"

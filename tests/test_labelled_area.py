@@ -9,8 +9,8 @@ from PIL import Image
 from rasterio.transform import Affine
 
 import kcfs
-from kcfs.datasets.opening import open_dataset
-from kcfs.inference.networks.checkpoint import load_checkpoint
+from kcfs.checkpoint.metadata import load_checkpoint
+from kcfs.data.load import open_dataset
 from tests.helpers import shared, write, yolo_text
 from tests.scenery import UTM, on_map, painted, write_layer, write_raster
 

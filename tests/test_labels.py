@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kcfs.datasets.opening import open_dataset
+from kcfs.data.load import open_dataset
 from tests.helpers import (
     NAMES,
     coco_text,

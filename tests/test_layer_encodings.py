@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 import kcfs
-from kcfs.datasets.opening import open_dataset
+from kcfs.data.load import open_dataset
 from tests.scenery import UTM, on_map, painted, write_raster
 
 

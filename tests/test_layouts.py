@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from kcfs import UsageError
-from kcfs.datasets.opening import open_dataset
+from kcfs.data.load import open_dataset
 from tests.helpers import (
     NAMES,
     coco_text,

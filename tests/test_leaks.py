@@ -12,7 +12,7 @@ from PIL import Image, ImageEnhance
 from rasterio.transform import Affine
 
 import kcfs
-from kcfs.datasets.opening import open_dataset
+from kcfs.data.load import open_dataset
 from tests.helpers import scenes, shared, write, write_dataset, yolo_text
 from tests.scenery import UTM, on_map, write_layer, write_raster
 

@@ -9,8 +9,8 @@ from PIL import Image
 
 import kcfs
 from kcfs.detectors.base import Candidates
-from kcfs.geometry.rotated import rboxes_to_quads
-from kcfs.inference.networks.looks import LOOKS, Augmented
+from kcfs.inference.tta import LOOKS, Augmented
+from kcfs.structures.rboxes import rboxes_to_quads
 from tests.helpers import box_iou, shared
 
 
@@ -82,7 +82,7 @@ def redness(path):
 
 @pytest.mark.parametrize("window", [1280, 640])
 def test_heat_lies_on_the_objects_of_the_chosen_class(cli, tmp_path, monkeypatch, window):
-    monkeypatch.setattr("kcfs.inference.predicting.predictor.WINDOW", window)
+    monkeypatch.setattr("kcfs.inference.predictor.WINDOW", window)
     source = shared("data/NWPU VHR-10 dataset/positive image set/001.jpg")
     cli("detect", "--source", source, "--heatmap", "--nosave", "--classes", "airplane")
     heat = redness(tmp_path / "runs/detect/exp/heatmaps/001.jpg") - 0.55 * redness(source)

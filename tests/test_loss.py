@@ -11,8 +11,8 @@ import kcfs
 from kcfs.detectors.base import Targets
 from kcfs.detectors.yolo.anchors import best_possible_recall, kmeans_plus_plus, mean_iou
 from kcfs.detectors.yolo.assignment import assign
-from kcfs.geometry.boxes import cxcywh_to_xyxy
-from kcfs.geometry.iou import ciou, siou
+from kcfs.ops.iou_loss import ciou, siou
+from kcfs.structures.boxes import cxcywh_to_xyxy
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from tests.helpers import box_iou

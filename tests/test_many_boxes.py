@@ -13,11 +13,11 @@ from kcfs.detectors.base import Candidates
 from kcfs.evaluation.mistakes import confusion_matrix, find_mistakes
 from kcfs.evaluation.protocols import PROTOCOLS
 from kcfs.evaluation.scores import Evaluation
-from kcfs.geometry.nms import upright_nms
-from kcfs.geometry.pairs import Sweep, touching_pairs
-from kcfs.geometry.windows import Grid
-from kcfs.inference.predicting.seams import Found, merge
-from kcfs.inference.predicting.selection import Selection, select
+from kcfs.inference.merging import Found, merge
+from kcfs.inference.postprocess import Selection, select
+from kcfs.ops.nms import upright_nms
+from kcfs.ops.sweep import Sweep, touching_pairs
+from kcfs.structures.windows import Grid
 from tests.helpers import NAMES, ROOT, make_detections, make_sample
 from tests.test_protocols import noisy_images
 
@@ -48,7 +48,7 @@ def peak_mib(work):
 @pytest.mark.parametrize("limit", [0, 0.25, 0.45, 0.6, 1])
 @pytest.mark.parametrize(("side", "classes"), [(8, 1), (100, 3), (30, 200)])
 def test_upright_suppression_keeps_what_torchvision_keeps(side, classes, limit, monkeypatch):
-    monkeypatch.setattr("kcfs.geometry.nms._are_few", lambda _: False)
+    monkeypatch.setattr("kcfs.ops.nms._are_few", lambda _: False)
     (boxes, scores), groups = random_boxes(2000, side), torch.arange(2000) % classes
     members = [(groups == group).nonzero()[:, 0] for group in range(classes)]
     wanted = torch.cat([rows[nms(boxes[rows], scores[rows], limit)] for rows in members]).tolist()
@@ -66,7 +66,7 @@ def test_the_pairs_tried_in_suppression_grow_with_the_boxes(monkeypatch):
 
 
 def test_pairs_keep_to_their_groups_in_any_number_of_batches(monkeypatch):
-    monkeypatch.setattr("kcfs.geometry.pairs._PAIRS_AT_ONCE", 50)
+    monkeypatch.setattr("kcfs.ops.sweep._PAIRS_AT_ONCE", 50)
     boxes, groups = random_boxes(600, 40)[0] + torch.tensor([0, 0, 1, 1]), torch.arange(600) % 3
     found = torch.stack(touching_pairs(*boxes.split(300), groups.split(300)), dim=1).tolist()
     wanted = (box_iou(*boxes.split(300)) > 0) & (groups[:300, None] == groups[300:])

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import kcfs
-from kcfs.inference.networks.checkpoint import load_checkpoint
+from kcfs.checkpoint.metadata import load_checkpoint
 from tests.helpers import ROOT
 
 STORED = ROOT / "tests/fixtures/format1"

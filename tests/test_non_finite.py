@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import kcfs
-from kcfs.inference.networks.base import TorchNetwork
-from kcfs.inference.networks.checkpoint import Checkpoint
-from kcfs.inference.networks.runtimes import ExportedNetwork, _Runtime
+from kcfs.checkpoint.metadata import Checkpoint
+from kcfs.inference.backends.exported import ExportedNetwork, _Runtime
+from kcfs.inference.backends.pytorch import TorchNetwork
 from tests.helpers import NAMES, TINY_GRAPH, paint, write
 from tests.polygons import TINY_ORCNN
 
@@ -27,9 +27,9 @@ LAYERS = [
 
 @pytest.fixture(autouse=True)
 def _sixteen_bits(monkeypatch):
-    monkeypatch.setattr("kcfs.support.devices.fast_dtype", lambda _: torch.bfloat16)
+    monkeypatch.setattr("kcfs.nn.devices.fast_dtype", lambda _: torch.bfloat16)
     if not torch.ops.mkldnn._is_mkldnn_bf16_supported():  # its kernels would refuse them
-        monkeypatch.setattr("kcfs.inference.networks.base.fuse_activations", lambda *_: None)
+        monkeypatch.setattr("kcfs.inference.backends.pytorch.fuse_activations", lambda *_: None)
 
 
 def spoiled_in_16_bits(_module, _inputs, output):

@@ -9,8 +9,8 @@ from torchvision.ops import box_iou
 import kcfs
 from kcfs.detectors.base import Targets
 from kcfs.detectors.orcnn.assignment import BACKGROUND, IGNORED, assign_anchors, assign_proposals
-from kcfs.inference.networks.folding import folded
 from kcfs.nn.backbones import Timm
+from kcfs.nn.fuse import folded
 from kcfs.nn.pyramids import ASFF, FPN, PAFPN
 from kcfs.nn.resnest_plus import MultiGrid, ResNeStPlus
 from kcfs.training.options import TrainOptions

@@ -17,12 +17,12 @@ import shapely
 import torch
 
 import kcfs
-from kcfs.datasets.convert import convert
-from kcfs.datasets.demo import demo_dataset
-from kcfs.datasets.opening import open_dataset
-from kcfs.datasets.views.augment import View, warp
-from kcfs.datasets.views.sampler import ViewSampler
-from kcfs.datasets.views.scaling import Scaling
+from kcfs.data.convert import convert
+from kcfs.data.demo import demo_dataset
+from kcfs.data.load import open_dataset
+from kcfs.data.preprocessing import Scaling
+from kcfs.data.sampler import ViewSampler
+from kcfs.data.transforms import View, warp
 from kcfs.detectors.base import Candidates
 from kcfs.inference.options import SelectionOptions
 from kcfs.support.extras import import_extra

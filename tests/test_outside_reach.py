@@ -18,8 +18,8 @@ from rasterio.control import GroundControlPoint
 from rasterio.vrt import WarpedVRT
 
 import kcfs
-from kcfs.datasets.imagery.layers import Layer
-from kcfs.datasets.imagery.scenes import ImageFile, Scene
+from kcfs.io.layers.layer import Layer
+from kcfs.io.scenes import ImageFile, Scene
 from tests.helpers import write
 from tests.scenery import UTM, on_map, write_layer, write_raster
 

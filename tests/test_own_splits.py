@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 from kcfs import UsageError
-from kcfs.datasets.layout.description import describe
-from kcfs.datasets.layout.finding import find_labels
-from kcfs.datasets.layout.listing import Tree
-from kcfs.datasets.problems import Problems
+from kcfs.data.discovery.description import describe
+from kcfs.data.discovery.labels import find_labels
+from kcfs.data.discovery.listing import Tree
+from kcfs.data.problems import Problems
 from tests.helpers import coco_text, write, yolo_text
 
 OBJECTS = [(0, 10, 10, 50, 50)]

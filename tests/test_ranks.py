@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import kcfs
-from kcfs.support.devices import select_device
+from kcfs.nn.devices import select_device
 from tests.helpers import ROOT, scenes, write, write_dataset
 
 # Trains as `kcfs train` does, and notes what this rank ended with and which images it read.
@@ -16,8 +16,8 @@ WATCHED = """
 import json, os, signal, sys, time
 import torch
 from kcfs.cli import main
-from kcfs.inference.predicting.predictor import Predictor
-from kcfs.training.learner import Learner
+from kcfs.inference.predictor import Predictor
+from kcfs.training.step import Learner
 
 rank, trouble = os.environ.get("RANK", "alone"), os.environ.get("TROUBLE")
 learn, stream, seen = Learner.learn, Predictor.stream, {"views": [], "validated": []}

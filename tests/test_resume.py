@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import kcfs
-from kcfs.inference.networks.checkpoint import load_checkpoint
-from kcfs.training.learner import Learner
+from kcfs.checkpoint.metadata import load_checkpoint
+from kcfs.training.step import Learner
 from tests.helpers import ROOT, write
 
 LAST = "runs/train/exp/weights/last.pt"

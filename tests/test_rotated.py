@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from torchvision.ops import box_iou, roi_align
 
 from kcfs.detectors.orcnn import coding
-from kcfs.geometry.boxes import within
-from kcfs.geometry.nms import rotated_nms
-from kcfs.geometry.pairs import touching_pairs
-from kcfs.geometry.quads import to_rboxes, untangled
-from kcfs.geometry.roi_align import rotated_roi_align
-from kcfs.geometry.rotated import rboxes_to_quads, regular
-from kcfs.geometry.rotated_iou import rotated_iou
+from kcfs.ops.nms import rotated_nms
+from kcfs.ops.roi_align import rotated_roi_align
+from kcfs.ops.rotated_iou import rotated_iou
+from kcfs.ops.sweep import touching_pairs
+from kcfs.structures.boxes import within
+from kcfs.structures.quads import to_rboxes, untangled
+from kcfs.structures.rboxes import rboxes_to_quads, regular
 from tests.polygons import iou, polygon, quad
 
 ANGLES = st.one_of(st.floats(-7, 7), st.sampled_from([0, math.pi / 2, math.pi / 4, -math.pi, 1e-7]))
@@ -83,8 +83,8 @@ def test_touching_pairs_are_those_that_overlap_each_once():
 
 @pytest.mark.parametrize("limit", [0.001, 0.1, 0.5])
 def test_suppression_is_the_greedy_one(limit, monkeypatch):
-    monkeypatch.setattr("kcfs.geometry.nms._SMALL_SWEEP", 0)
-    monkeypatch.setattr("kcfs.geometry.nms._PAIRS_PER_BOX", 1)
+    monkeypatch.setattr("kcfs.ops.nms._SMALL_SWEEP", 0)
+    monkeypatch.setattr("kcfs.ops.nms._PAIRS_PER_BOX", 1)
     rboxes, groups = random_rboxes(300, 200), torch.arange(300) % 2
     scores = torch.rand(300, generator=torch.Generator().manual_seed(2))
     shapes, kept = [polygon(*rbox) for rbox in rboxes.tolist()], []

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import kcfs
-from kcfs.datasets.views.scaling import fit_scaling, require_learnable
-from kcfs.inference.networks.checkpoint import Checkpoint
+from kcfs.checkpoint.metadata import Checkpoint
+from kcfs.data.preprocessing import fit_scaling, require_learnable
 from kcfs.nn.backbones import Timm
 from kcfs.training.options import TrainOptions
 from kcfs.training.transfer import start_backbones, take_weights

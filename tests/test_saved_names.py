@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kcfs.datasets.sample import Dataset
+from kcfs.data.dataset import Dataset
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.predictions import read_predictions, saved_names
 from kcfs.evaluation.saving import save_detections

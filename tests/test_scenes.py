@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from rasterio.transform import Affine
 
 import kcfs
-from kcfs.datasets.imagery.scenes import ImageFile, Scene
-from kcfs.geometry.windows import Grid
-from kcfs.inference.predicting.seams import Found, merge
-from kcfs.inference.sources import output_names
+from kcfs.inference.merging import Found, merge
+from kcfs.io.scenes import ImageFile, Scene
+from kcfs.io.sources import output_names
+from kcfs.structures.windows import Grid
 from tests.helpers import paint, write
 from tests.scenery import UTM, objects_in, on_map, painted, read_layer, write_layer, write_raster
 
@@ -46,8 +46,8 @@ def test_each_object_comes_out_once_and_whole(oracle, objects):
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=40)
 @given(st.integers(0, 2**32))
 def test_any_boxes_survive_any_seams(oracle, monkeypatch, seed):
-    monkeypatch.setattr("kcfs.inference.predicting.predictor.WINDOW", 320)
-    monkeypatch.setattr("kcfs.inference.predicting.predictor.OVERLAP", 64)
+    monkeypatch.setattr("kcfs.inference.predictor.WINDOW", 320)
+    monkeypatch.setattr("kcfs.inference.predictor.OVERLAP", 64)
     oracle.scaling |= {"imgsz": 64}
     rng = np.random.default_rng(seed)
     size, objects = rng.integers(400, 1200, 2), []

@@ -1,5 +1,5 @@
 import kcfs
-from kcfs.inference.networks.checkpoint import SHIPPED_WEIGHTS, load_checkpoint
+from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS, load_checkpoint
 from tests.helpers import box_iou, paint, shared, write
 
 

@@ -4,10 +4,10 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kcfs.datasets.opening import open_dataset
-from kcfs.datasets.sample import SPLITS
-from kcfs.datasets.splitting.history import SplitHistory
-from kcfs.datasets.splitting.splits import make_splits
+from kcfs.data.dataset import SPLITS
+from kcfs.data.load import open_dataset
+from kcfs.data.splits.history import SplitHistory
+from kcfs.data.splits.make import make_splits
 from tests.helpers import make_sample, scenes, shared, write, write_dataset
 
 

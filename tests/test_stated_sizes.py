@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from kcfs.datasets.imagery.scenes import Scene
-from kcfs.datasets.opening import open_dataset
+from kcfs.data.load import open_dataset
+from kcfs.io.scenes import Scene
 from tests.helpers import SIZE, coco_text, paint, shared, voc_text, write, yolo_text
 
 OBJECT = (0, 20, 10, 90, 40)

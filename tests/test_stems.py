@@ -6,7 +6,7 @@ import torch
 
 import kcfs
 from kcfs.detectors.base import to_input
-from kcfs.inference.networks.base import TorchNetwork
+from kcfs.inference.backends.pytorch import TorchNetwork
 from tests.helpers import write
 
 CPU = torch.device("cpu")

@@ -14,10 +14,10 @@ import kcfs
 from kcfs.detectors.variants import whole_graph
 from kcfs.evaluation.options import ValOptions
 from kcfs.nn.registry import MODULES
+from kcfs.studies.markup import latex_text, markdown_text
 from kcfs.studies.statistics import difference
 from kcfs.studies.study import read_study
 from kcfs.studies.tables import COLUMNS
-from kcfs.support.markup import latex_text, markdown_text
 from kcfs.support.yamls import read_yaml, write_yaml
 from kcfs.training.options import TrainOptions
 from tests.helpers import ROOT, write, yolo_text

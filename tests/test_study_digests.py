@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import shapely
 
-from kcfs.datasets.sample import Dataset
+from kcfs.data.dataset import Dataset
 from kcfs.detectors import build_detector
 from kcfs.nn.registry import MODULES
 from kcfs.studies import package_code

@@ -7,15 +7,15 @@ import pytest
 import torch
 
 import kcfs
-from kcfs.datasets.opening import open_dataset
-from kcfs.datasets.views.sampler import ViewSampler
-from kcfs.datasets.views.scaling import Scaling
-from kcfs.inference.networks.checkpoint import load_checkpoint
-from kcfs.training.learner import Learner
+from kcfs.checkpoint.metadata import load_checkpoint
+from kcfs.data.load import open_dataset
+from kcfs.data.preprocessing import Scaling
+from kcfs.data.sampler import ViewSampler
 from kcfs.training.muon import Muon
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from kcfs.training.schedule import Rates, Schedule
+from kcfs.training.step import Learner
 from tests.helpers import NAMES, scenes, shared, write, write_dataset
 
 RATES = Rates(0.01, 0.01, 0.9, 1)
@@ -251,7 +251,7 @@ def test_validation_follows_training_into_32_bits(quick, monkeypatch):
     learn, used = Learner.learn, []
     monkeypatch.setattr(Learner, "learn", overflowing)
     monkeypatch.setattr(
-        "kcfs.inference.networks.base.precision",
+        "kcfs.inference.backends.pytorch.precision",
         lambda _, noamp: used.append(noamp) or torch.float32,
     )
     kcfs.train(**quick)

@@ -10,9 +10,9 @@ from PIL import Image
 from rasterio.enums import ColorInterp, Resampling
 
 import kcfs
-from kcfs.datasets.imagery.scenes import ImageFile, Scene
-from kcfs.datasets.opening import open_dataset
-from kcfs.datasets.views.contrast import shared_stretch
+from kcfs.data.load import open_dataset
+from kcfs.data.preprocessing import shared_stretch
+from kcfs.io.scenes import ImageFile, Scene
 from tests.helpers import shared, write
 from tests.scenery import UTM, objects_in, on_map, painted, write_layer, write_raster
 

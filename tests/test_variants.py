@@ -7,11 +7,11 @@ import torch
 from torchvision.ops import box_convert, distance_box_iou_loss, generalized_box_iou_loss
 
 import kcfs
+from kcfs.checkpoint.metadata import load_checkpoint
 from kcfs.detectors import read_graph
-from kcfs.geometry.iou import BOX_MEASURES
-from kcfs.inference.networks.checkpoint import load_checkpoint
 from kcfs.nn.attention import CBAM, ECA, NAM, SE
 from kcfs.nn.registry import MODULES
+from kcfs.ops.iou_loss import BOX_MEASURES
 from tests.helpers import ROOT, TINY_GRAPH, write
 
 

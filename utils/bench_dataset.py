@@ -19,10 +19,10 @@ from pathlib import Path
 
 import numpy as np
 
-from kcfs.datasets.imagery.images import write_image
-from kcfs.datasets.imagery.pixels import Pixels, resize
-from kcfs.datasets.opening import open_dataset
-from kcfs.datasets.sample import Dataset
+from kcfs.data.dataset import Dataset
+from kcfs.data.load import open_dataset
+from kcfs.io.images import write_image
+from kcfs.io.pixels import Pixels, resize
 from kcfs.support.tables import format_table
 
 OBJECTS_PER_IMAGE = 20

@@ -18,10 +18,11 @@ from typing import Any
 from rivals import Outcome, Peer, common_options, machine, run_ours, yolo_copy
 
 import kcfs
-from kcfs.inference.networks.checkpoint import SHIPPED_WEIGHTS
-from kcfs.inference.networks.costs import costs, gflops
-from kcfs.inference.networks.lanes import cpu_lanes
-from kcfs.support.devices import keep_freed_memory, select_device
+from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS
+from kcfs.inference.backends.pytorch import cpu_lanes
+from kcfs.nn.devices import select_device
+from kcfs.studies.costs import costs, gflops
+from kcfs.support.allocator import keep_freed_memory
 from kcfs.support.tables import format_table
 
 IMGSZ = 640

@@ -14,14 +14,14 @@ import numpy as np
 import torch
 from bench_nms import marina
 
-from kcfs.datasets.sample import Sample
+from kcfs.data.sample import Sample
 from kcfs.evaluation.mistakes import confusion_matrix, find_mistakes
 from kcfs.evaluation.scores import Evaluation
-from kcfs.geometry.boxes import upright
-from kcfs.geometry.nms import rotated_nms, upright_nms
-from kcfs.geometry.rotated import rboxes_to_quads, rboxes_to_xyxy
 from kcfs.inference.detections import Detections
-from kcfs.support.devices import keep_freed_memory
+from kcfs.ops.nms import rotated_nms, upright_nms
+from kcfs.structures.boxes import upright
+from kcfs.structures.rboxes import rboxes_to_quads, rboxes_to_xyxy
+from kcfs.support.allocator import keep_freed_memory
 from kcfs.support.tables import format_table
 
 FACTOR, ALLOWED = 10, 15

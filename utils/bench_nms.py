@@ -12,8 +12,8 @@ import shapely
 import torch
 from torch import Tensor
 
-from kcfs.geometry.nms import rotated_nms
-from kcfs.geometry.rotated import rboxes_to_quads
+from kcfs.ops.nms import rotated_nms
+from kcfs.structures.rboxes import rboxes_to_quads
 
 LIMIT = 0.1
 

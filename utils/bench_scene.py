@@ -19,16 +19,16 @@ from rasterio.transform import Affine
 from rivals import common_options, machine, run_ours
 
 import kcfs
-from kcfs.datasets.imagery.pixels import GREY, Pixels
-from kcfs.datasets.imagery.scenes import Scene
-from kcfs.datasets.opening import open_for_use
-from kcfs.datasets.sample import Sample
+from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS
+from kcfs.data.load import open_for_use
+from kcfs.data.sample import Sample
 from kcfs.evaluation.scores import Evaluation
-from kcfs.geometry.boxes import shared_areas
-from kcfs.inference.networks.checkpoint import SHIPPED_WEIGHTS
 from kcfs.inference.options import SCORING_CONFIDENCE
-from kcfs.inference.predicting.selection import usual_iou
-from kcfs.support.devices import keep_freed_memory
+from kcfs.inference.postprocess import usual_iou
+from kcfs.io.pixels import GREY, Pixels
+from kcfs.io.scenes import Scene
+from kcfs.structures.boxes import shared_areas
+from kcfs.support.allocator import keep_freed_memory
 from kcfs.support.options import DataOptions
 from kcfs.support.tables import format_table
 

@@ -20,9 +20,9 @@ from rivals import Peer, common_options, machine, run_ours, yolo_copy
 from upright_peer import add_transposes, score
 
 import kcfs
-from kcfs.datasets.opening import open_for_use
-from kcfs.datasets.sample import Dataset
-from kcfs.inference.predicting.predictor import WINDOW
+from kcfs.data.dataset import Dataset
+from kcfs.data.load import open_for_use
+from kcfs.inference.predictor import WINDOW
 from kcfs.support.options import DataOptions
 from kcfs.support.tables import format_table
 from kcfs.visuals.figures import figure

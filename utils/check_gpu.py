@@ -17,19 +17,19 @@ from pathlib import Path
 import torch
 
 import kcfs
-from kcfs.datasets.opening import open_for_use
-from kcfs.datasets.sample import Dataset
-from kcfs.datasets.views.sampler import Batch, ViewSampler
-from kcfs.datasets.views.scaling import fit_scaling
+from kcfs.data.dataset import Dataset
+from kcfs.data.load import open_for_use
+from kcfs.data.loader import feed
+from kcfs.data.preprocessing import fit_scaling
+from kcfs.data.sampler import Batch, ViewSampler
 from kcfs.detectors.base import Detector, to_input
-from kcfs.support.devices import autocast, fast_dtype, select_device
+from kcfs.nn.devices import autocast, fast_dtype, select_device
 from kcfs.support.options import DataOptions
 from kcfs.training.batch_size import automatic_batch_size
-from kcfs.training.feed import feed
-from kcfs.training.learner import Learner, targets_of
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from kcfs.training.schedule import Rates
+from kcfs.training.step import Learner, targets_of
 
 CPU = torch.device("cpu")
 RECIPES = {oriented: load_recipe(TrainOptions(), oriented) for oriented in (False, True)}

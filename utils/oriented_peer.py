@@ -7,19 +7,20 @@ import cv2
 import numpy as np
 import shapely
 
-from kcfs.datasets.formats.yolo import yolo_rows
-from kcfs.datasets.imagery.images import write_image
-from kcfs.datasets.imagery.pixels import GREY, Pixels
-from kcfs.datasets.imagery.scenes import Scene
-from kcfs.datasets.sample import Dataset, Sample
-from kcfs.geometry.boxes import areas, clip, moved, within
-from kcfs.geometry.quads import from_rboxes, to_rboxes
-from kcfs.geometry.windows import Grid
+from kcfs.data.dataset import Dataset
+from kcfs.data.formats.yolo import yolo_rows
+from kcfs.data.sample import Sample
 from kcfs.inference.detections import Detections
-from kcfs.inference.predicting.predictor import OVERLAP, WINDOW
-from kcfs.inference.predicting.seams import Found, merge, owned
-from kcfs.inference.predicting.selection import usual_iou
-from kcfs.inference.writing.writers import write_labels
+from kcfs.inference.merging import Found, merge, owned
+from kcfs.inference.postprocess import usual_iou
+from kcfs.inference.predictor import OVERLAP, WINDOW
+from kcfs.inference.writers.files import write_labels
+from kcfs.io.images import write_image
+from kcfs.io.pixels import GREY, Pixels
+from kcfs.io.scenes import Scene
+from kcfs.structures.boxes import areas, clip, moved, within
+from kcfs.structures.quads import from_rboxes, to_rboxes
+from kcfs.structures.windows import Grid
 from kcfs.support.files import write_text
 from kcfs.support.yamls import write_yaml
 

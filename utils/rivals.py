@@ -15,9 +15,9 @@ from pathlib import Path
 
 import torch
 
-from kcfs.datasets.convert import convert
-from kcfs.datasets.opening import open_for_use
-from kcfs.support.devices import fast_dtype
+from kcfs.data.convert import convert
+from kcfs.data.load import open_for_use
+from kcfs.nn.devices import fast_dtype
 from kcfs.support.files import cache_folder
 from kcfs.support.options import DataOptions
 

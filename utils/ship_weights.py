@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import kcfs
-from kcfs.inference.networks.checkpoint import SHIPPED_WEIGHTS, load_checkpoint
+from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS, load_checkpoint
 from kcfs.support.files import MIB
 from kcfs.training.options import TrainOptions
 

@@ -2,7 +2,7 @@
 
 from kcfs.studies.ablate import ablate
 from kcfs.studies.options import AblateOptions
-from kcfs.support.devices import keep_freed_memory
+from kcfs.support.allocator import keep_freed_memory
 
 OPTIONS = AblateOptions
 

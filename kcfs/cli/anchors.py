@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from kcfs.datasets.opening import open_for_use
-from kcfs.datasets.views.scaling import box_sizes, scaling_for
+from kcfs.data.load import open_for_use
+from kcfs.data.preprocessing import box_sizes, scaling_for
 from kcfs.detectors import build_detector, read_graph
 from kcfs.detectors.yolo.anchors import ANCHOR_METHODS, best_possible_recall, mean_iou
 from kcfs.detectors.yolo.detector import YoloDetector

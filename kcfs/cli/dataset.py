@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from kcfs.datasets.convert import WRITERS, convert
-from kcfs.datasets.opening import log_labelled_areas, open_as_given
-from kcfs.datasets.problems import raise_errors
-from kcfs.datasets.sample import Dataset, count_objects
-from kcfs.datasets.views.scaling import scaling_for
+from kcfs.data.convert import WRITERS, convert
+from kcfs.data.dataset import Dataset
+from kcfs.data.load import log_labelled_areas, open_as_given
+from kcfs.data.preprocessing import scaling_for
+from kcfs.data.problems import raise_errors
+from kcfs.data.sample import count_objects
 from kcfs.support.errors import UsageError
 from kcfs.support.options import (
     DataOptions,

@@ -2,7 +2,7 @@
 
 from kcfs.inference.detect import PartlyRead, detect
 from kcfs.inference.options import DetectOptions
-from kcfs.support.devices import keep_freed_memory
+from kcfs.support.allocator import keep_freed_memory
 from kcfs.support.progress import log
 
 OPTIONS = DetectOptions

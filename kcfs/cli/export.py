@@ -1,6 +1,6 @@
 """`kcfs export`"""
 
-from kcfs.inference.export import ExportOptions, export
+from kcfs.export.export import ExportOptions, export
 
 OPTIONS = ExportOptions
 

@@ -1,6 +1,6 @@
 """`kcfs train`"""
 
-from kcfs.support.devices import keep_freed_memory
+from kcfs.support.allocator import keep_freed_memory
 from kcfs.training.options import TrainOptions
 from kcfs.training.train import train
 

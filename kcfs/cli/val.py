@@ -2,7 +2,7 @@
 
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.validate import validate
-from kcfs.support.devices import keep_freed_memory
+from kcfs.support.allocator import keep_freed_memory
 
 OPTIONS = ValOptions
 

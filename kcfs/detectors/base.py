@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from kcfs.geometry.boxes import Floats
 from kcfs.nn.graph import Graph
+from kcfs.structures.boxes import Floats
 
 
 @dataclass(frozen=True)

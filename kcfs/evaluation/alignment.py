@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from kcfs.datasets.classes import map_classes, name_key, numbered_names
-from kcfs.datasets.sample import Dataset, Sample, count_objects, has_objects
-from kcfs.datasets.splitting.history import SplitHistory
-from kcfs.datasets.splitting.leaks import leaked
+from kcfs.data.classes import map_classes, name_key, numbered_names
+from kcfs.data.dataset import Dataset
+from kcfs.data.sample import Sample, count_objects, has_objects
+from kcfs.data.splits.history import SplitHistory
+from kcfs.data.splits.leaks import leaked
 from kcfs.evaluation.synonyms import find_synonyms
 from kcfs.inference.detections import Detections
 from kcfs.support.errors import UsageError

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from kcfs.datasets.sample import Dataset
-from kcfs.datasets.splitting.history import SplitHistory
-from kcfs.datasets.splitting.leaks import leaked
+from kcfs.data.dataset import Dataset
+from kcfs.data.splits.history import SplitHistory
+from kcfs.data.splits.leaks import leaked
 from kcfs.evaluation.scores import Evaluation, Scores
 
 _BRIEF = ("images", "instances", "map50", "map50_95", "precision", "recall")

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kcfs.datasets.sample import Sample
+from kcfs.data.sample import Sample
 from kcfs.evaluation.curves import Curves
 from kcfs.evaluation.matching import NO_LABEL, Flags, find_overlaps
 from kcfs.evaluation.protocols import IOU_THRESHOLDS, SIZES, Protocol
-from kcfs.geometry.boxes import Boxes, Floats, Ints, areas, is_oriented
 from kcfs.inference.detections import Detections
+from kcfs.structures.boxes import Boxes, Floats, Ints, areas, is_oriented
 
 RIGHT, WRONG, IGNORED = 1, 0, -1
 _AREA_RANGES = np.array([(0, np.inf), *SIZES.values()])  # all objects first

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from kcfs.geometry.boxes import (
+from kcfs.ops.sweep import Sweep
+from kcfs.structures.boxes import (
     Boxes,
     Floats,
     Ints,
@@ -22,8 +23,7 @@ from kcfs.geometry.boxes import (
     sides,
     upright,
 )
-from kcfs.geometry.pairs import Sweep
-from kcfs.geometry.quads import shared_quad_areas
+from kcfs.structures.quads import shared_quad_areas
 
 NO_LABEL = -1
 Flags = NDArray[np.bool_]

@@ -6,11 +6,11 @@ from itertools import chain
 
 import numpy as np
 
-from kcfs.datasets.sample import Sample
+from kcfs.data.sample import Sample
 from kcfs.evaluation.evaluator import WRONG, Objects
 from kcfs.evaluation.matching import NO_LABEL, find_overlaps, match_coco
 from kcfs.evaluation.scores import Evaluation
-from kcfs.geometry.boxes import Floats
+from kcfs.structures.boxes import Floats
 
 _TOUCHING = 0.1  # IoU
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from kcfs.datasets.imagery.images import write_image
 from kcfs.evaluation.scores import CONFIDENCES, Evaluation
-from kcfs.geometry.boxes import Floats
+from kcfs.io.images import write_image
+from kcfs.structures.boxes import Floats
 from kcfs.visuals.drawing import contact_sheet, thumbnail
 from kcfs.visuals.figures import MAX_NAMED_CLASSES, figure, plot_colour, shorten
 from kcfs.visuals.labels import save_label_sheet, spread

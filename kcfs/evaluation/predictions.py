@@ -9,18 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcfs.datasets.classes import Classes, unique_names
-from kcfs.datasets.formats.base import enclosing_box
-from kcfs.datasets.formats.rows import first_row, is_number, number, parse_rows
-from kcfs.datasets.formats.yolo import parse_yolo_row
-from kcfs.datasets.layout.pairing import NAME_FILES
-from kcfs.datasets.problems import Problems, raise_errors
-from kcfs.datasets.sample import Dataset, Sample
-from kcfs.geometry.boxes import Floats, centres, clip, corners, moved, upright
-from kcfs.geometry.quads import untangled
-from kcfs.geometry.windows import Size
+from kcfs.data.classes import Classes, unique_names
+from kcfs.data.dataset import Dataset
+from kcfs.data.discovery.pairing import NAME_FILES
+from kcfs.data.formats.base import enclosing_box
+from kcfs.data.formats.rows import first_row, is_number, number, parse_rows
+from kcfs.data.formats.yolo import parse_yolo_row
+from kcfs.data.problems import Problems, raise_errors
+from kcfs.data.sample import Sample
 from kcfs.inference.detections import Detections
-from kcfs.inference.writing.class_names import NAMES_FILE, file_names
+from kcfs.inference.writers.class_names import NAMES_FILE, file_names
+from kcfs.structures.boxes import Floats, centres, clip, corners, moved, upright
+from kcfs.structures.quads import untangled
+from kcfs.structures.windows import Size
 from kcfs.support.errors import InputError, UsageError, sentence
 from kcfs.support.files import MIB, RUN_MARK, fold, read_text, walk
 from kcfs.support.progress import log

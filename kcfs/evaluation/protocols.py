@@ -13,7 +13,7 @@ from kcfs.evaluation.curves import (
     average_101_points,
 )
 from kcfs.evaluation.matching import Matcher, match_coco, match_voc, match_yolov5
-from kcfs.geometry.boxes import Floats
+from kcfs.structures.boxes import Floats
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}  # COCO's areas

@@ -12,12 +12,12 @@ from string import Template
 import numpy as np
 from PIL import Image
 
-from kcfs.datasets.imagery.scenes import Scene
-from kcfs.datasets.views.augment import View, translation, warp
+from kcfs.data.transforms import View, translation, warp
 from kcfs.evaluation.mistakes import Mistake
 from kcfs.evaluation.scores import Evaluation
 from kcfs.evaluation.summary import class_table
-from kcfs.geometry.boxes import areas, centres, moved, sides, upright
+from kcfs.io.scenes import Scene
+from kcfs.structures.boxes import areas, centres, moved, sides, upright
 from kcfs.support.files import write_text
 from kcfs.support.tables import format_cell
 from kcfs.visuals.drawing import draw_boxes

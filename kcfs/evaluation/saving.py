@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from kcfs.datasets.formats.coco_writing import CocoNumbering
+from kcfs.data.formats.coco_writing import CocoNumbering
 from kcfs.evaluation.evaluator import JudgedImage
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.predictions import labels_folder
 from kcfs.evaluation.scores import Evaluation
-from kcfs.geometry.boxes import moved, xyxy_to_xywh
 from kcfs.inference.detections import Detections
-from kcfs.inference.writing.class_names import NAMES_FILE
-from kcfs.inference.writing.submission import task_rows, write_submission
-from kcfs.inference.writing.writers import write_labels, write_names
+from kcfs.inference.writers.class_names import NAMES_FILE
+from kcfs.inference.writers.files import write_labels, write_names
+from kcfs.inference.writers.submission import task_rows, write_submission
+from kcfs.structures.boxes import moved, xyxy_to_xywh
 from kcfs.support.errors import UsageError
 from kcfs.support.files import write_text
 from kcfs.support.run_files import RunFiles

@@ -7,12 +7,12 @@ from statistics import fmean
 
 import numpy as np
 
-from kcfs.datasets.sample import Sample
+from kcfs.data.sample import Sample
 from kcfs.evaluation.evaluator import Pool, judge
 from kcfs.evaluation.protocols import IOU_THRESHOLDS, PROTOCOLS, SIZES, usual_protocol
-from kcfs.geometry.boxes import Floats
 from kcfs.inference.detections import Detections
 from kcfs.inference.options import DEFAULT_CONFIDENCE
+from kcfs.structures.boxes import Floats
 from kcfs.support.errors import UsageError
 
 CONFIDENCES = np.arange(1000) / 1000

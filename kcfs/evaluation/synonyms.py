@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kcfs.datasets.classes import name_key
+from kcfs.data.classes import name_key
 
 _SAME = (
     ("airplane", "plane", "aeroplane", "aircraft"),

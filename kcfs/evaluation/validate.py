@@ -5,9 +5,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kcfs.datasets.opening import open_for_use
-from kcfs.datasets.sample import Dataset, Sample, has_objects
-from kcfs.datasets.splitting.history import SplitHistory
+from kcfs.data.dataset import Dataset
+from kcfs.data.load import open_for_use
+from kcfs.data.sample import Sample, has_objects
+from kcfs.data.splits.history import SplitHistory
 from kcfs.evaluation.alignment import (
     ClassAlignment,
     align_classes,
@@ -16,7 +17,7 @@ from kcfs.evaluation.alignment import (
     require_known_objects,
 )
 from kcfs.evaluation.context import Context, data_context
-from kcfs.evaluation.ground import on_labelled_ground, whole_rasters
+from kcfs.evaluation.labelled_area import on_labelled_ground, whole_rasters
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.predictions import read_predictions, saved_names, task_classes
 from kcfs.evaluation.report import report
@@ -25,9 +26,9 @@ from kcfs.evaluation.scores import Evaluation
 from kcfs.inference.detections import Detections
 from kcfs.inference.model import Model, choose_weights
 from kcfs.inference.options import SCORING_CONFIDENCE, SelectionOptions
-from kcfs.inference.predicting.predictor import Predictor
-from kcfs.inference.predicting.selection import Selection, usual_iou
-from kcfs.support import ranks
+from kcfs.inference.postprocess import Selection, usual_iou
+from kcfs.inference.predictor import Predictor
+from kcfs.support import distributed
 from kcfs.support.errors import UsageError, raising
 from kcfs.support.progress import log, progress
 from kcfs.support.runs import make_run_folder
@@ -44,11 +45,11 @@ class Scored(NamedTuple):
     options: ValOptions  # with what the model supplied
 
 
-@ranks.joined()
+@distributed.joined()
 def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
     """Returns the run folder, and the content of its `metrics.json`."""
     scored = score(options)
-    return ranks.by_leader(lambda: _write_run(scored))
+    return distributed.by_leader(lambda: _write_run(scored))
 
 
 def score(options: ValOptions) -> Scored:
@@ -156,10 +157,10 @@ def predict_samples(
     batch_size: int | None = None,
 ) -> list[Detections]:
     """Each rank detects in its share of the images, and all get every result."""
-    own = ranks.own_share(samples)
+    own = distributed.own_share(samples)
     stream = predictor.stream([sample.file for sample in own], selection, batch_size)
     shown = progress(raising(stream), "Validating", total=len(own), unit=" images")
-    return ranks.join_shares(list(map(on_labelled_ground, shown, own)))
+    return distributed.join_shares(list(map(on_labelled_ground, shown, own)))
 
 
 def _predict(model: Model, samples: Sequence[Sample], options: ValOptions) -> list[Detections]:

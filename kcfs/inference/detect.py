@@ -8,21 +8,21 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from kcfs.datasets.layout.description import class_names_in
+from kcfs.data.discovery.description import class_names_in
+from kcfs.inference.backends.exported import is_exported
 from kcfs.inference.detections import Detections, describe_counts
+from kcfs.inference.journal import Journal
 from kcfs.inference.model import Model, choose_weights
-from kcfs.inference.networks.runtimes import is_exported
 from kcfs.inference.options import SCORING_CONFIDENCE, DetectOptions
 from kcfs.inference.resume import find_unfinished, restored_options, start_run
-from kcfs.inference.sources import find_inputs, output_names
-from kcfs.inference.video import Video, is_video
-from kcfs.inference.writing.class_names import NAMES_FILE
-from kcfs.inference.writing.heatmaps import Heatmaps
-from kcfs.inference.writing.journal import Journal
-from kcfs.inference.writing.outputs import Outputs, Summary
-from kcfs.inference.writing.submission import write_submission
-from kcfs.inference.writing.writers import csv_header, write_names
-from kcfs.support import ranks
+from kcfs.inference.writers.class_names import NAMES_FILE
+from kcfs.inference.writers.files import csv_header, write_names
+from kcfs.inference.writers.heatmaps import Heatmaps
+from kcfs.inference.writers.outputs import Outputs, Summary
+from kcfs.inference.writers.submission import write_submission
+from kcfs.io.sources import find_inputs, output_names
+from kcfs.io.video import Video, is_video
+from kcfs.support import distributed
 from kcfs.support.errors import InputError, UsageError, raising
 from kcfs.support.progress import log, progress
 from kcfs.support.run_files import RunFiles
@@ -33,13 +33,13 @@ class PartlyRead(InputError):
     """An input whose outputs are written, but lack what could not be read."""
 
 
-@ranks.joined()
+@distributed.joined()
 def detect(options: DetectOptions) -> list[InputError]:
     """Returns why inputs were skipped, or read only in part."""
     with ExitStack() as locks:
         resumed = None
         if options.resume:
-            resumed = ranks.by_leader(lambda: find_unfinished(options, locks))
+            resumed = distributed.by_leader(lambda: find_unfinished(options, locks))
             options = restored_options(options, resumed)
         if options.source is None:
             raise UsageError("Give --source: an image, a video, a folder or a glob.")
@@ -47,7 +47,7 @@ def detect(options: DetectOptions) -> list[InputError]:
         names = dict(zip(inputs, output_names(inputs, options.source), strict=True))
         options = replace(options, weights=choose_weights(options.weights))
         job = _Job(options, names)
-        folder = resumed or ranks.by_leader(lambda: start_run(options, inputs, locks))
+        folder = resumed or distributed.by_leader(lambda: start_run(options, inputs, locks))
         return _run(job, folder)
 
 
@@ -60,10 +60,10 @@ def _run(job: "_Job", folder: Path) -> list[InputError]:
         job.selection.confidence,
     )
     journal = Journal(folder)
-    earlier = ranks.by_leader(lambda: _begin(job, folder, journal))
+    earlier = distributed.by_leader(lambda: _begin(job, folder, journal))
     left = [path for path in job.names if path not in earlier]
-    own = job.run(ranks.own_share(left), Outputs(folder, options, job.heatmaps), journal)
-    results = earlier | dict(zip(left, ranks.join_shares(list(own)), strict=True))
+    own = job.run(distributed.own_share(left), Outputs(folder, options, job.heatmaps), journal)
+    results = earlier | dict(zip(left, distributed.join_shares(list(own)), strict=True))
     summaries: dict[Path, Summary] = {}
     errors: list[InputError] = []
     for path in job.names:
@@ -74,8 +74,8 @@ def _run(job: "_Job", folder: Path) -> list[InputError]:
         if "damage" in result:
             errors.append(PartlyRead(path, result["damage"]))
     unfinished = any(isinstance(one, PartlyRead) or journal.was_begun(one.path) for one in errors)
-    ranks.by_leader(lambda: _write_tables(job, folder, summaries))
-    if ranks.is_leader() and not unfinished:
+    distributed.by_leader(lambda: _write_tables(job, folder, summaries))
+    if distributed.is_leader() and not unfinished:
         shutil.rmtree(journal.folder)
     counts = sum((Counter(summary["counts"]) for summary in summaries.values()), Counter[str]())
     log.info("Found %s.", describe_counts(dict(counts.most_common())))
@@ -83,7 +83,7 @@ def _run(job: "_Job", folder: Path) -> list[InputError]:
     log.info("Results are in %s", folder)
     if unfinished:
         log.info('Once the damaged files are mended, --resume "%s" does the rest.', folder)
-    return errors if ranks.is_leader() else []  # torchrun kills all ranks once one has failed
+    return errors if distributed.is_leader() else []  # torchrun kills all ranks once one has failed
 
 
 def _begin(job: "_Job", folder: Path, journal: Journal) -> dict[Path, Summary]:
@@ -126,7 +126,7 @@ class _Job:
         wants_heat = options.heatmap or options.heatmap_layer is not None
         self.heatmaps = self._heatmaps(self.model.path) if wants_heat else None
         if options.aoi:
-            from kcfs.inference.predicting.aoi import AreaOfInterest  # GDAL is slow to import
+            from kcfs.io.layers.aoi import AreaOfInterest
 
             self.aoi = AreaOfInterest(Path(options.aoi).expanduser())
 

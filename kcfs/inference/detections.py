@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from kcfs.datasets.imagery.images import WRITABLE_SUFFIXES, write_image
-from kcfs.datasets.imagery.pixels import Pixels
-from kcfs.datasets.imagery.scenes import ImageFile, Scene
-from kcfs.geometry.boxes import Boxes, Floats, Ints, clip, corners, is_oriented, upright
-from kcfs.geometry.quads import to_rboxes
-from kcfs.geometry.windows import Window
+from kcfs.io.images import WRITABLE_SUFFIXES, write_image
+from kcfs.io.pixels import Pixels
+from kcfs.io.scenes import ImageFile, Scene
+from kcfs.structures.boxes import Boxes, Floats, Ints, clip, corners, is_oriented, upright
+from kcfs.structures.quads import to_rboxes
+from kcfs.structures.windows import Window
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.files import replacing_path
 from kcfs.visuals.drawing import thumbnail
 
 if TYPE_CHECKING:
-    from kcfs.datasets.imagery.georeference import Georeference
+    from kcfs.io.georeference import Georeference
 
 PREVIEW_SIDE = 4096
 _NOTEBOOK_SIDE = 1280
@@ -132,7 +132,7 @@ class Detections:
         if path.suffix.lower() in (".gpkg", ".geojson"):
             if not self.georeference:
                 raise InputError(path, "the image has no georeference, so its boxes are on no map.")
-            from kcfs.inference.map_layers import write_layer  # GDAL is slow to import
+            from kcfs.io.layers.writing import write_layer  # GDAL is slow to import
 
             write_layer(path, self, self.georeference)
             return

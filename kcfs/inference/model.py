@@ -8,20 +8,20 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from kcfs.datasets.imagery.arrays import read_array
-from kcfs.datasets.imagery.images import is_raster
-from kcfs.datasets.imagery.pixels import MaskedPixels
-from kcfs.datasets.imagery.scenes import ImageFile, ImageSource
+from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS, Checkpoint, load_checkpoint
+from kcfs.inference.backends.exported import is_exported, open_exported
+from kcfs.inference.backends.pytorch import Network, TorchNetwork
 from kcfs.inference.detections import Detections
-from kcfs.inference.networks.base import Network, TorchNetwork
-from kcfs.inference.networks.checkpoint import SHIPPED_WEIGHTS, Checkpoint, load_checkpoint
-from kcfs.inference.networks.looks import Augmented
-from kcfs.inference.networks.runtimes import is_exported, open_exported
 from kcfs.inference.options import DEFAULT_CONFIDENCE, ModelOptions, SelectionOptions
-from kcfs.inference.predicting.predictor import Predictor
-from kcfs.inference.predicting.selection import Selection, usual_iou
-from kcfs.inference.sources import find_inputs
-from kcfs.support.devices import select_device
+from kcfs.inference.postprocess import Selection, usual_iou
+from kcfs.inference.predictor import Predictor
+from kcfs.inference.tta import Augmented
+from kcfs.io.arrays import read_array
+from kcfs.io.images import is_raster
+from kcfs.io.pixels import MaskedPixels
+from kcfs.io.scenes import ImageFile, ImageSource
+from kcfs.io.sources import find_inputs
+from kcfs.nn.devices import select_device
 from kcfs.support.errors import InputError, UsageError, raising, suggest
 from kcfs.support.files import fold
 from kcfs.support.progress import log

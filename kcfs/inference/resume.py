@@ -7,10 +7,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from kcfs.datasets.layout.description import class_names_in
+from kcfs.data.discovery.description import class_names_in
+from kcfs.inference.journal import FOLDER, stamp
 from kcfs.inference.options import DetectOptions
-from kcfs.inference.writing.journal import FOLDER, stamp
-from kcfs.inference.writing.recognition import looks_like_output
+from kcfs.inference.writers.recognition import looks_like_output
 from kcfs.support.errors import UsageError
 from kcfs.support.files import walk, write_text
 from kcfs.support.options import changes_on_resume

@@ -7,9 +7,10 @@ from typing import Any
 
 from torch import nn
 
-from kcfs.datasets.imagery.images import is_image, signature
-from kcfs.datasets.imagery.scenes import Scene
-from kcfs.datasets.sample import Dataset, Sample
+from kcfs.data.dataset import Dataset
+from kcfs.data.sample import Sample
+from kcfs.io.images import is_image, signature
+from kcfs.io.scenes import Scene
 from kcfs.nn.registry import MODULES
 from kcfs.studies.package_code import package_code
 from kcfs.studies.user_code import describe_user_code

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from kcfs import __version__
-from kcfs.datasets.opening import open_for_use
-from kcfs.datasets.sample import Dataset
-from kcfs.datasets.views.scaling import DEFAULT_IMGSZ
+from kcfs.data.dataset import Dataset
+from kcfs.data.load import open_for_use
+from kcfs.data.preprocessing import DEFAULT_IMGSZ
 from kcfs.detectors import build_detector
 from kcfs.detectors.variants import whole_graph
 from kcfs.evaluation.options import ValOptions
-from kcfs.inference.networks.costs import costs
-from kcfs.inference.writing.journal import stamp
+from kcfs.inference.journal import stamp
+from kcfs.nn.devices import select_device
+from kcfs.studies.costs import costs
 from kcfs.studies.digests import code_digest, data_digest, digest, options_digest
 from kcfs.studies.options import AblateOptions
 from kcfs.studies.runs import Run
 from kcfs.studies.study import Study, Table, Variant
-from kcfs.support.devices import select_device
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.options import DataOptions, Options
 from kcfs.training.options import TrainOptions

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kcfs.datasets.classes import name_key
+from kcfs.data.classes import name_key
 from kcfs.studies.findings import SCORES, Finding, Findings
+from kcfs.studies.markup import latex_table, markdown_table, markdown_text
 from kcfs.studies.statistics import Difference, Spread
 from kcfs.support.files import write_text
-from kcfs.support.markup import latex_table, markdown_table, markdown_text
 from kcfs.support.tables import as_text_cell, write_csv
 
 Cells = list[list[str]]  # the first row is the header

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 
 from kcfs.detectors.base import Detector
-from kcfs.support import ranks
+from kcfs.support import distributed
 from kcfs.support.errors import UsageError
 
 CPU_BATCH = 8  # a view costs a CPU as much in a larger batch, which only means fewer updates
@@ -18,15 +18,15 @@ _MEMORY_SHARE = 0.5  # gradients, workspaces and validation need the rest
 
 
 def require_even_shares(size: int) -> None:
-    if size % ranks.world_size():
+    if size % distributed.world_size():
         raise UsageError(
-            f"--batch-size {size} cannot be shared evenly by {ranks.world_size()} ranks."
+            f"--batch-size {size} cannot be shared evenly by {distributed.world_size()} ranks."
         )
 
 
 def fitting_batch_size(views_per_epoch: int, view_bytes: int, free_bytes: int) -> int:
     """Views per device: the largest power of 2 that fits, and leaves a small set enough updates."""
-    useful = views_per_epoch // _MIN_UPDATES_PER_EPOCH // ranks.world_size()
+    useful = views_per_epoch // _MIN_UPDATES_PER_EPOCH // distributed.world_size()
     useful = min(max(useful, _GPU_BATCH), _MAX_VIEWS_PER_DEVICE)
     most = max(min(useful, int(_MEMORY_SHARE * free_bytes / view_bytes)), 1)
     return 1 << (most.bit_length() - 1)
@@ -56,8 +56,8 @@ def automatic_batch_size(
     """The batch of all ranks together."""
     per_device = CPU_BATCH if device.type == "cpu" else _GPU_BATCH
     if device.type == "cuda":
-        free = min(ranks.gather(torch.cuda.mem_get_info(device)[0]))
+        free = min(distributed.gather(torch.cuda.mem_get_info(device)[0]))
         per_device = fitting_batch_size(
             views_per_epoch, bytes_per_view(detector, side, dtype), free
         )
-    return per_device * ranks.world_size()
+    return per_device * distributed.world_size()

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from kcfs.datasets.opening import absolute_aoi, open_for_use
-from kcfs.datasets.sample import Dataset
-from kcfs.datasets.splitting.history import SplitHistory
-from kcfs.datasets.splitting.leaks import leaked
+from kcfs.data.dataset import Dataset
+from kcfs.data.load import absolute_aoi, open_for_use
+from kcfs.data.splits.history import SplitHistory
+from kcfs.data.splits.leaks import leaked
 from kcfs.support.errors import UsageError
 from kcfs.support.files import BUNDLED
 from kcfs.support.progress import log

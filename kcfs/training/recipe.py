@@ -5,10 +5,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
-from kcfs.datasets.views.augment import Augmentation
+from kcfs.data.transforms import Augmentation
 from kcfs.detectors.base import LossSettings
 from kcfs.detectors.yolo.anchors import ANCHOR_METHODS
-from kcfs.geometry.iou import BOX_MEASURES
+from kcfs.ops.iou_loss import BOX_MEASURES
 from kcfs.support.errors import InputError, choose, suggest
 from kcfs.support.files import BUNDLED
 from kcfs.support.options import MAX_IMGSZ, MIN_IMGSZ

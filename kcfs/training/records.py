@@ -8,16 +8,16 @@ from statistics import fmean
 
 from matplotlib.ticker import MaxNLocator
 
-from kcfs.datasets.imagery.images import write_image
-from kcfs.datasets.imagery.scenes import Scene
-from kcfs.datasets.views.sampler import Batch
+from kcfs.data.sampler import Batch
 from kcfs.evaluation.scores import Scores
+from kcfs.io.images import write_image
+from kcfs.io.scenes import Scene
 from kcfs.support.errors import UsageError
 from kcfs.support.files import write_text
 from kcfs.support.progress import log
 from kcfs.support.yamls import write_yaml
 from kcfs.training.schedule import Rates
-from kcfs.training.start import Start
+from kcfs.training.setup import Start
 from kcfs.visuals.areas import save_labelled_areas
 from kcfs.visuals.drawing import contact_sheet, hatch, thumbnail
 from kcfs.visuals.figures import figure

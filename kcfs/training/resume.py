@@ -3,14 +3,14 @@
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from kcfs.inference.networks.checkpoint import Checkpoint
+from kcfs.checkpoint.metadata import Checkpoint
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.options import changes_on_resume
 from kcfs.support.runs import latest_run
 from kcfs.training.data import open_training_data, with_absolute_data
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import Recipe
-from kcfs.training.start import Start
+from kcfs.training.setup import Start
 from kcfs.training.transfer import freeze
 
 _FREE_ON_RESUME = ("device", "workers", "compile", "cache", "data", "data_root", "labels", "aoi")

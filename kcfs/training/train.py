@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from kcfs.inference.networks.checkpoint import Checkpoint, load_checkpoint
-from kcfs.support import ranks
-from kcfs.support.devices import select_device
+from kcfs.checkpoint.metadata import Checkpoint, load_checkpoint
+from kcfs.nn.devices import select_device
+from kcfs.support import distributed
 from kcfs.support.errors import InputError
 from kcfs.support.progress import log
 from kcfs.support.run_files import RunFiles
@@ -16,11 +16,11 @@ from kcfs.support.runs import sole_run
 from kcfs.training.batch_size import require_even_shares
 from kcfs.training.options import TrainOptions
 from kcfs.training.resume import find_last, run_folder_of, start_again
-from kcfs.training.start import start_new
+from kcfs.training.setup import start_new
 from kcfs.training.trainer import Trainer
 
 
-@ranks.joined()
+@distributed.joined()
 def train(options: TrainOptions, started: float | None = None) -> tuple[Path, dict[str, Any]]:
     """Returns the run folder, and the content of its `metrics.json`.
 
@@ -43,19 +43,19 @@ def train(options: TrainOptions, started: float | None = None) -> tuple[Path, di
         trainer = Trainer(start, select_device(start.options.device), started)
         files = RunFiles(start.folder, "train")
         if not options.resume:  # only now, when nothing can refuse the run any more
-            ranks.by_leader(lambda: files.clear(options, set_aside=True))
+            distributed.by_leader(lambda: files.clear(options, set_aside=True))
         metrics = trainer.run()
-        ranks.by_leader(files.discard_aside)
+        distributed.by_leader(files.discard_aside)
         return start.folder, metrics
 
 
 def _lock(folder: Path, locks: ExitStack) -> None:
-    ranks.by_leader(lambda: locks.enter_context(sole_run(folder, "train")))
+    distributed.by_leader(lambda: locks.enter_context(sole_run(folder, "train")))
 
 
 def _load_locked(path: Path, locks: ExitStack) -> Checkpoint:
     """Locks only an unfinished run, as a finished one may lie where nothing can be written."""
-    if ranks.by_leader(lambda: bool(load_checkpoint(path).training)):
+    if distributed.by_leader(lambda: bool(load_checkpoint(path).training)):
         _lock(run_folder_of(path), locks)
     return load_checkpoint(path)  # its last owner may have saved again meanwhile
 

@@ -11,24 +11,24 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from kcfs.datasets.views.sampler import Batch, ViewSampler
+from kcfs.data.loader import feed
+from kcfs.data.sampler import Batch, ViewSampler
 from kcfs.evaluation.context import Context
 from kcfs.evaluation.protocols import usual_protocol
 from kcfs.evaluation.report import report
 from kcfs.evaluation.scores import Evaluation
-from kcfs.support import ranks
-from kcfs.support.devices import precision
+from kcfs.nn.devices import precision
+from kcfs.support import distributed
 from kcfs.support.errors import Interrupted
 from kcfs.support.progress import log, progress_bar
 from kcfs.training import records
-from kcfs.training.board import board
 from kcfs.training.budget import Budget, Spending
-from kcfs.training.feed import feed
 from kcfs.training.interrupts import deferred_interrupts
-from kcfs.training.keeper import Keeper
-from kcfs.training.learner import Learner
 from kcfs.training.schedule import Rates, Schedule
-from kcfs.training.start import Start
+from kcfs.training.setup import Start
+from kcfs.training.step import Learner
+from kcfs.training.tensorboard import board
+from kcfs.training.validator import Keeper
 
 _MIN_BATCHES_PER_EPOCH = 8  # so that a handful of images gets enough updates
 _SECONDS_BETWEEN_SAVES = 600  # within a long epoch
@@ -55,7 +55,7 @@ class Trainer:
             splits["train"], recipe, scaling, options.seed, bool(options.cache)
         )
         val = ViewSampler(splits["val"], recipe, scaling, seed=0)
-        self.val_batch = val.batch(0, size // ranks.world_size())
+        self.val_batch = val.batch(0, size // distributed.world_size())
         self._val_views = val.views_per_epoch
 
         self.learner = Learner(
@@ -79,7 +79,7 @@ class Trainer:
         """Trains to the end of the budget, and returns the best model's `metrics.json`."""
         options, stop = self.options, None
         with deferred_interrupts() as signals:
-            ranks.by_leader(self._begin)
+            distributed.by_leader(self._begin)
             batches = feed(
                 self.sampler, self.position.batch, options.batch_size, options.workers, self.device
             )
@@ -91,13 +91,13 @@ class Trainer:
                     bar.set_postfix_str(f"{left} left", refresh=False)
                     bar.update(self.budget.spent.progress - bar.n)
             if (stop := stop or _first_signal(signals)) or options.nosave:
-                ranks.by_leader(self._save)
+                distributed.by_leader(self._save)
         if stop:
             raise Interrupted(
                 stop, f'Stopped. To go on, train with --resume "{self.keeper.last_path}"'
             )
         evaluation, context = self.keeper.final_report()
-        return ranks.by_leader(lambda: self._finish(evaluation, context))
+        return distributed.by_leader(lambda: self._finish(evaluation, context))
 
     def _begin(self) -> None:
         options, size = self.options, self.options.batch_size
@@ -136,14 +136,14 @@ class Trainer:
             self._end_epoch(rates)
             log_row(position.history[-1])
         overdue = budget.elapsed() - self._saved_at > _SECONDS_BETWEEN_SAVES
-        if (epoch_over or overdue) and not self.options.nosave and ranks.is_leader():
+        if (epoch_over or overdue) and not self.options.nosave and distributed.is_leader():
             self._save()
-        if epoch_over and ranks.is_leader():
+        if epoch_over and distributed.is_leader():
             records.write_results(self.start.folder, position.history)
 
     def _progress(self) -> float:
         """Clocks differ, so all ranks follow the leader's."""
-        return ranks.by_leader(lambda: self.budget.progress(self.position.batch))
+        return distributed.by_leader(lambda: self.budget.progress(self.position.batch))
 
     def _batch_side(self) -> int | None:
         if not self.options.multi_scale:
@@ -158,7 +158,9 @@ class Trainer:
     def _end_epoch(self, rates: Rates) -> None:
         position, options, epoch = self.position, self.options, len(self.position.history)
         row = records.epoch_row(epoch, position.losses, rates)
-        if position.ended or (not options.noval and ranks.by_leader(self.budget.allows_validation)):
+        if position.ended or (
+            not options.noval and distributed.by_leader(self.budget.allows_validation)
+        ):
             began = time.monotonic()
             row |= records.validation_cells(
                 self.keeper.validate(epoch, position.ended), self.learner.measure(self.val_batch)
@@ -169,7 +171,7 @@ class Trainer:
                 position.ended = True
         position.history.append(row | {"time": self.budget.elapsed()})
         position.losses = []
-        if not ranks.is_leader():
+        if not distributed.is_leader():
             return
         log.info(records.describe_row(row, usual_protocol(self.start.detector.oriented)))
         if options.save_period > 0 and epoch % options.save_period == 0:
@@ -207,4 +209,4 @@ class Trainer:
 
 def _first_signal(received: list[int]) -> int | None:
     """A signal to any rank stops them all."""
-    return next((numbers[0] for numbers in ranks.gather(received) if numbers), None)
+    return next((numbers[0] for numbers in distributed.gather(received) if numbers), None)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from torch import Tensor
 
+from kcfs.checkpoint.metadata import Checkpoint
 from kcfs.detectors.base import Detector
-from kcfs.inference.networks.checkpoint import Checkpoint
 from kcfs.nn.backbones import Timm
 from kcfs.support.errors import UsageError
 from kcfs.support.progress import log

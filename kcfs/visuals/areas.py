@@ -6,10 +6,11 @@ import cv2
 import numpy as np
 import shapely
 
-from kcfs.datasets.imagery.images import write_image
-from kcfs.datasets.imagery.pixels import Pixels
-from kcfs.datasets.imagery.scenes import Scene
-from kcfs.datasets.sample import Dataset, Sample
+from kcfs.data.dataset import Dataset
+from kcfs.data.sample import Sample
+from kcfs.io.images import write_image
+from kcfs.io.pixels import Pixels
+from kcfs.io.scenes import Scene
 from kcfs.visuals.drawing import contact_sheet, draw_boxes
 from kcfs.visuals.labels import spread
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from kcfs.datasets.imagery.pixels import Pixels
-from kcfs.datasets.imagery.scenes import Scene
-from kcfs.geometry.boxes import Boxes, Ints, corners, is_oriented, upright
+from kcfs.io.pixels import Pixels
+from kcfs.io.scenes import Scene
+from kcfs.structures.boxes import Boxes, Ints, corners, is_oriented, upright
 
 Colour = tuple[int, int, int]
 

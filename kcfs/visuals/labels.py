@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
-from kcfs.datasets.imagery.images import write_image
-from kcfs.datasets.imagery.scenes import Scene
-from kcfs.datasets.sample import Sample, count_objects
-from kcfs.datasets.views.scaling import Scaling, box_sizes
-from kcfs.geometry.boxes import Floats
+from kcfs.data.preprocessing import Scaling, box_sizes
+from kcfs.data.sample import Sample, count_objects
+from kcfs.io.images import write_image
+from kcfs.io.scenes import Scene
+from kcfs.structures.boxes import Floats
 from kcfs.visuals.drawing import contact_sheet, thumbnail
 from kcfs.visuals.figures import MAX_NAMED_CLASSES, figure, plot_colour, shorten
 

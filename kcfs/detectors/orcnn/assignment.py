@@ -4,8 +4,8 @@ import torch
 from torch import Generator, Tensor
 from torchvision.ops import box_area
 
-from kcfs.geometry.pairs import touching_areas
-from kcfs.geometry.rotated_iou import overlapping
+from kcfs.ops.rotated_iou import overlapping
+from kcfs.ops.sweep import touching_areas
 
 BACKGROUND, IGNORED = -1, -2
 _ANCHOR_POSITIVE, _ANCHOR_NEGATIVE = 0.7, 0.3

@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from kcfs.geometry.boxes import xyxy_to_cxcywh
-from kcfs.geometry.rotated import aligned, rboxes_to_quads, rboxes_to_xyxy, regular, turn
+from kcfs.structures.boxes import xyxy_to_cxcywh
+from kcfs.structures.rboxes import aligned, rboxes_to_quads, rboxes_to_xyxy, regular, turn
 
 _MIDPOINT_STD = 0.5
 _SHIFT_STD, _SIZE_STD, _ANGLE_STD = 0.1, 0.2, 0.1

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from kcfs.detectors.base import Candidates, Detector, LossSettings, Targets
 from kcfs.detectors.orcnn.coding import decode_refinements
-from kcfs.detectors.orcnn.crowding import shortfall
+from kcfs.detectors.orcnn.decoding import shortfall
 from kcfs.detectors.orcnn.head import OrientedRCNN, Pyramid
 from kcfs.detectors.orcnn.loss import orcnn_loss
 from kcfs.detectors.orcnn.proposals import propose
-from kcfs.support.devices import require_finite
+from kcfs.nn.devices import require_finite
 
 _SPARE = 1.1  # so that a few more objects do not call for another round
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from kcfs.geometry.roi_align import rotated_roi_align
 from kcfs.nn.registry import register
+from kcfs.ops.roi_align import rotated_roi_align
 
 ASPECTS = (0.5, 1, 2)  # of anchors: height over width
 _BINS = 7

@@ -18,8 +18,8 @@ from kcfs.detectors.orcnn.assignment import (
 from kcfs.detectors.orcnn.coding import encode_midpoints, encode_refinements
 from kcfs.detectors.orcnn.head import OrientedRCNN, Pyramid
 from kcfs.detectors.orcnn.proposals import propose
-from kcfs.geometry.boxes import cxcywh_to_xyxy
-from kcfs.geometry.rotated import rboxes_to_xyxy, smallest_rboxes
+from kcfs.structures.boxes import cxcywh_to_xyxy
+from kcfs.structures.rboxes import rboxes_to_xyxy, smallest_rboxes
 
 _ANCHORS_SAMPLED = 256
 _MIN_SIDE = 2.0

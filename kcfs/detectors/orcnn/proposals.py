@@ -6,8 +6,8 @@ from torch.nn.functional import pad
 
 from kcfs.detectors.orcnn.coding import decode_midpoints
 from kcfs.detectors.orcnn.head import Pyramid
-from kcfs.geometry.nms import upright_nms
-from kcfs.geometry.rotated import rboxes_to_xyxy
+from kcfs.ops.nms import upright_nms
+from kcfs.structures.rboxes import rboxes_to_xyxy
 
 _NMS_IOU = 0.8
 _ABSENT = -1e9  # the logit of a place that no proposal fills

@@ -18,7 +18,7 @@ from kcfs.detectors.yolo.anchors import (
 )
 from kcfs.detectors.yolo.head import OBJECTNESS, Detect, candidates, decode_boxes
 from kcfs.detectors.yolo.loss import yolo_loss
-from kcfs.geometry.boxes import Floats
+from kcfs.structures.boxes import Floats
 from kcfs.support.errors import UsageError
 from kcfs.support.progress import log
 

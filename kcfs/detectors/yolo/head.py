@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from kcfs.detectors.base import Candidates
-from kcfs.geometry.boxes import cxcywh_to_xyxy
+from kcfs.nn.devices import require_finite
 from kcfs.nn.registry import register
-from kcfs.support.devices import require_finite
+from kcfs.structures.boxes import cxcywh_to_xyxy
 
 OBJECTNESS = 4  # columns: x, y, w, h, objectness, then the classes
 CLASSES = slice(5, None)

@@ -8,8 +8,8 @@ from kcfs.detectors.base import LossSettings, Targets
 from kcfs.detectors.ignore import IgnoredGround
 from kcfs.detectors.yolo.assignment import assign
 from kcfs.detectors.yolo.head import CLASSES, OBJECTNESS, Detect, decode_boxes
-from kcfs.geometry.boxes import xyxy_to_cxcywh
-from kcfs.geometry.iou import BOX_MEASURES
+from kcfs.ops.iou_loss import BOX_MEASURES
+from kcfs.structures.boxes import xyxy_to_cxcywh
 
 _THREE_LEVEL_BALANCE = (4.0, 1.0, 0.4)
 _BALANCE = (4.0, 1.0, 0.25, 0.06, 0.02)

@@ -1,0 +1,175 @@
+"""Class names: their spellings, their numbers and their limit."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from kcfs.data.dataset import Dataset
+from kcfs.data.sample import Sample
+from kcfs.support.errors import InputError, UsageError, sentence, suggest
+from kcfs.support.files import fold
+
+MAX_CLASSES = 10_000
+_DROPPED = -1
+
+
+def unique_names(written: list[str], path: Path) -> list[str]:
+    try:
+        names = list(map(class_name, written))
+    except ValueError as error:
+        raise InputError(path, f"{error}.") from error
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise InputError(path, f"two classes are named '{repeated[0]}'. Give each its own name.")
+    return names
+
+
+class Classes:
+    """Turns labels' classes into indexes. Without given names, it collects them.
+
+    Labels may also bear the names in `others`, which follow the given ones where they occur.
+    """
+
+    def __init__(self, names: Sequence[str] | None, others: Iterable[str] = ()) -> None:
+        self._given = None if names is None else len(names)
+        self._names = list(names or [])
+        self._others = set(map(name_key, others))
+        self._exact = {name: index for index, name in enumerate(self._names)}
+        self._loose = {name_key(name): index for index, name in enumerate(self._names)}
+        self._spellings: dict[int, Counter[str]] = defaultdict(Counter)
+        self._require_limit()
+
+    def index(self, category: int | str) -> int:
+        if (
+            self._given is None
+            and self._names
+            and bool(self._spellings) == isinstance(category, int)
+        ):
+            raise UsageError(
+                "Some labels give their classes as numbers and others by name. Say what the "
+                "numbers stand for, with classes.txt or with 'names' in a dataset YAML."
+            )
+        if isinstance(category, int):
+            limit = MAX_CLASSES if self._given is None else self._given
+            if not 0 <= category < limit:
+                raise ValueError(f"class {category} is out of range: ids run from 0 to {limit - 1}")
+            self._names += numbered_names(category + 1, start=len(self._names))
+            return category
+        if category not in self._exact:
+            self._exact[category] = self._add(category)
+        if self._given is None:
+            self._spellings[self._exact[category]][category] += 1
+        return self._exact[category]
+
+    def settle(self, samples: Iterable[Sample]) -> tuple[list[str], list[Sample]]:
+        """Collected names are sorted, in their commonest spelling, and the samples renumbered."""
+        if not self._spellings:
+            return self._names, list(samples)
+        found = [self._spellings[index].most_common(1)[0][0] for index in range(len(self._names))]
+        order = sorted(range(len(found)), key=lambda index: name_key(found[index]))
+        renumbered = np.argsort(order)
+        return [found[index] for index in order], [
+            replace(sample, classes=renumbered[sample.classes]) for sample in samples
+        ]
+
+    def _add(self, name: str) -> int:
+        """The index of a spelling that has not occurred yet."""
+        key = name_key(name)
+        if key not in self._loose:
+            if self._given is not None and key not in self._others:
+                raise ValueError(f"'{name}' is not among the names. {suggest(name, self._names)}")
+            self._loose[key] = len(self._names)
+            self._names.append(name)
+            self._require_limit()
+        return self._loose[key]
+
+    def _require_limit(self) -> None:
+        if len(self._names) > MAX_CLASSES:
+            raise UsageError(
+                f"The labels have over the limit of {MAX_CLASSES:,} classes, such as "
+                f"'{self._names[-1]}'. Is that a class, or the id of an object?"
+            )
+
+
+def parse_class_map(entries: Iterable[str]) -> dict[str, str]:
+    """`--class-map a=b c=` as old and new names. An empty new name drops the class."""
+    mapping: dict[str, str] = {}
+    for entry in entries:
+        old, equals, new = (part.strip() for part in entry.partition("="))
+        if not (old and equals) or mapping.setdefault(old, new) != new:
+            raise UsageError(
+                f"--class-map {entry}: give each class once, as old=new, or as old= to drop it. "
+                'Put names with spaces in quotes: "oiltank=storage tank".'
+            )
+    return mapping
+
+
+def map_classes(dataset: Dataset, mapping: Mapping[str, str]) -> Dataset:
+    """Renames, merges and drops classes. The old ones are given by name, or by number."""
+    if not mapping:
+        return dataset
+    targets = list(dataset.names)
+    for old, new in mapping.items():
+        try:
+            targets[_find_class(old, dataset.names)] = new and class_name(new)
+        except ValueError as error:
+            raise UsageError(f"The class map's {old}={new}: {sentence(error)}") from error
+    # A class that another is merged into keeps its own spelling.
+    spellings = {name_key(name): name for name in targets if name} | {
+        name_key(name): name
+        for name, old in zip(targets, dataset.names, strict=True)
+        if name == old
+    }
+    targets = [
+        name if name in (old, "") else spellings[name_key(name)]
+        for name, old in zip(targets, dataset.names, strict=True)
+    ]
+    if not (places := {name: row for row, name in enumerate(dict.fromkeys(filter(None, targets)))}):
+        raise UsageError("The class map drops every class.")
+    numbers = np.array([places.get(name, _DROPPED) for name in targets])
+    own_ids = next((sample.coco.categories for sample in dataset.samples if sample.coco), {})
+    ids = {
+        name: own_ids[old]
+        for name, old in reversed(list(zip(targets, dataset.names, strict=True)))
+        if old in own_ids
+    }
+
+    def renumber(sample: Sample) -> Sample:
+        coco = sample.coco and replace(sample.coco, categories=ids)
+        sample = replace(sample, classes=numbers[sample.classes], coco=coco)
+        return sample.select(sample.classes != _DROPPED)
+
+    return replace(dataset.changed(renumber), names=list(places))
+
+
+def _find_class(wanted: str, names: Sequence[str]) -> int:
+    if wanted in names:
+        return names.index(wanted)
+    if name_key(wanted) in (keys := list(map(name_key, names))):
+        return keys.index(name_key(wanted))
+    if wanted.isdecimal() and int(wanted) < len(names):
+        return int(wanted)
+    raise ValueError(f"the dataset has no class '{wanted}'. {suggest(wanted, names)}")
+
+
+def name_key(name: str) -> str:
+    """Equal for spellings such as 'Storage Tank' and 'storage-tank'."""
+    return " ".join(
+        fold(unicodedata.normalize("NFKC", name)).replace("-", " ").replace("_", " ").split()
+    )
+
+
+def numbered_names(count: int, start: int = 0) -> list[str]:
+    """For classes that have only numbers."""
+    return [f"class{index}" for index in range(start, count)]
+
+
+def class_name(written: object) -> str:
+    """One spelling for text that looks the same."""
+    name = " ".join(unicodedata.normalize("NFC", "" if written is None else str(written)).split())
+    if not name or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+        raise ValueError(f"a class needs a readable name, not {written!r}")
+    return name

@@ -1,0 +1,1 @@
+"""Recognising copies of an image by their pixels."""

@@ -1,0 +1,94 @@
+"""Generated overhead scenes, so that everything can be tried without a dataset."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from kcfs.io.images import write_image
+from kcfs.io.pixels import Pixels
+from kcfs.structures.boxes import Floats
+from kcfs.support.files import building_folder, cache_folder, write_text
+from kcfs.support.yamls import write_yaml
+
+NAMES = ("airplane", "ship", "storage tank")
+_SCENES = {"train": 64, "val": 16, "test": 8}
+_WIDTH, _HEIGHT, _CELL = 640, 480, 80
+_HALF_OUTLINES = {
+    "airplane": [
+        *((1, 0), (0.8, 0.11), (0.25, 0.12)),  # nose
+        *((-0.25, 0.95), (-0.42, 0.95), (-0.18, 0.12)),  # wing
+        *((-0.68, 0.1), (-0.95, 0.4), (-1, 0)),  # tail
+    ],
+    "ship": [(1, 0), (0.6, 0.27), (-0.9, 0.27), (-1, 0.15)],
+    "storage tank": [
+        (0.7 * np.cos(turn), 0.7 * np.sin(turn)) for turn in np.linspace(0, np.pi, 16)
+    ],
+}
+
+
+def demo_dataset(oriented: bool = False) -> Path:
+    """The demo scenes' YAML. They are drawn on first use."""
+    folder = cache_folder() / ("demo-oriented" if oriented else "demo")
+    if not folder.is_dir():
+        with building_folder(folder) as partial:
+            _write_scenes(partial, oriented)
+    return folder / "demo.yaml"
+
+
+def _write_scenes(folder: Path, oriented: bool) -> None:
+    rng = np.random.default_rng(0)
+    for split, count in _SCENES.items():
+        for number in range(count):
+            pixels, rows = _draw_scene(rng, oriented)
+            write_image(folder / "images" / split / f"{split}{number:02}.jpg", pixels)
+            write_text(folder / "labels" / split / f"{split}{number:02}.txt", "".join(rows))
+    write_yaml(
+        folder / "demo.yaml",
+        {split: f"images/{split}" for split in _SCENES} | {"names": list(NAMES)},
+    )
+
+
+def _draw_scene(rng: Generator, oriented: bool) -> tuple[Pixels, list[str]]:
+    """Land and water, with at most one object in each cell of a grid."""
+    water = _smooth_noise(rng, 4) > 0.3
+    land = np.array([112, 124, 88]) + _smooth_noise(rng, 12)[..., None] * [22, 10, 16]
+    ground = np.where(water[..., None], [38, 74, 104], land) + rng.normal(
+        0, 5, (_HEIGHT, _WIDTH, 1)
+    )
+    pixels, rows = ground.clip(0, 255).astype(np.uint8), []
+    for cell in np.ndindex(_WIDTH // _CELL, _HEIGHT // _CELL):
+        if rng.random() < 0.25:
+            centre = (np.array(cell) + rng.uniform(0.4, 0.6, 2)) * _CELL
+            name = "ship" if water[int(centre[1]), int(centre[0])] else NAMES[rng.choice([0, 2])]
+            outline, quad = (centre + points for points in _outline(name, rng))
+            colour = (rng.uniform(185, 240) + rng.uniform(-15, 15, 3)).tolist()
+            cv2.fillPoly(pixels, [outline.round().astype(np.int32) + 2], (30, 36, 40), cv2.LINE_AA)
+            cv2.fillPoly(pixels, [outline.round().astype(np.int32)], colour, cv2.LINE_AA)
+            low, high = outline.min(axis=0), outline.max(axis=0) + 1
+            values = quad + 0.5 if oriented else np.array([(low + high) / 2, high - low])
+            shares = values / [_WIDTH, _HEIGHT]
+            rows.append(
+                f"{NAMES.index(name)} {' '.join(f'{share:.5f}' for share in shares.flat)}\n"
+            )
+    return pixels, rows
+
+
+def _outline(name: str, rng: Generator) -> tuple[Floats, Floats]:
+    """An object's points about its centre, and the corners of its oriented box."""
+    half = np.array(_HALF_OUTLINES[name]) @ [1, 1j]
+    heading, size = np.exp(1j * rng.uniform(0, 2 * np.pi)), rng.uniform(16, 30)
+    outline = np.concatenate([half, half[::-1].conj()]) * heading * size
+    quad = half.real.max() * np.array([-1, 1, 1, -1]) + half.imag.max() * np.array(
+        [-1j, -1j, 1j, 1j]
+    )
+    quad *= size * (1 if name == "storage tank" else heading)
+    return np.c_[outline.real, outline.imag], np.c_[quad.real, quad.imag]
+
+
+def _smooth_noise(rng: Generator, cells: int) -> Floats:
+    coarse = rng.normal(size=(cells, cells))
+    return np.asarray(
+        cv2.resize(coarse, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_CUBIC), np.float64
+    )

@@ -1,0 +1,248 @@
+"""What `--data` says: a dataset YAML, or just a folder."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kcfs.data.classes import MAX_CLASSES, numbered_names, unique_names
+from kcfs.data.discovery.download import Mirror, fetch
+from kcfs.data.formats import FORMAT_NAMES
+from kcfs.io.images import is_image, is_layer
+from kcfs.support.errors import InputError, UsageError, suggest
+from kcfs.support.files import BUNDLED, MIB, fold, list_folder
+from kcfs.support.yamls import find_yaml, read_yaml
+
+_SPLIT_KEYS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+_SUFFICIENT_KEYS = {"path", "names", "labels", "class_map", "aoi"}  # as is any split
+_KEYS = {*_SPLIT_KEYS, *_SUFFICIENT_KEYS, "nc", "format", "source", "mirror", "class_field"}
+_USUAL_STEMS = ("data", "dataset")
+_TOP_LEVEL_KEY = re.compile(rb"^(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?(\w+) *:", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Description:
+    origin: Path
+    root: Path
+    names: list[str] | None = None
+    format: str | None = None
+    splits: dict[str, list[Path]] = field(default_factory=dict)  # folders, lists and COCO files
+    layers: list[Path] = field(default_factory=list)
+    class_field: str | None = None
+    scene: Path | None = None  # if the dataset is this one image
+    class_map: dict[str, str] = field(default_factory=dict)  # a new name of "" drops the class
+    aoi: str | None = None  # "all", or the path of a layer of the labelled ground
+
+
+def describe(data: str | Path, root: str | Path | None = None) -> Description:
+    """`root` takes the place of a YAML's `path`."""
+    given = Path(data).expanduser().resolve()
+    if is_image(given) and not given.is_dir():
+        if not given.is_file():
+            raise UsageError(f"--data {data}: not found.")
+        return Description(given, given.parent, scene=given)
+    if not given.is_dir():
+        return _from_yaml(find_yaml(data, "data", "--data"), root)
+    yamls = _dataset_yamls(given)
+    if len(yamls) > 1:
+        listed = ", ".join(path.name for path in yamls)
+        raise UsageError(f"{given}: it holds several dataset YAMLs ({listed}). Give one as --data.")
+    if yamls:
+        return _from_yaml(yamls[0], root, fallback=given)
+    if root is not None:
+        raise UsageError("--data-root says where a YAML's dataset lies, but --data is a folder.")
+    return Description(given, given)
+
+
+def class_names_in(data: str) -> list[str]:
+    """A dataset YAML's class names, whether or not its dataset is present."""
+    path = find_yaml(data, "data", "--data")
+    return _class_names(_read(path), path) or []
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return {fold(str(key)).strip(): value for key, value in read_yaml(path).items()}
+
+
+def _dataset_yamls(folder: Path) -> list[Path]:
+    """The YAMLs in a folder that describe a dataset. Those that name its classes come first."""
+    found = {
+        path: keys
+        for path in list_folder(folder)
+        if path.suffix.lower() in (".yaml", ".yml") and (keys := _dataset_keys(path))
+    }
+    return [path for path, keys in found.items() if "names" in keys] or list(found)
+
+
+def _dataset_keys(path: Path) -> set[str]:
+    """A dataset YAML's own top-level keys, even if it is broken. Other YAMLs give none."""
+    usual_name = fold(path.stem) in _USUAL_STEMS
+    try:
+        content = _read(path)
+    except UsageError:
+        if usual_name:
+            return {"names"}  # reading it will say what is wrong
+        content = dict.fromkeys(_apparent_keys(path))
+    # In other programs' settings, `train` and `test` head sections.
+    own = {
+        key
+        for key in content.keys() & _KEYS
+        if not (key in _SPLIT_KEYS and isinstance(content[key], dict | bool))
+    }
+    if "names" in own:
+        fits = usual_name or len(own) > 1 or own == content.keys()
+    else:
+        telling = own & {"train", "val", "class_map", "aoi"}
+        fits = bool(telling) and (usual_name or "nc" in own or own == content.keys())
+    return own if fits else set()
+
+
+def _apparent_keys(path: Path) -> list[str]:
+    """The keys at the start of a file that cannot be read as YAML."""
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(MIB).replace(b"\0", b"")
+        return [key.decode().lower() for key in _TOP_LEVEL_KEY.findall(start)]
+    return []
+
+
+def _from_yaml(
+    path: Path, given_root: str | Path | None, fallback: Path | None = None
+) -> Description:
+    content = _read(path)
+    entries: dict[str, list[Path]] = {}
+    for key, split in _SPLIT_KEYS.items():
+        if content.get(key):
+            entries.setdefault(split, []).extend(_as_paths(content[key]))
+    if not entries and not content.keys() & _SUFFICIENT_KEYS:
+        raise InputError(path, "a dataset YAML needs 'train' and 'val', or a 'path'.")
+    # Exporters add keys of their own, so only a near miss of ours counts as a mistake.
+    for key in content.keys() - _KEYS:
+        if (hint := suggest(key, _KEYS - content.keys(), closeness=0.8)).startswith("Did"):
+            raise InputError(path, f"unknown key '{key}'. {hint}")
+    label_format = content.get("format") and fold(str(content["format"]))
+    if label_format and label_format not in FORMAT_NAMES:
+        raise InputError(
+            path, f"unknown format '{label_format}'. {suggest(label_format, FORMAT_NAMES)}"
+        )
+    names = _class_names(content, path)
+    root = _find_root(content, entries, path, given_root, fallback)
+    splits = {
+        split: [found for entry in listed if (found := _locate(entry, root, path))]
+        for split, listed in entries.items()
+    }
+    for split, listed in entries.items():
+        # Exporters name a test split even when they wrote none.
+        if len(splits[split]) < len(listed) and (split != "test" or splits[split]):
+            missing = next(entry for entry in listed if not _locate(entry, root, path))
+            raise InputError(path, f"'{split}' is {root / missing}, which does not exist.")
+    return Description(
+        path,
+        root,
+        names,
+        label_format,
+        {key: found for key, found in splits.items() if found},
+        [root / layer for layer in _as_paths(content.get("labels")) if is_layer(layer)],
+        str(content["class_field"]) if content.get("class_field") else None,
+        class_map=_class_map(content.get("class_map"), path),
+        aoi=_aoi(content.get("aoi"), root, path),
+    )
+
+
+def _find_root(
+    content: dict[str, Any],
+    entries: dict[str, list[Path]],
+    yaml: Path,
+    given: str | Path | None,
+    fallback: Path | None,
+) -> Path:
+    stated = _as_path(content.get("path") or "")
+    if given is not None:
+        places = [Path(given).expanduser()]
+    else:
+        bases = (
+            [BUNDLED, yaml.parent, Path()]
+            if stated.parts and entries
+            else [yaml.parent, BUNDLED, Path()]
+        )
+        places = [*([fallback] if fallback and entries else []), *(base / stated for base in bases)]
+    folders = [place.resolve() for place in places if place.is_dir()]
+    first = next(iter(entries.values()), [Path()])[0]
+    for folder in folders:
+        if _locate(first, folder, yaml):
+            return folder
+    if folders or fallback:
+        return folders[0] if folders else yaml.parent
+    if given is None and "mirror" in content:
+        return fetch(Mirror.parse(content["mirror"], yaml)) / stated.name
+    source = f" Get it from {content['source']}." if content.get("source") else ""
+    raise UsageError(
+        f"{yaml.name}: the dataset is not at {places[-1].resolve()}.{source} "
+        "Put it there, or say where it is with --data-root."
+    )
+
+
+def _locate(entry: Path, root: Path, yaml: Path) -> Path | None:
+    places = [root / entry]
+    if entry.parts[:1] == ("..",):
+        places.append(root.joinpath(*entry.parts[1:]))
+    if entry.suffix.lower() == ".txt":
+        places.append(yaml.parent / entry)
+    # Not resolved: where `images` is a link, its labels are beside the link.
+    return next((Path(os.path.normpath(place)) for place in places if place.exists()), None)
+
+
+def _as_path(value: object) -> Path:
+    return Path(str(value).replace("\\", "/")).expanduser()
+
+
+def _as_paths(value: object) -> list[Path]:
+    return list(map(_as_path, value if isinstance(value, list) else [value]))
+
+
+def _class_map(value: object, path: Path) -> dict[str, str]:
+    if value is None:
+        return {}
+    if not isinstance(value, dict):
+        raise InputError(path, "'class_map' must map old names to new ones: {plane: airplane}.")
+    if odd := [name for name in (*value, *value.values()) if isinstance(name, bool | list | dict)]:
+        raise InputError(path, f"YAML reads a name in 'class_map' as {odd[0]}. Put it in quotes.")
+    return {str(old): "" if new is None else str(new) for old, new in value.items()}
+
+
+def _aoi(value: object, root: Path, path: Path) -> str | None:
+    if value is None:
+        return None
+    if not isinstance(value, str) or not value:
+        raise InputError(path, "'aoi' must be the path of one layer, or all.")
+    return "all" if fold(value) == "all" else str(root / _as_path(value))
+
+
+def _class_names(content: dict[str, Any], path: Path) -> list[str] | None:
+    names = content.get("names")
+    count = content.get("nc")
+    if isinstance(count, str) and count.isdecimal() and len(count) < 10:
+        count = int(count)
+    if count is not None and not (isinstance(count, int) and 0 < count <= MAX_CLASSES):
+        raise InputError(path, f"'nc' must be a whole number from 1 to {MAX_CLASSES:,}.")
+    if names is None:
+        return numbered_names(count) if count else None
+    if isinstance(names, dict):
+        by_id = {str(key): name for key, name in names.items()}
+        if by_id.keys() != set(map(str, range(len(names)))):
+            raise InputError(path, "the ids in 'names' must count from 0 without a gap.")
+        names = [by_id[str(index)] for index in range(len(names))]
+    if not isinstance(names, list) or not 0 < len(names) <= MAX_CLASSES:
+        raise InputError(
+            path, f"'names' must list 1 to {MAX_CLASSES:,} classes, such as [car, ship]."
+        )
+    if count not in (None, len(names)):
+        raise InputError(path, f"'nc' is {count}, but 'names' lists {len(names)} classes.")
+    if odd := [name for name in names if isinstance(name, bool | list | dict | None)]:
+        raise InputError(path, f"YAML reads one of the 'names' as {odd[0]}. Put it in quotes.")
+    return unique_names(names, path)

@@ -1,0 +1,208 @@
+"""Finding a dataset's labels, and recognising their format."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from kcfs.data.classes import unique_names
+from kcfs.data.discovery.coco import find_coco_files, read_coco_files
+from kcfs.data.discovery.description import Description
+from kcfs.data.discovery.listing import UNSPLIT, Tree, found_splits, stated_splits
+from kcfs.data.discovery.pairing import NAME_FILES, LabelFiles
+from kcfs.data.formats import FILE_FORMATS
+from kcfs.data.formats.base import Annotation
+from kcfs.data.problems import Problems
+from kcfs.io.images import RASTER_SUFFIXES, is_layer, is_raster
+from kcfs.io.scenes import ImageFile, Scene
+from kcfs.support.errors import InputError, UsageError
+from kcfs.support.files import MIB, fold, list_folder, read_text
+
+
+@dataclass(frozen=True)
+class Labelled:
+    format: str
+    names: list[str] | None
+    splits: dict[str, list[Path]]
+    annotate: Callable[[Path], Annotation]
+    drawn: Collection[Path] = ()  # the rasters that a layer's features lie on
+    bare: Collection[Path] = ()  # those beside them without any, which may or may not be labelled
+
+
+def find_labels(
+    description: Description, wanted: str | None, tree: Tree, problems: Problems
+) -> Labelled:
+    entries = [entry for listed in description.splits.values() for entry in listed]
+    if entries and all(entry.suffix.lower() == ".json" for entry in entries):
+        return _from_coco(description.splits, {}, tree, problems)
+    stated = stated_splits(description, tree, problems)
+    images = [image for listed in stated.values() for image in listed] if stated else tree.images
+    if description.scene:
+        images = [description.scene]
+    if not images:
+        cause = f" {problems.found[0]}" if problems.found else ""
+        raise UsageError(f"{description.origin}: no images were found in {tree.root}.{cause}")
+    files = LabelFiles(images, tree.root)
+    fitting = files.formats()
+    drawn = _read_layers(description, wanted, images, tree, problems)
+    coco_files = find_coco_files(tree) if wanted in (None, "coco") and not description.scene else {}
+    if drawn and coco_files and not description.layers:
+        raise UsageError(
+            f"{description.origin}: it has labels as coco and as gis. "
+            "Choose with --format coco or --format gis."
+        )
+    if description.scene:  # which no list in its folder may assign
+        stated = {UNSPLIT: images}
+    own_files = drawn and any(files.pair(name, Problems()).keys() & set(images) for name in fitting)
+    if wanted == "gis" or description.layers or (drawn and not own_files):
+        return _from_layers(drawn, images, stated, tree, problems)
+    if wanted is None and description.splits and "yolo" in fitting:
+        wanted = "yolo"  # as YOLOv5 would read this YAML
+    if coco_files and wanted in (None, "coco"):
+        fitting["coco"] = next(iter(coco_files.values()))[0]
+    wanted = _settle_format(wanted, fitting, files, description)
+    if wanted == "coco":
+        return _from_coco(coco_files, stated, tree, problems)
+
+    return _from_files(wanted, files, drawn, images, stated, description, tree, problems)
+
+
+def _from_files(
+    label_format: str,
+    files: LabelFiles,
+    drawn: dict[Path, Annotation],
+    images: list[Path],
+    stated: dict[str, list[Path]],
+    description: Description,
+    tree: Tree,
+    problems: Problems,
+) -> Labelled:
+    """Layers label the rasters that have no file of their own."""
+    reader, pairs = FILE_FORMATS[label_format], files.pair(label_format, problems)
+    if image := min(drawn.keys() & pairs.keys(), default=None):
+        raise UsageError(
+            f"{image}: both {pairs[image].name} and {drawn[image].file.name} label it. "
+            f"Choose with --format {label_format} or --format gis."
+        )
+    if not stated:
+        unlabelled = files.unlabelled_folders(pairs) - {image.parent for image in drawn}
+        _report_left_out([image for image in images if image.parent in unlabelled], problems)
+        stated = found_splits(
+            [image for image in images if image.parent not in unlabelled], tree, problems
+        )
+    names = list(reader.names) or None
+    if label_format == "yolo" and not description.names:
+        names = _names_from_files([tree.root, *files.folders])
+
+    def annotate(image: Path) -> Annotation:
+        if image in pairs:
+            return reader.read(pairs[image], problems)
+        return drawn.get(image, Annotation(image))
+
+    return Labelled(label_format + " and gis" * bool(drawn), names, stated, annotate, drawn.keys())
+
+
+def _read_layers(
+    description: Description, wanted: str | None, images: list[Path], tree: Tree, problems: Problems
+) -> dict[Path, Annotation]:
+    layers = description.layers
+    if (
+        not layers
+        and wanted in (None, "gis")
+        and any(image.suffix.lower() in RASTER_SUFFIXES for image in images)
+    ):
+        layers = list(filter(is_layer, list_folder(tree.root) if description.scene else tree.files))
+    if not layers:
+        return {}
+    from kcfs.data.formats.gis import read_layers  # GDAL is slow to import
+
+    return read_layers(layers, images, description.class_field, bool(description.layers), problems)
+
+
+def _from_layers(
+    drawn: dict[Path, Annotation],
+    images: list[Path],
+    stated: dict[str, list[Path]],
+    tree: Tree,
+    problems: Problems,
+) -> Labelled:
+    if not drawn:
+        raise UsageError(
+            f"No layer in {tree.root} lies on a georeferenced image. Name one with --labels."
+        )
+    bare = set() if stated else {one for one in images if one not in drawn and _is_mapped(one)}
+    usable = [image for image in images if image in drawn or image in bare]
+    if not stated:
+        _report_left_out([one for one in images if one not in drawn and one not in bare], problems)
+    splits = stated or found_splits(usable, tree, problems)
+    return Labelled(
+        "gis", None, splits, lambda image: drawn.get(image, Annotation(image)), drawn.keys(), bare
+    )
+
+
+def _is_mapped(image: Path) -> bool:
+    return is_raster(image) and Scene(ImageFile(image)).georeference is not None
+
+
+def _settle_format(
+    wanted: str | None, fitting: dict[str, Path], files: LabelFiles, description: Description
+) -> str:
+    if wanted and wanted not in fitting and (fitting or wanted == "coco"):
+        raise UsageError(
+            f"{description.origin}: no {wanted} labels were found in {description.root}."
+        )
+    if wanted:
+        return wanted
+    if len(fitting) > 1:
+        found = " and ".join(f"{name} ({place})" for name, place in fitting.items())
+        choices = " or ".join(f"--format {name}" for name in fitting)
+        raise UsageError(f"{description.origin}: it has labels as {found}. Choose with {choices}.")
+    if not fitting and not files.any_text():
+        raise UsageError(
+            f"{description.origin}: no labels were found in {description.root}. They belong "
+            "beside the images, in a folder such as labels/ or Annotations/ beside images/, "
+            "or in a COCO file. For a raster, name its layer with --labels."
+        )
+    return next(iter(fitting), "yolo")  # whose reader then says what is wrong with the text
+
+
+def _from_coco(
+    files: dict[str, list[Path]], stated: dict[str, list[Path]], tree: Tree, problems: Problems
+) -> Labelled:
+    by_split, names = read_coco_files(files, tree, problems)
+    annotations: dict[Path, Annotation] = {}
+    # A file of all the images often lies beside the files that split them.
+    if "train" in by_split and "val" in by_split:
+        by_split.pop(UNSPLIT, None)
+    for found in by_split.values():
+        annotations.update(found)
+    images = [image for listed in stated.values() for image in listed] if stated else tree.images
+    _report_left_out([image for image in images if image not in annotations], problems)
+    if stated or set(by_split) == {UNSPLIT}:
+        listed = stated or found_splits(list(annotations), tree, problems)
+        splits = {
+            split: [image for image in listed[split] if image in annotations] for split in listed
+        }
+    else:
+        splits = {split: list(found) for split, found in by_split.items()}
+    return Labelled("coco", names, splits, annotations.__getitem__)
+
+
+def _report_left_out(images: list[Path], problems: Problems) -> None:
+    for folder, count in Counter(image.parent for image in images).items():
+        problems.warn(
+            folder, f"no label file covers {count:,} of its images, so they are left out."
+        )
+
+
+def _names_from_files(folders: list[Path]) -> list[str] | None:
+    found: dict[tuple[str, ...], Path] = {}
+    for folder in dict.fromkeys(folders):
+        for path in list_folder(folder):
+            if fold(path.name) in NAME_FILES:
+                lines = (line.strip() for line in read_text(path, MIB).split("\n"))
+                found[tuple(unique_names(list(filter(None, lines)), path))] = path
+    if len(found) > 1:
+        first, second, *_ = found.values()
+        raise InputError(first, f"its classes differ from those in {second}. Make them the same.")
+    return list(next(iter(found), ())) or None

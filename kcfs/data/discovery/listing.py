@@ -1,0 +1,232 @@
+"""Which images a dataset has, and in which splits."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from kcfs.data.discovery.description import Description
+from kcfs.data.discovery.split_names import HELD_OUT, TRAINVAL, parse_name, splits_among, splits_of
+from kcfs.data.problems import Problems
+from kcfs.io.images import is_image, signature
+from kcfs.support.errors import InputError
+from kcfs.support.files import MIB, fold, read_text, walk
+
+UNSPLIT = "all"
+MAX_LIST_BYTES = 256 * MIB
+_LIST_FOLDER = re.compile(r"main|(?:image[-_ ]?)?(?:sets|splits?|lists?)")
+_STANDARD_LIST = re.compile(r"(?:trainval|train|val|test)(?:ing|id|idation)?(?:\d{4}|_data|_?set)?")
+_BYTES_TRIED = 4096
+
+
+class Tree:
+    """The files below a dataset's folder, listed only if they are needed."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @cached_property
+    def files(self) -> list[Path]:
+        return list(walk(self.root))
+
+    @cached_property
+    def images(self) -> list[Path]:
+        return [path for path in self.files if is_image(path)]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for path in self.images:
+            index[fold(path.name)].append(path)
+            index[fold(path.stem)].append(path)
+        return index
+
+    def name(self, path: Path) -> str:
+        """An image's id."""
+        inside = path.parts[: len(self.root.parts)] == self.root.parts
+        return "/".join(path.parts[len(self.root.parts) :]) if inside else path.as_posix()
+
+    def named(self, reference: PurePosixPath) -> list[Path]:
+        """The images with a reference's file name or stem, in any folder."""
+        return self._by_name.get(fold(reference.name), [])
+
+    def matching(self, reference: PurePosixPath) -> list[Path]:
+        """Those of `named` whose folders agree with the reference's as far as both are known."""
+        wanted = fold(reference.as_posix()).split("/")[-2::-1]
+        return [
+            path
+            for path in self.named(reference)
+            if all(map(str.__eq__, wanted, fold(self.name(path)).split("/")[-2::-1]))
+        ]
+
+    def parts(self, path: Path) -> tuple[str, ...]:
+        return tuple(self.name(path).split("/"))
+
+    def folder_splits(self, images: Iterable[Path]) -> dict[Path, str]:
+        """The split of each image whose folders name one."""
+        folders = {image: self.parts(image)[:-1] for image in images}
+        named = splits_of(set(folders.values()))
+        return {image: named[folder] for image, folder in folders.items() if folder in named}
+
+
+def stated_splits(
+    description: Description, tree: Tree, problems: Problems
+) -> dict[str, list[Path]]:
+    """The images of the folders and list files that a YAML names."""
+    return {
+        split: list(
+            dict.fromkeys(image for entry in entries for image in _expand(entry, tree, problems))
+        )
+        for split, entries in description.splits.items()
+    }
+
+
+def found_splits(images: list[Path], tree: Tree, problems: Problems) -> dict[str, list[Path]]:
+    """Splits a folder's images as its list files say, and else as its sub-folders' names do."""
+    by_folder = tree.folder_splits(images)
+    splits = _listed_splits(tree, set(images), problems)
+    if not splits.keys() & set(HELD_OUT):  # a list of everything does not undo the folders
+        splits = {
+            split: [image for image in listed if by_folder.get(image) not in HELD_OUT]
+            for split, listed in splits.items()
+        }
+    placed = {image for listed in splits.values() for image in listed}
+    # What a split's list omits stays out of it.
+    closed = {*splits, *(("train", TRAINVAL) if splits.keys() & {"train", TRAINVAL} else ())}
+    for image, split in by_folder.items():
+        if image not in placed and split not in closed:
+            splits.setdefault(split, []).append(image)
+            placed.add(image)
+    if TRAINVAL in splits:
+        both = splits.pop(TRAINVAL)
+        splits["train"] = splits.get("train", []) + _only_in_trainval(both, splits)
+    rest = [image for image in images if image not in placed]
+    if not splits.keys() & set(HELD_OUT):
+        return {UNSPLIT: images} if rest or not splits else splits
+    if "train" not in splits:
+        splits["train"] = [image for image in rest if by_folder.get(image) not in HELD_OUT]
+        rest = [image for image in rest if by_folder.get(image) in HELD_OUT]
+    if rest:
+        problems.warn(
+            rest[0],
+            f"in no split, so left out ({len(rest):,} such images). A dataset YAML can place them.",
+        )
+    return {split: listed for split, listed in splits.items() if listed}
+
+
+def _only_in_trainval(both: list[Path], splits: Mapping[str, list[Path]]) -> list[Path]:
+    """The images of trainval that no other split has, as the same file or as a copy."""
+    others = {image for listed in splits.values() for image in listed}
+    rest = [image for image in both if image not in others]
+    halves = [*splits.get("train", []), *splits.get("val", [])]
+    if "train" in splits and "val" in splits:
+        stems = {image.stem for image in halves}
+        rest = [image for image in rest if image.stem not in stems]
+    if not rest or not halves:
+        return rest
+    signatures = set(map(signature, halves))
+    return [image for image in rest if signature(image) not in signatures]
+
+
+def _listed_splits(tree: Tree, among: set[Path], problems: Problems) -> dict[str, list[Path]]:
+    """The images of all lists. Beside train.txt, train_2.txt adds only those of no other list."""
+    files = _list_files(tree)
+    standard = {split for file, split in files.items() if _is_standard(file)}
+    extra = {file for file, split in files.items() if split in standard and not _is_standard(file)}
+    splits: dict[str, dict[Path, Path]] = defaultdict(dict)  # each image, with its list
+    # Held-out lists come first, so that they keep an image which an extra train list has too.
+    for file in sorted(files, key=lambda file: (file in extra, files[file] not in HELD_OUT)):
+        for image in _read_list(file, tree, problems, among):
+            if file not in extra or not any(image in listed for listed in splits.values()):
+                splits[files[file]].setdefault(image, file)
+    if "train" not in standard:
+        _refuse_folds(splits.get("train", {}), splits.get("val", {}) | splits.get("test", {}))
+    return {split: list(listed) for split, listed in splits.items()}
+
+
+def _refuse_folds(train: Mapping[Path, Path], held_out: Mapping[Path, Path]) -> None:
+    """Takes images with their lists. Joined, the lists of several folds would leak everything."""
+    shared = sorted(train.keys() & held_out.keys())
+    if min(len({lists[image] for image in shared}) for lists in (train, held_out)) > 1:
+        raise InputError(
+            train[shared[0]],
+            f"{held_out[shared[0]].name} lists {shared[0].name} too, as if the lists were "
+            "several folds. Name one fold's as 'train' and 'val' in a dataset YAML.",
+        )
+
+
+def _list_files(tree: Tree) -> dict[Path, str]:
+    """The files that list a split's images, with that split."""
+    folders = defaultdict(list)
+    for path in tree.files:
+        if (
+            path.suffix.lower() == ".txt"
+            and (path.parent == tree.root or _LIST_FOLDER.fullmatch(fold(path.parent.name)))
+            and not tree.named(PurePosixPath(path.stem))  # else it is that image's label file
+            and parse_name(path.stem).split
+            and (_is_standard(path) or _names_images(path, tree))
+        ):
+            folders[path.parent].append(path)
+    files: dict[Path, str] = {}
+    for listed in folders.values():
+        # The images that no list has are a sibling of the lists.
+        named = splits_among([*(path.stem for path in listed), *([""] if len(listed) == 1 else [])])
+        files |= {path: named[path.stem] for path in listed if path.stem in named}
+    return files
+
+
+def _is_standard(file: Path) -> bool:
+    return bool(_STANDARD_LIST.fullmatch(fold(file.stem)))
+
+
+def _names_images(file: Path, tree: Tree) -> bool:
+    """Tells a list from a log, from notes, and from VOC's lists of one class."""
+    with file.open("rb") as opened:
+        start = opened.read(_BYTES_TRIED).replace(b"\0", b"").decode("utf-8-sig", "ignore")
+    return any(tree.named(PurePosixPath(text)) for _, text in _entries(start))
+
+
+def _entries(content: str) -> Iterator[tuple[int, str]]:
+    """A list's paths, with their lines."""
+    for line, raw in enumerate(content.splitlines(), start=1):
+        text = raw.strip().strip(",;").strip().strip('"').replace("\\", "/")
+        if text and not text.startswith("#"):
+            yield line, text
+
+
+def _expand(entry: Path, tree: Tree, problems: Problems) -> list[Path]:
+    if entry.is_dir():
+        return [path for path in walk(entry) if is_image(path)]
+    return [entry] if is_image(entry) else _read_list(entry, tree, problems)
+
+
+def _read_list(
+    file: Path, tree: Tree, problems: Problems, among: set[Path] | None = None
+) -> list[Path]:
+    images: dict[Path, None] = {}
+    for line, text in _entries(read_text(file, MAX_LIST_BYTES)):
+        bases = [file.parent, tree.root] if text.startswith("./") else [tree.root, file.parent]
+        places = (Path(os.path.normpath(base / text)) for base in bases)
+        exact = next((place for place in places if os.path.isfile(place)), None)  # noqa: PTH113
+        found = [exact] if exact else tree.matching(PurePosixPath(text))
+        if len(found) > 1 and among is not None:
+            found = [path for path in found if path in among] or found
+        if len(found) > 1:  # as where VOC2007 and VOC2012 each have lists
+            found = _nearest(found, file)
+        # HRSC2016 holds each image once more, in Train/ or Test/.
+        found = [path for path in found if "FullDataSet" in path.parts] or found
+        if len(found) == 1:
+            images[found[0]] = None
+        elif found:
+            problems.error(file, f"'{text}' fits both {found[0]} and {found[1]}.", line)
+        else:
+            problems.error(file, f"there is no image '{text}' in {tree.root}.", line)
+    return list(images)
+
+
+def _nearest(images: list[Path], file: Path) -> list[Path]:
+    """Those in the smallest folder around a file that has any."""
+    groups = ([one for one in images if one.is_relative_to(folder)] for folder in file.parents)
+    return next(filter(None, groups), images)

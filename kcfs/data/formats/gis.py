@@ -1,0 +1,128 @@
+"""Labels drawn in a GIS: each polygon of a layer is an object on the rasters that it touches."""
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import shapely
+from numpy.typing import NDArray
+
+from kcfs.data.classes import class_name
+from kcfs.data.formats.base import Annotation, Label
+from kcfs.data.problems import Problems
+from kcfs.io.images import is_raster
+from kcfs.io.layers.layer import Layer
+from kcfs.io.pixels import is_mostly_nodata
+from kcfs.io.scenes import ImageFile, Scene
+from kcfs.support.errors import InputError, sentence, suggest
+from kcfs.support.files import fold
+
+CLASS_FIELDS = ("class", "class_name", "classname", "label", "category")
+ONLY_CLASS = "object"
+
+
+def read_layers(
+    files: Sequence[Path],
+    images: Iterable[Path],
+    class_field: str | None,
+    stated: bool,
+    problems: Problems,
+) -> dict[Path, Annotation]:
+    """The labels of each raster that a layer touches.
+
+    Layers that were not `stated` but found may be outlines or results, so only one may count.
+    """
+    layers = list(map(Layer, files))
+    annotations: dict[Path, Annotation] = {}
+    used: dict[Layer, NDArray[Any] | None] = {}
+    for image in filter(is_raster, images):
+        if not (place := (scene := Scene(ImageFile(image))).georeference):
+            continue
+        touching = {layer: found for layer in layers if len((found := layer.in_pixels(place))[0])}
+        if not stated:
+            touching = {layer: touching[layer] for layer in _only_layer(list(touching), image)}
+        for layer, (rows, shapes) in touching.items():
+            if layer not in used:
+                used[layer] = _class_column(layer, class_field, problems)
+                _report_doubts(layer, image, problems)
+            labels = annotations.setdefault(image, Annotation(layer.path)).labels
+            for row, shape in zip(rows.tolist(), shapes, strict=True):
+                try:
+                    labels.append(_label(shape, used[layer], row))
+                except ValueError as error:
+                    problems.error(layer.path, f"feature {layer.ids[row]}: {sentence(error)}")
+        if image in annotations and scene.has_gaps:
+            _drop_on_nodata(annotations[image], scene, image, problems)
+    for layer in layers:
+        if stated and layer not in used:
+            raise InputError(
+                layer.path, "none of its features lies on a georeferenced image. Check both CRSs."
+            )
+    return annotations
+
+
+def _report_doubts(layer: Layer, image: Path, problems: Problems) -> None:
+    if not layer.crs:
+        problems.warn(layer.path, f"no CRS fits its coordinates, so that of {image.name} is used.")
+    for number in layer.ids[shapely.is_missing(layer.shapes)]:
+        problems.warn(layer.path, f"feature {number} has no readable shape, so it is left out.")
+
+
+def _only_layer(layers: list[Layer], image: Path) -> list[Layer]:
+    layers = [layer for layer in layers if fold(layer.path.stem) == fold(image.stem)] or layers
+    if len(layers) > 1:
+        listed = " and ".join(layer.path.name for layer in layers)
+        raise InputError(image, f"{listed} lie on it. Name its labels with --labels.")
+    return layers
+
+
+def _drop_on_nodata(annotation: Annotation, scene: Scene, image: Path, problems: Problems) -> None:
+    """A layer often reaches further than the imagery."""
+    blank = set()
+    for row, label in sorted(enumerate(annotation.labels), key=lambda pair: pair[1].box[1]):
+        left, top, right, bottom = *map(math.floor, label.box[:2]), *map(math.ceil, label.box[2:])
+        if is_mostly_nodata(scene.valid((4, 4), (left, top, right, bottom))):
+            blank.add(row)
+    if blank:
+        problems.warn(
+            annotation.file,
+            f"{len(blank):,} features lie on nodata in {image.name}, and are left out.",
+        )
+        annotation.labels = [
+            label for row, label in enumerate(annotation.labels) if row not in blank
+        ]
+
+
+def _class_column(layer: Layer, wanted: str | None, problems: Problems) -> NDArray[Any] | None:
+    if wanted:
+        if (column := layer.field(wanted)) is None:
+            raise InputError(
+                layer.path, f"it has no field '{wanted}'. {suggest(wanted, layer.fields)}"
+            )
+        return column
+    present = [name for name in CLASS_FIELDS if name in map(fold, layer.fields)]
+    # A name says more than a code beside it.
+    found = [name for name in present if layer.holds_text(name)] or present
+    if len(found) > 1:
+        problems.warn(
+            layer.path,
+            f"classes are taken from '{found[0]}'. --class-field {found[1]} takes the other.",
+        )
+    if not found and layer.fields:
+        problems.warn(
+            layer.path,
+            f"no field is called class or label, so all features are '{ONLY_CLASS}'. "
+            "--class-field names another.",
+        )
+    return layer.field(found[0]) if found else None
+
+
+def _label(shape: Any, classes: NDArray[Any] | None, row: int) -> Label:
+    if not shape.area:
+        raise ValueError(f"a {shape.geom_type} has no area. Draw or buffer it as a polygon")
+    value = ONLY_CLASS if classes is None else classes[row]
+    if isinstance(value, float):  # as whole numbers are read where one of them is missing
+        value = None if math.isnan(value) else f"{value:.15g}"
+    outline = shapely.get_coordinates(shape.convex_hull)[:-1].flatten().tolist()
+    return Label(None, class_name(value), shapely.bounds(shape).tolist(), outline)

@@ -1,0 +1,34 @@
+"""UCAS-AOD (Zhu et al., 2015): four corners, an angle, then left, top, width and height.
+
+The folder, CAR or PLANE, names the class.
+"""
+
+from pathlib import Path
+
+from kcfs.data.formats.base import Annotation, FileFormat, Label, enclosing_box
+from kcfs.data.formats.rows import first_row, is_number, number, parse_rows
+from kcfs.data.problems import Problems
+
+_COLUMNS = 13
+
+
+def _fits(path: Path) -> bool:
+    _, fields = first_row(path)
+    # A YOLO polygon of six points has as many columns, but they end in shares, not pixels.
+    return (
+        len(fields) == _COLUMNS and all(map(is_number, fields)) and min(map(float, fields[-2:])) > 2
+    )
+
+
+def _read(path: Path, problems: Problems) -> Annotation:
+    def parse(fields: list[str], line: int) -> Label:
+        if len(fields) != _COLUMNS:
+            raise ValueError(f"expected {_COLUMNS} numbers, not {len(fields)}")
+        *corners, _angle, left, top, width, height = map(number, fields)
+        box = enclosing_box([left, top, left + width, top + height])
+        return Label(line, path.parent.name.lower(), box, corners)
+
+    return Annotation(path, parse_rows(path, problems, parse))
+
+
+UCAS = FileFormat(".txt", _fits, _read)

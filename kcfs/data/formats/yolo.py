@@ -1,0 +1,51 @@
+"""YOLO txt: `class cx cy w h`, or a class and a polygon, as shares of the image's sides."""
+
+from pathlib import Path
+
+import numpy as np
+
+from kcfs.data.formats.base import Annotation, FileFormat, Label, enclosing_box
+from kcfs.data.formats.rows import class_id, first_row, is_number, number, parse_rows
+from kcfs.data.problems import Problems
+from kcfs.structures.boxes import Boxes, Ints, centres, is_oriented, sides
+
+_LARGEST_SHARE = 1.9  # a stray coordinate stays below this; a value in pixels does not
+
+
+def parse_yolo_row(fields: list[str], line: int) -> Label:
+    if len(fields) < 5 or len(fields) % 2 == 0:
+        hint = ". A sixth is a detection's score, which labels lack" * (len(fields) == 6)
+        raise ValueError(
+            f"expected 'class cx cy w h' or a class and x y pairs, not {len(fields)} values{hint}"
+        )
+    category, values = class_id(fields[0]), [number(text) for text in fields[1:]]
+    if (largest := max(values, key=abs)) > _LARGEST_SHARE:
+        hint = " (and commas cannot both separate numbers and mark decimals)" * (len(values) > 4)
+        raise ValueError(f"{largest:g} is not from 0 to 1: divide pixels by the image's size{hint}")
+    if len(values) > 4:
+        return Label(line, category, enclosing_box(values), values)
+    x, y, width, height = values
+    if min(width, height) < 0:
+        raise ValueError("the width or height is negative")
+    return Label(line, category, (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+
+
+def yolo_rows(boxes: Boxes, classes: Ints, size: tuple[int, int], digits: int = 6) -> list[str]:
+    values = boxes if is_oriented(boxes) else np.stack([centres(boxes), sides(boxes)], axis=1)
+    shares = [own.flatten().tolist() for own in values / size]
+    return [
+        " ".join([str(index), *(f"{share:.{digits}g}" for share in row)])
+        for index, row in zip(classes.tolist(), shares, strict=True)
+    ]
+
+
+def _fits(path: Path) -> bool:
+    _, fields = first_row(path)
+    return len(fields) >= 5 and all(map(is_number, fields))
+
+
+def _read(path: Path, problems: Problems) -> Annotation:
+    return Annotation(path, parse_rows(path, problems, parse_yolo_row), relative=True)
+
+
+YOLO = FileFormat(".txt", _fits, _read)

@@ -1,0 +1,238 @@
+"""Opening a dataset: recognise its format, read every label, and settle its splits."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from kcfs.data.classes import Classes, map_classes, parse_class_map
+from kcfs.data.dataset import SPLITS, Dataset
+from kcfs.data.demo import demo_dataset
+from kcfs.data.discovery.description import Description, describe
+from kcfs.data.discovery.labels import Labelled, find_labels
+from kcfs.data.discovery.listing import UNSPLIT, Tree
+from kcfs.data.formats import FORMAT_NAMES
+from kcfs.data.formats.base import Annotation
+from kcfs.data.problems import PROBLEMS_SHOWN, Problems, raise_errors
+from kcfs.data.sample import Sample
+from kcfs.data.splits.areas import (
+    ALL,
+    TOUCHED,
+    Areas,
+    inferred_areas,
+    labelled_part,
+    stated_areas,
+)
+from kcfs.data.splits.history import SplitHistory
+from kcfs.data.splits.leaks import report_leaks, without_repeats
+from kcfs.data.splits.make import make_splits
+from kcfs.data.splits.places import located
+from kcfs.data.validation import assemble
+from kcfs.io.scenes import ImageFile, Scene
+from kcfs.support.errors import InputError, UsageError, suggest
+from kcfs.support.files import fold
+from kcfs.support.options import DataOptions
+from kcfs.support.progress import log, progress
+
+
+def open_as_given(
+    options: DataOptions,
+    history: SplitHistory | None = None,
+    oriented: bool = False,
+    *,
+    keep_splits: bool = True,
+) -> Dataset:
+    """Reads `--data`, or else the demo scenes. What is wrong in single files is in its `problems`.
+
+    Splits that have to be made follow those of the `history`: exactly or, for a new run without
+    `keep_splits`, as far as they share nothing with what was trained on.
+    """
+    description, problems = _describe(options, oriented), Problems()
+    tree = Tree(description.root)
+    labelled = find_labels(description, description.format, tree, problems)
+    names, files = _read(labelled, description, tree, options, problems)
+    history, aoi = history or SplitHistory(), description.aoi
+    if not aoi and keep_splits and any(map(history.trained_on, files)):
+        aoi = history.aoi
+    areas = _labelled_areas(files, labelled, aoi)
+    _report_unlabelled((one.path for one in files if one.path not in areas), problems)
+    files = [
+        one if areas[one.path] is None else replace(one, labelled=areas[one.path])
+        for one in files
+        if one.path in areas
+    ]
+    parts = {sample.path: labelled_part(sample) for sample in files}
+    splits = {
+        split: without_repeats([parts[path] for path in paths if path in parts], split, problems)
+        for split, paths in labelled.splits.items()
+        if paths
+    }
+    if UNSPLIT in splits:
+        splits["train"] = splits.get("train", []) + splits.pop(UNSPLIT)
+    if keep_splits and not description.splits and history.redrew(splits):
+        splits = {"train": sorted(chain(*splits.values()), key=lambda sample: sample.path)}
+    dataset = Dataset(
+        description.origin,
+        description.root,
+        labelled.format,
+        names,
+        {split: splits[split] for split in SPLITS if split in splits},
+        problems.found,
+        partly_labelled=[sample for sample in files if sample.labelled is not None],
+        aoi=aoi,
+    )
+    dataset = map_classes(dataset, description.class_map)
+    if "train" in splits and "val" not in splits:
+        dataset = _with_made_splits(dataset, history, keep_splits, problems)
+    report_leaks(dataset.splits, problems)
+    problems.found.sort(key=lambda problem: not problem.error)
+    return dataset
+
+
+def open_dataset(data: str | Path, **options: Any) -> Dataset:
+    """As `open_as_given`, with the options as keywords."""
+    return open_as_given(DataOptions.from_keywords({"data": data, **options}))
+
+
+def open_for_use(
+    options: DataOptions,
+    history: SplitHistory | None = None,
+    oriented: bool = False,
+    *,
+    keep_splits: bool = True,
+) -> Dataset:
+    """As `open_as_given`, but errors are raised, and warnings logged.
+
+    Its boxes are upright, unless `oriented` ones are wanted and its labels have corners.
+    """
+    if not options.data and options.data_root:
+        raise UsageError("--data-root needs --data: the YAML of the dataset that lies there.")
+    if not options.data:
+        log.info("No --data was given, so this uses generated demo scenes.")
+    dataset = open_as_given(options, history, oriented, keep_splits=keep_splits)
+    raise_errors(dataset.problems)
+    for problem in dataset.problems[:PROBLEMS_SHOWN]:
+        log.warning("%s", problem)
+    if len(dataset.problems) > PROBLEMS_SHOWN:
+        log.warning("`kcfs dataset` lists all %d warnings.", len(dataset.problems))
+    log_labelled_areas(dataset)
+    return dataset.with_boxes(oriented and dataset.has_corners)
+
+
+def log_labelled_areas(dataset: Dataset) -> None:
+    """Says how much of the rasters counts, where that is not all."""
+    if not (rasters := dataset.partly_labelled):
+        return
+    shares = [f"{one.labelled_share:.1%} of {one.id}" for one in rasters[:PROBLEMS_SHOWN]]
+    more = f", and parts of {len(rasters) - len(shares):,} more" if rasters[len(shares) :] else ""
+    if dataset.aoi:
+        log.info(
+            "--aoi covers %s%s. The rest is neither learned nor scored.", ", ".join(shares), more
+        )
+    else:
+        log.info(
+            "The labels are confined to %s%s, so only that area counts as labelled: the rest is "
+            "neither learned nor scored. --aoi takes a layer of the true area, or all.",
+            ", ".join(shares),
+            more,
+        )
+
+
+def _describe(options: DataOptions, oriented: bool) -> Description:
+    """What `--data` says, with the other options in place of a YAML's keys."""
+    if options.format not in (None, *FORMAT_NAMES):
+        raise UsageError(
+            f"--format {options.format}: unknown. {suggest(options.format, FORMAT_NAMES)}"
+        )
+    description = describe(options.data or demo_dataset(oriented), options.data_root)
+    layers = [Path(layer).expanduser().absolute() for layer in options.labels or []]
+    return replace(
+        description,
+        format=options.format or description.format,
+        layers=layers or description.layers,
+        class_field=options.class_field or description.class_field,
+        class_map=description.class_map | parse_class_map(options.class_map or []),
+        aoi=absolute_aoi(options.aoi) or description.aoi,
+    )
+
+
+def absolute_aoi(aoi: str | None) -> str | None:
+    """An `--aoi` that holds from any folder."""
+    if not aoi or fold(aoi) in (ALL, TOUCHED):
+        return aoi and fold(aoi)
+    return str(Path(aoi).expanduser().absolute())
+
+
+def _read(
+    labelled: Labelled,
+    description: Description,
+    tree: Tree,
+    options: DataOptions,
+    problems: Problems,
+) -> tuple[list[str], list[Sample]]:
+    """The class names, and a sample for each image that can be read."""
+    classes = Classes(description.names or labelled.names, others=description.class_map)
+    images = list(dict.fromkeys(image for listed in labelled.splits.values() for image in listed))
+    read: list[Sample] = []
+    for image in progress(_without_mosaic_sources(images), "Reading labels", unit=" images"):
+        try:
+            annotation = labelled.annotate(image)
+        except InputError as error:
+            problems.add(error)
+            annotation = Annotation(image)
+        try:
+            file = ImageFile(image, tuple(options.bands) if options.bands else None)
+            read.append(located(assemble(file, tree.name(image), annotation, classes, problems)))
+        except InputError as error:
+            problems.add(error)
+    return classes.settle(read)
+
+
+def _labelled_areas(files: list[Sample], labelled: Labelled, aoi: str | None) -> Areas:
+    """The labelled ground of each image that has any."""
+    if aoi not in (None, ALL, TOUCHED):
+        return stated_areas(Path(str(aoi)), files)
+    areas: Areas = {one.path: None for one in files if aoi == ALL or one.path not in labelled.bare}
+    if aoi is None and labelled.drawn:
+        rasters = [one for one in files if one.path in labelled.drawn or one.path in labelled.bare]
+        areas |= inferred_areas(rasters, labelled.drawn)
+    return areas
+
+
+def _report_unlabelled(images: Iterable[Path], problems: Problems) -> None:
+    for folder, count in Counter(image.parent for image in images).items():
+        problems.warn(
+            folder, f"{count:,} of its images lie outside the labelled area, so they are left out."
+        )
+
+
+def _with_made_splits(
+    dataset: Dataset, history: SplitHistory, keep: bool, problems: Problems
+) -> Dataset:
+    """Draws the splits that a dataset lacks from its train images."""
+    pool, names = dataset.splits["train"], SPLITS[: 2 if "test" in dataset.splits else 3]
+    made = make_splits(pool, names, history.recognising(dataset.files), keep)
+    made = {split: samples for split, samples in made.items() if samples or split != "test"}
+    splits = dataset.splits | made
+    dataset = replace(
+        dataset,
+        splits={split: splits[split] for split in SPLITS if split in splits},
+        made_splits=tuple(made),
+        uncut=dataset.samples,
+    )
+    if left_out := dataset.left_out:
+        problems.warn(
+            left_out[0].path,
+            f"it straddles the cut between the splits, so it is left out ({len(left_out):,} such "
+            "images).",
+        )
+    return dataset
+
+
+def _without_mosaic_sources(images: list[Path]) -> list[Path]:
+    """A VRT stands for the rasters that it is made of."""
+    mosaics = (Scene(ImageFile(image)) for image in images if image.suffix.lower() == ".vrt")
+    sources = {source.resolve() for mosaic in mosaics for source in mosaic.sources}
+    return [image for image in images if image.resolve() not in sources] if sources else images

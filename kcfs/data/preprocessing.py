@@ -1,0 +1,169 @@
+"""How large the network sees an image: one rule for training, scoring and detection."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kcfs.data.sample import Sample
+from kcfs.io.pixels import Stretch
+from kcfs.io.scenes import Scene
+from kcfs.structures.boxes import Floats, areas, sides
+from kcfs.structures.windows import Size
+from kcfs.support.errors import UsageError
+from kcfs.support.options import SceneOptions
+from kcfs.support.progress import log
+
+DEFAULT_IMGSZ = 640
+_ALWAYS = 1e9
+_SMALL_PERCENTILE = 10
+_TOO_SMALL, _WELL_SEEN = 12, 24  # pixels across a small object
+_BARELY_SEEN = 4  # pixels across an object: one cell of the finest map
+_UNSEEN = 2.5
+_LOST_WITHOUT_WARNING = 0.1  # a share of the objects
+_ROOM = 7 / 8  # of a training view, for a long object
+_MAX_GSD_SPREAD = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scaling:
+    imgsz: int | Sequence[int] = DEFAULT_IMGSZ  # a long side, or a height and width, to fit into
+    scene_below: float = 0.1  # an image that would have to shrink below this factor
+    scene_scale: float = 1.0  # gets this factor instead
+    gsd: float | None = None  # metres per pixel for the network; it wins where an image's is known
+    assumed_gsd: float | None = None  # of images without a georeference
+
+    def choose(self, size: Size, gsd: tuple[float, float] | None) -> tuple[Floats, str]:
+        """The factors for width and height, and the reason for them."""
+        own = gsd or (self.assumed_gsd and (self.assumed_gsd,) * 2)
+        if self.gsd and own:
+            return np.divide(
+                own, self.gsd
+            ), f"from {own[1]:.3g} to the model's {self.gsd:.3g} m per pixel"
+        fit = float((np.broadcast_to(self.imgsz, 2) / size[::-1]).min())
+        if fit >= self.scene_below:
+            return np.full(2, fit), "to fit the image size"
+        return np.full(2, self.scene_scale), "a fixed factor"
+
+    def scaled(self, size: Size, gsd: tuple[float, float] | None) -> Size:
+        width, height = (
+            np.maximum((self.choose(size, gsd)[0] * size).round(), 1).astype(int).tolist()
+        )
+        return width, height
+
+    def overridden(
+        self, imgsz: int | Sequence[int] | None, scale: float | None, assumed_gsd: float | None
+    ) -> "Scaling":
+        """With what a user has said in place of what was learned."""
+        if scale:
+            return replace(self, scene_below=_ALWAYS, scene_scale=scale, gsd=None)
+        if imgsz:
+            return Scaling(imgsz=imgsz, scene_below=0)
+        return replace(self, assumed_gsd=assumed_gsd)
+
+
+def fit_scaling(
+    samples: Sequence[Sample],
+    imgsz: int,
+    each_fits: bool = False,
+    scale: float | None = None,
+    assumed_gsd: float | None = None,
+    crop: int = 320,
+) -> Scaling:
+    """The rule for a training set: one factor, which fits the typical image into `imgsz`.
+
+    Overhead images differ in extent more than in resolution, so fitting each would only vary the
+    size of their objects. `each_fits` does so anyway, as YOLOv5 does; `scale` gives the factor.
+    """
+    fits = np.array([imgsz / max(sample.size) for sample in samples])
+    if not each_fits:  # a small labelled corner is no reason to enlarge its scene
+        fits = np.minimum(fits, [max(imgsz / max(one.file_size), 1) for one in samples])
+    sizes = np.sqrt(np.concatenate([areas(one.shapes[~one.crowd]) for one in samples]))
+    small, typical = float(np.percentile(sizes, _SMALL_PERCENTILE)), float(np.median(fits))
+    below = _ALWAYS
+    if scale:
+        typical = scale
+    elif not each_fits and typical * small < _TOO_SMALL:
+        # An object that no crop can hold is never learned, so the longest class has a say too.
+        fitting = _ROOM * crop / _longest_class(samples)
+        typical = max(
+            min(np.clip(fitting, _TOO_SMALL / small, _WELL_SEEN / small).item(), 1), typical
+        )
+    elif each_fits and not any(sample.region for sample in samples):  # parts must be scaled alike
+        below = min(float(fits.min()), typical * imgsz / (2 * max(imgsz, DEFAULT_IMGSZ)))
+    rule = Scaling(imgsz=imgsz, scene_below=below, scene_scale=typical, assumed_gsd=assumed_gsd)
+    known = [own for one in samples if (own := one.gsd[1] if one.gsd else assumed_gsd)]
+    if len(known) < len(samples) or max(known) > _MAX_GSD_SPREAD * min(known):
+        return rule
+    factors = [rule.choose(sample.size, None)[0][1] for sample in samples]
+    return replace(rule, gsd=float(np.median(np.divide(known, factors))))
+
+
+def _longest_class(samples: Sequence[Sample]) -> float:
+    """The median length of its objects."""
+    lengths = np.concatenate([sides(one.shapes[~one.crowd]).max(axis=1) for one in samples])
+    classes = np.concatenate([one.classes[~one.crowd] for one in samples])
+    return max(float(np.median(lengths[classes == index])) for index in np.unique(classes))
+
+
+def require_learnable(samples: Sequence[Sample], scaling: Scaling) -> None:
+    """Refuses a scaling that shrinks most objects to a few pixels, and warns if it does so to many.
+
+    Objects that were hardly larger to begin with do not count, as no scaling has lost them.
+    """
+    own = [np.sqrt(areas(one.shapes[~one.crowd])) for one in samples]
+    owners = np.repeat(np.arange(len(samples)), [len(sizes) for sizes in own])
+    factors = np.sqrt([scaling.choose(one.size, one.gsd)[0].prod() for one in samples])[owners]
+    sizes = np.concatenate(own)
+    seen = sizes * factors
+    lost = (seen < _BARELY_SEEN) & (factors <= 0.5)
+    if lost.mean() <= _LOST_WITHOUT_WARNING:
+        return
+    worst = int(np.bincount(owners[lost]).argmax())
+    shown = lost & (owners == worst)
+    enough = min(_WELL_SEEN / float(np.median(sizes[lost])), 1)
+    message = (
+        f"Scaling leaves {lost.mean():.0%} of the training objects under {_BARELY_SEEN} px, which "
+        f"is too small to learn: those of {samples[worst].path} shrink from "
+        f"{np.median(sizes[shown]):.0f} to {np.median(seen[shown]):.1f} px. Use --scale "
+        f"{enough:.2g} and no --imgsz. Large images are then read in windows."
+    )
+    # A user may mean to have objects that are barely seen, but not by shrinking a scene tenfold.
+    hopeless = lost & ((seen < _UNSEEN) | (factors < 0.1))
+    if hopeless.mean() > 0.5:
+        raise UsageError(message)
+    log.warning(message)
+
+
+def box_sizes(samples: Iterable[Sample], scaling: Scaling) -> Floats:
+    """Widths and heights as the network sees them."""
+    return np.vstack(
+        [sides(one.boxes[~one.crowd]) * scaling.choose(one.size, one.gsd)[0] for one in samples]
+    )
+
+
+def scaling_for(samples: Sequence[Sample], imgsz: int | None, options: SceneOptions) -> Scaling:
+    """What training would choose with these options."""
+    return fit_scaling(samples, imgsz or DEFAULT_IMGSZ, bool(imgsz), options.scale, options.gsd)
+
+
+_MANY, _SAMPLED = 10, 64
+
+
+def shared_stretch(samples: Sequence[Sample]) -> Stretch | None:
+    """Chips that are each stretched alone would look nothing like the scene they came from."""
+    if len(samples) < _MANY:
+        return None
+    own: list[Stretch] = []
+    for sample in samples[:: len(samples) // _SAMPLED + 1]:
+        stretch = Scene(sample.file).own_stretch()
+        if not stretch or (own and not stretch.fits(own[0].dtype)):
+            return None
+        own.append(stretch)
+    # A chip of nodata, or of one value, says nothing of the contrast.
+    own = [one for one in own if one.low < one.high] or own
+    low, high = (
+        np.percentile([one.low for one in own], 5),
+        np.percentile([one.high for one in own], 95),
+    )
+    return Stretch(own[0].dtype, float(low), float(high))

@@ -1,0 +1,187 @@
+"""What ties images together, so that a score on one would be a score on the other."""
+
+import base64
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely import Geometry
+
+from kcfs.data.copies.fingerprints import FINGERPRINT_BYTES, find_copies
+from kcfs.data.sample import Sample
+from kcfs.data.splits.places import (
+    EARTH,
+    place_of,
+    place_of_window,
+    roboflow_source,
+    to_ground,
+)
+from kcfs.structures.boxes import Floats, Ints
+from kcfs.structures.homography import project
+
+NO_LINK = -1
+# Neighbours often share their edge pixels, and a long edge bends in another CRS.
+_EDGE_PIXELS, _EDGE_SHARE = 1.5, 0.001
+_NO_PRINT = np.zeros(FINGERPRINT_BYTES, np.uint8)
+_STORED = {
+    "signatures": ("<i8", ()),
+    "frames": ("<i8", ()),
+    "corners": ("<f8", (4, 2)),
+    "fingerprints": ("u1", (FINGERPRINT_BYTES,)),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Traces:
+    """What images are known by once their files are gone: a row for each."""
+
+    signatures: Ints
+    frames: Ints
+    corners: Floats  # (N, 4, 2): its ground in that frame, without the outermost pixels
+    fingerprints: NDArray[np.uint8]  # all zero where it has none
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample]) -> Self:
+        prints = [_NO_PRINT if one.fingerprint is None else one.fingerprint for one in samples]
+        return cls(
+            np.array([one.signature for one in samples], np.int64),
+            np.array([place_of(one).frame for one in samples], np.int64),
+            np.array(list(map(_inner_ground, samples)), np.float64).reshape(-1, 4, 2),
+            np.array(prints, np.uint8).reshape(-1, FINGERPRINT_BYTES),
+        )
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> Self:
+        """Undoes `content`. An empty one has no rows."""
+        columns = (
+            np.frombuffer(base64.b64decode(content.get(name, "")), dtype).reshape(-1, *shape)
+            for name, (dtype, shape) in _STORED.items()
+        )
+        return cls(*columns)
+
+    def content(self) -> dict[str, str]:
+        """Each column's bytes in Base64, which suits both a checkpoint and an export's JSON."""
+        return {
+            name: base64.b64encode(getattr(self, name).astype(dtype).tobytes()).decode()
+            for name, (dtype, _) in _STORED.items()
+        }
+
+    def ground_on(self, sample: Sample) -> Geometry:
+        """What these images show of a sample, in its pixels."""
+        place, inverse = place_of(sample), np.linalg.inv(to_ground(sample))
+        shapes = shapely.polygons(self.corners[self.frames == place.frame])
+        shapes = shapely.intersection(shapes, shapely.Polygon(place.corners))
+        ground = shapely.union_all(shapes[shapely.area(shapes) > 0])
+        ground = shapely.transform(ground, lambda points: project(points, inverse))
+        return ground.buffer(_EDGE_PIXELS, join_style="mitre")
+
+    def __len__(self) -> int:
+        return len(self.signatures)
+
+    def __getitem__(self, rows: NDArray[Any]) -> Self:
+        return type(self)(*(column[rows] for column in self._columns))
+
+    def __or__(self, other: Self) -> Self:
+        """The rows of both, each image once."""
+        new = other[~np.isin(other.signatures, self.signatures)]
+        return type(self)(*map(np.concatenate, zip(self._columns, new._columns, strict=True)))
+
+    @property
+    def _columns(self) -> list[NDArray[Any]]:
+        return [getattr(self, name) for name in _STORED]
+
+
+def find_links(traces: Traces, others: Traces) -> Ints:
+    """For each image, a row of `others` that is a copy of it or shows its ground, or NO_LINK."""
+    partners = np.full(len(traces), NO_LINK)
+    for rows, columns in (*_copies(traces, others), *_overlaps(traces, others)):
+        partners[rows] = columns
+    return partners
+
+
+def group_by_ground(traces: Traces) -> Ints:
+    """A group number for each image: rasters that overlap, or the tiles of one scene."""
+    return components(len(traces), _ground_pairs(traces))
+
+
+def group_by_any_link(samples: Sequence[Sample], traces: Traces) -> Ints:
+    """A group number for each image, shared with its copies and with all on the same ground."""
+    sources = _equal_keys(map(roboflow_source, samples))
+    return components(len(traces), [*_ground_pairs(traces), *_copies(traces), sources])
+
+
+def components(count: int, pairs: Iterable[tuple[Ints, Ints]]) -> Ints:
+    """A number for each of `count` rows, equal for those that a chain of pairs joins."""
+    from scipy.sparse import coo_array, csgraph  # slow to import
+
+    rows, columns = np.hstack([np.zeros((2, 0), np.int64), *map(np.array, pairs)])
+    graph = coo_array((np.ones(len(rows), bool), (rows, columns)), shape=(count, count))
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1], np.int64)
+
+
+def rows_by_number(numbers: Ints) -> dict[int, Ints]:
+    """The rows that have each number."""
+    rows = defaultdict(list)
+    for row, number in enumerate(numbers.tolist()):
+        rows[number].append(row)
+    return {number: np.array(own) for number, own in rows.items()}
+
+
+def _inner_ground(sample: Sample) -> Floats:
+    size = np.array(sample.size)
+    if not sample.place:
+        return place_of(sample).corners
+    edge = np.minimum(np.maximum(_EDGE_PIXELS, _EDGE_SHARE * size), size / 4)
+    return place_of_window(sample, np.r_[edge, size - edge]).corners
+
+
+def _ground_pairs(traces: Traces) -> list[tuple[Ints, Ints]]:
+    mapped = np.flatnonzero(traces.frames == EARTH)
+    rows, columns = _intersecting(traces.corners[mapped], traces.corners[mapped])
+    frames = (None if frame == EARTH else frame for frame in traces.frames.tolist())
+    return [(mapped[rows], mapped[columns]), _equal_keys(frames)]
+
+
+def _equal_keys(keys: Iterable[Hashable | None]) -> tuple[Ints, Ints]:
+    """Pairs each row with the first that has its key. None equals nothing."""
+    firsts: dict[Hashable, int] = {}
+    pairs = [(row, firsts.setdefault(key, row)) for row, key in enumerate(keys) if key is not None]
+    rows, columns = np.array(pairs, np.int64).reshape(-1, 2).T
+    return rows, columns
+
+
+def _copies(traces: Traces, others: Traces | None = None) -> Iterator[tuple[Ints, Ints]]:
+    """Two rasters that are on the map are told apart by their ground alone, not by their looks."""
+
+    def printed(table: Traces, mapped: bool) -> Ints:
+        return np.flatnonzero(table.fingerprints.any(axis=1) & ((table.frames == EARTH) == mapped))
+
+    theirs = traces if others is None else others
+    for own_mapped, their_mapped in ((False, False), (True, False), (False, True)):
+        rows, columns = printed(traces, own_mapped), printed(theirs, their_mapped)
+        if len(rows) and len(columns):
+            within = others is None and own_mapped == their_mapped
+            first, second = find_copies(
+                traces.fingerprints[rows], None if within else theirs.fingerprints[columns]
+            )
+            yield rows[first], columns[second]
+
+
+def _overlaps(traces: Traces, others: Traces) -> Iterator[tuple[Ints, Ints]]:
+    shared = np.intersect1d(traces.frames, others.frames)
+    ours, theirs = rows_by_number(traces.frames), rows_by_number(others.frames)
+    for frame in shared.tolist():
+        rows, columns = _intersecting(traces.corners[ours[frame]], others.corners[theirs[frame]])
+        yield ours[frame][rows], theirs[frame][columns]
+
+
+def _intersecting(first: Floats, second: Floats) -> tuple[Ints, Ints]:
+    """Pairs of quads. Of equal ones in `second`, as of a scene's dates, one stands for all."""
+    distinct, columns = np.unique(second, axis=0, return_index=True)
+    tree = shapely.STRtree(shapely.polygons(distinct))
+    rows, found = tree.query(shapely.polygons(first), predicate="intersects")
+    return rows, columns[found]

@@ -1,0 +1,85 @@
+"""Parts of a scene as samples of their own. Nothing is copied: they point into its file."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely import Geometry
+
+from kcfs.data.sample import Sample
+from kcfs.data.splits.places import digest, place_of_window
+from kcfs.structures.boxes import areas, centres, clip
+from kcfs.structures.windows import Window
+
+VAL_SHARES = np.arange(10, 51) / 100  # of a side, at which a scene may be cut
+
+
+def part_of(sample: Sample, window: Window) -> Sample:
+    """An object belongs where its centre is. What shows of it elsewhere is ignored there."""
+    middles = centres(sample.boxes)
+    own = np.asarray(((middles >= window[:2]) & (middles < window[2:])).all(axis=1))
+    own[len(own) - sample.offcuts :] = False
+    return owning(crop(sample, window), own)
+
+
+def owning(sample: Sample, own: NDArray[np.bool_]) -> Sample:
+    """A sample that counts only these objects. Others that show in it are ignored there."""
+    offcuts = ~own & (areas(sample.boxes) > 0)
+    rows = np.r_[np.flatnonzero(own), np.flatnonzero(offcuts)]
+    kept = replace(sample, crowd=sample.crowd | offcuts).select(rows)
+    return replace(kept, offcuts=int(offcuts.sum()))
+
+
+def straight_cuts(sample: Sample) -> Iterator[tuple[Window, Window]]:
+    """The train and val windows of each cut at one of `VAL_SHARES`."""
+    width, height = sample.size
+    for share in VAL_SHARES:
+        x, y = max(round(share * width), 1), max(round(share * height), 1)
+        yield (0, 0, width - x, height), (width - x, 0, width, height)
+        yield (x, 0, width, height), (0, 0, x, height)
+        yield (0, 0, width, height - y), (0, height - y, width, height)
+        yield (0, y, width, height), (0, 0, width, y)
+
+
+def crop(sample: Sample, window: Window) -> Sample:
+    """A window of a sample, with all its rows. Boxes outside it have no area."""
+    (left, top, right, bottom), (x, y, *_) = window, sample.region or (0, 0)
+    return replace(
+        sample,
+        id=f"{sample.id} [{left}:{right}, {top}:{bottom}]",
+        width=right - left,
+        height=bottom - top,
+        signature=part_signature(sample, window),
+        boxes=clip(sample.boxes - np.array([left, top, left, top]), right - left, bottom - top),
+        quads=None if sample.quads is None else sample.quads - np.array([left, top]),
+        region=(x + left, y + top, x + right, y + bottom),
+        offcuts=0,
+        place=place_of_window(sample, window),
+        labelled=_labelled_within(sample, window),
+        fingerprint=None,
+    )
+
+
+def _labelled_within(sample: Sample, window: Window) -> Geometry | None:
+    if sample.labelled is None:
+        return None
+    frame = shapely.box(*window)
+    if sample.labelled.covers(frame):
+        return None
+    parts = shapely.get_parts(sample.labelled.intersection(frame))
+    ground = shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
+    return shapely.transform(ground, lambda points: points - window[:2])
+
+
+def identity(sample: Sample) -> int:
+    """A raster is known by its place, which new overviews or compression do not change."""
+    if sample.footprint is None or sample.region:
+        return sample.signature
+    return digest((sample.footprint.round(6).tolist(), sample.size))
+
+
+def part_signature(sample: Sample, window: Window) -> int:
+    """The signature of a window of a sample."""
+    return digest((identity(sample), window))

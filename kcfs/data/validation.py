@@ -1,0 +1,162 @@
+"""Checking an image's labels against the image, in the same way for every format."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle
+from operator import mul
+from pathlib import Path
+
+import numpy as np
+
+from kcfs.data.classes import Classes
+from kcfs.data.copies.fingerprints import fingerprint
+from kcfs.data.formats.base import Annotation, Label, enclosing_box
+from kcfs.data.problems import Problems
+from kcfs.data.sample import Sample
+from kcfs.data.splits.places import mapped_place
+from kcfs.io.images import orient_points, signature, stored_orientation
+from kcfs.io.scenes import ImageFile, Scene
+from kcfs.structures.boxes import Floats, clip, corners
+from kcfs.structures.quads import rectangle_around, untangled
+from kcfs.support.errors import sentence
+
+_SLACK = 2.0  # pixels by which labelling tools overshoot an edge
+
+
+def assemble(
+    file: ImageFile, name: str, annotation: Annotation, classes: Classes, problems: Problems
+) -> Sample:
+    """Clips the boxes to the image, and reports each label that cannot stand."""
+    image, scene = file.path, Scene(file)
+    scene.report_bands()
+    scene.require_whole()
+    size = scene.size
+    if not scene.georeference:  # whose pixels count as they are stored
+        annotation = _upright(annotation, image, size)
+    stated = annotation.stated_size
+    other_size = stated if stated and min(stated) > 0 and stated != size else None
+    # A COCO file has no useful lines, so there the image says where to look.
+    where = f"{name}: " if annotation.coco else ""
+    kept: dict[tuple[object, ...], Label] = {}
+    for written in annotation.labels:
+        label = _in_pixels(written, *size) if annotation.relative else written
+        try:
+            label = label._replace(category=classes.index(label.category))
+            _require_in_image(label, size, other_size)
+        except ValueError as error:
+            problems.error(annotation.file, where + sentence(error), label.line)
+            continue
+        left, top, right, bottom = label.box
+        key = (label.category, *label.box, *(label.quad or ()))
+        if min(right, size[0]) <= max(left, 0) or min(bottom, size[1]) <= max(top, 0):
+            problems.warn(
+                annotation.file, f"{where}the box has no area, so it is left out.", label.line
+            )
+        elif key in kept:
+            problems.warn(
+                annotation.file, f"{where}this repeats a label, which counts once.", label.line
+            )
+        else:
+            kept[key] = label
+            if _overshoot(label, size) > _SLACK:
+                problems.warn(
+                    annotation.file, f"{where}the box is clipped to the image.", label.line
+                )
+    labels = list(kept.values())
+    if other_size and _may_be_for(other_size, annotation.labels, size):
+        problems.warn(
+            annotation.file,
+            f"{where}the labels state a size of {other_size[0]:g}×{other_size[1]:g}, and the image "
+            f"is {size[0]}×{size[1]}. They are taken as written: if the image was resized or "
+            "turned since, they are misplaced. Otherwise correct the stated size.",
+        )
+    return Sample(
+        id=name,
+        path=image,
+        width=size[0],
+        height=size[1],
+        signature=signature(image),
+        boxes=clip(np.array([label.box for label in labels], np.float64).reshape(-1, 4), *size),
+        classes=np.array([label.category for label in labels], np.int64),
+        difficult=np.array([label.difficult for label in labels], bool),
+        crowd=np.array([label.crowd for label in labels], bool),
+        quads=_corners(labels) if any(label.quad for label in labels) else None,
+        coco=annotation.coco,
+        gsd=scene.gsd,
+        footprint=scene.georeference.footprint if scene.georeference else None,
+        bands=file.bands,
+        fingerprint=fingerprint(file),
+        place=mapped_place(scene.georeference) if scene.georeference else None,
+    )
+
+
+def _upright(annotation: Annotation, image: Path, size: tuple[int, int]) -> Annotation:
+    """Turns the labels with the image, if their file states its size before an EXIF turn."""
+    stored = size[::-1]
+    if stored == size or annotation.stated_size != stored:
+        return annotation
+    # Some tools show the upright image and yet state the stored size.
+    if _fit(annotation.labels, size) and not _fit(annotation.labels, stored):
+        return annotation
+    if (orientation := stored_orientation(image)) <= 4:
+        return annotation
+
+    def turned(values: Sequence[float]) -> list[float]:
+        return list(orient_points(np.reshape(values, (-1, 2)), stored, orientation).flat)
+
+    labels = [
+        label._replace(box=enclosing_box(turned(label.box)), quad=label.quad and turned(label.quad))
+        for label in annotation.labels
+    ]
+    return replace(annotation, labels=labels, stated_size=size)
+
+
+def _may_be_for(stated: tuple[float, float], labels: list[Label], size: tuple[int, int]) -> bool:
+    """Whether the labels fit both sizes, so that nothing shows which of them is meant."""
+    differs = math.dist(stated, size) > _SLACK
+    return bool(labels) and differs and _fit(labels, stated) and _fit(labels, size)
+
+
+def _fit(labels: list[Label], size: tuple[float, float]) -> bool:
+    return all(max(label.box[2] - size[0], label.box[3] - size[1]) <= _SLACK for label in labels)
+
+
+def _corners(labels: list[Label]) -> Floats:
+    points = (np.reshape(label.quad or corners(np.array([label.box])), (-1, 2)) for label in labels)
+    quads = [own if len(own) == 4 else rectangle_around(own) for own in points]
+    return untangled(np.array(quads, np.float64))
+
+
+def _in_pixels(label: Label, width: int, height: int) -> Label:
+    def scaled(shares: Sequence[float]) -> list[float]:
+        return list(map(mul, shares, cycle((width, height))))
+
+    return label._replace(box=scaled(label.box), quad=label.quad and scaled(label.quad))
+
+
+def _overshoot(label: Label, size: tuple[int, int]) -> float:
+    left, top, right, bottom = label.box
+    return max(-left, -top, right - size[0], bottom - size[1])
+
+
+def _require_in_image(
+    label: Label, size: tuple[int, int], stated: tuple[float, float] | None
+) -> None:
+    left, top, right, bottom = label.box
+    width, height = size
+    if stated and not _fit([label], size):
+        raise ValueError(
+            f"the box does not fit the image, which is {width}×{height}; the labels were made "
+            f"for {stated[0]:g}×{stated[1]:g}. Was the image resized or turned since?"
+        )
+    if max(left - width, top - height, -right, -bottom) > _SLACK:
+        raise ValueError(f"the box lies wholly outside the {width}×{height} image.")
+    if label.quad and _is_flat(label.quad):
+        raise ValueError("the corners lie on one line, so the box has no area.")
+
+
+def _is_flat(quad: Sequence[float]) -> bool:
+    offsets = [(x - quad[0], y - quad[1]) for x, y in zip(quad[2::2], quad[3::2], strict=True)]
+    far_x, far_y = max(offsets, key=lambda offset: math.hypot(*offset), default=(0, 0))
+    return all(abs(x * far_y - y * far_x) < 1e-6 for x, y in offsets)

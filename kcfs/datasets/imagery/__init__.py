@@ -1,1 +1,0 @@
-"""Pixels and places: image files, rasters and map layers."""

@@ -1,1 +1,0 @@
-"""From samples to what the network is shown."""

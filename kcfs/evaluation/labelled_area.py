@@ -1,0 +1,43 @@
+"""Scoring only on labelled ground, and beside that on the whole rasters."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import shapely
+
+from kcfs.data.dataset import Dataset
+from kcfs.data.sample import Sample
+from kcfs.data.splits.areas import labelled_part
+from kcfs.data.splits.history import SplitHistory
+from kcfs.inference.detections import Detections
+from kcfs.structures.boxes import centres
+
+
+def on_labelled_ground(found: Detections, sample: Sample) -> Detections:
+    """Without the detections that are centred where nobody labelled."""
+    if sample.labelled is None:
+        return found
+    kept = shapely.intersects_xy(sample.labelled, centres(found.shapes))
+    return replace(
+        found, shapes=found.shapes[kept], scores=found.scores[kept], classes=found.classes[kept]
+    )
+
+
+def whole_rasters(
+    samples: Sequence[Sample], dataset: Dataset, history: SplitHistory
+) -> list[Sample]:
+    """The samples as they would be without an inferred area, but still without trained ground.
+
+    There are none unless the labelled area of one of them was inferred.
+    """
+    rasters = {} if dataset.aoi else {one.path: one for one in dataset.partly_labelled}
+    if not (scored := rasters.keys() & {sample.path for sample in samples}):
+        return []
+    widened = [_untrained(rasters[path], history) for path in sorted(scored)]
+    return [one for one in samples if one.path not in scored] + list(filter(None, widened))
+
+
+def _untrained(raster: Sample, history: SplitHistory) -> Sample | None:
+    ground = shapely.box(0, 0, *raster.size).difference(history.traces.ground_on(raster))
+    ground = shapely.buffer(ground, -2, join_style="mitre").buffer(2, join_style="mitre")
+    return labelled_part(replace(raster, labelled=ground)) if ground.area else None

@@ -1,0 +1,1 @@
+"""Writing a checkpoint as an ONNX or OpenVINO model."""

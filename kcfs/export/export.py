@@ -1,0 +1,123 @@
+"""Writing a checkpoint as ONNX or OpenVINO, for any batch and any size."""
+
+import logging
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS, load_checkpoint
+from kcfs.detectors.base import Detector
+from kcfs.export.quantization import calibration_images, quantised
+from kcfs.inference.backends.exported import METADATA_KEY, describe
+from kcfs.inference.model import choose_weights
+from kcfs.nn.fuse import folded
+from kcfs.support.errors import UsageError
+from kcfs.support.extras import import_extra
+from kcfs.support.files import replacing
+from kcfs.support.options import DataOptions, Options, data_root_option, option
+from kcfs.support.progress import log
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions(Options):
+    weights: str | None = option(None, "the checkpoint (default: the shipped NWPU model)")
+    include: list[str] | None = option(
+        None, "the formats to write (default: onnx)", choices=("onnx", "openvino")
+    )
+    out: str | None = option(None, "the folder to write to (default: the checkpoint's)", "--output")
+    int8: bool = option(False, "quantise the OpenVINO model, with ranges from training images")
+    data: str | None = option(None, "the dataset for --int8 (default: the checkpoint's)")
+    data_root: str | None = data_root_option()
+    opset: int = option(18, "of ONNX", low=18, high=23)
+    dynamic: bool = option(False, "take any batch and size, as is always done")
+    simplify: bool = option(False, "fold constants, as is always done")
+
+
+class _Outputs(nn.Module):
+    def __init__(self, detector: Detector) -> None:
+        super().__init__()
+        self.detector = detector
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.detector.outputs(images).values())
+
+
+def export(options: ExportOptions) -> None:
+    """Each file is named after the checkpoint."""
+    formats = options.include or ["onnx"]
+    weights = Path(choose_weights(options.weights)).expanduser()
+    if options.int8 and "openvino" not in formats:
+        raise UsageError("--int8 is for OpenVINO. Add --include openvino.")
+    checkpoint = load_checkpoint(weights)
+    for package in ("onnxscript", *formats, *["nncf"] * options.int8):
+        import_extra(package)
+    detector = folded(checkpoint.build(weights))
+    detector.predict(torch.zeros(1, 3, 4 * detector.stride, 4 * detector.stride), 1)  # refuses NaN
+    if options.int8 and detector.oriented:
+        raise UsageError("--int8 is for upright models: an oriented one computes boxes midway.")
+    folder = Path(
+        options.out or (weights.parent if weights.exists() and weights != SHIPPED_WEIGHTS else ".")
+    ).expanduser()
+    images = []
+    if options.int8:
+        data = checkpoint.with_own_dataset(
+            DataOptions(data=options.data, data_root=options.data_root)
+        )
+        images = calibration_images(checkpoint, data, detector.stride)
+    graph, metadata = _to_onnx(detector, options.opset), describe(checkpoint, detector)
+    written = []
+    if "onnx" in formats:
+        graph.metadata_props.add(key=METADATA_KEY, value=metadata)
+        with replacing(path := folder / f"{weights.stem}.onnx") as file:
+            file.write(graph.SerializeToString())
+        written.append(path)
+    if "openvino" in formats:
+        written.append(path := folder / f"{weights.stem}{'_int8' * options.int8}_openvino_model")
+        model = import_extra("openvino").Core().read_model(graph.SerializeToString())
+        _write_openvino(
+            quantised(model, images) if images else model, metadata, path / f"{weights.stem}.xml"
+        )
+    for path in written:
+        log.info("Wrote %s", path)
+
+
+def _to_onnx(detector: Detector, opset: int) -> Any:
+    stride, dimension = detector.stride, torch.export.Dim
+    shape = {
+        0: dimension("batch"),
+        2: stride * dimension("rows", min=1, max=1024),
+        3: stride * dimension("columns", min=1, max=1024),
+    }
+    example = torch.zeros(2, 3, 4 * stride, 6 * stride)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # PyTorch's own, about its internals
+        program = torch.onnx.export(
+            _Outputs(detector).eval(),
+            (example,),
+            input_names=["images"],
+            output_names=list(detector.outputs(example)),
+            dynamic_shapes=[shape],
+            opset_version=opset,
+            verbose=False,
+        )
+    assert program
+    graph = program.model_proto
+    for node in graph.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths
+    return graph
+
+
+def _write_openvino(model: Any, metadata: str, path: Path) -> None:
+    openvino = import_extra("openvino")
+    model.set_rt_info(metadata, METADATA_KEY)
+    with TemporaryDirectory() as scratch:
+        openvino.save_model(model, Path(scratch, path.name), compress_to_fp16=False)
+        for part in (path.with_suffix(".bin"), path):
+            with replacing(part) as file:
+                file.write(Path(scratch, part.name).read_bytes())

@@ -1,0 +1,52 @@
+"""Turning an OpenVINO model into INT8, with ranges measured on training images."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kcfs.checkpoint.metadata import Checkpoint
+from kcfs.data.load import open_for_use
+from kcfs.inference.backends.exported import as_input, logits_only
+from kcfs.inference.tiling import WindowView
+from kcfs.io.scenes import Scene
+from kcfs.structures.windows import Grid
+from kcfs.support.extras import import_extra
+from kcfs.support.options import DataOptions
+
+_IMAGES, _SIDE = 128, 512
+
+
+def calibration_images(
+    checkpoint: Checkpoint, data: DataOptions, stride: int
+) -> list[NDArray[np.float32]]:
+    """Windows of the train split, as the network sees them."""
+    dataset = checkpoint.preprocessed(open_for_use(data, checkpoint.history()), data)
+    samples, rng, views = dataset.labelled("train"), np.random.default_rng(0), []
+    for index in np.resize(rng.permutation(len(samples)), _IMAGES):
+        scene = Scene(samples[index].file)
+        grid = Grid(
+            scene.size, checkpoint.scaling_rule.scaled(scene.size, scene.gsd), _SIDE, 0, stride
+        )
+        window = grid.window(int(rng.integers(len(grid))))
+        views.append(as_input(WindowView(scene, window, grid.view, stride).padded[None]))
+    return views
+
+
+def quantised(model: Any, images: Sequence[NDArray[np.float32]]) -> Any:
+    nncf = import_extra("nncf")
+    nncf.set_log_level(logging.ERROR)
+    network = {node.get_friendly_name() for node in logits_only(model).get_ops()}
+    # Decoding adds offsets to pixel positions, which 8 bits cannot hold.
+    decoding = [
+        name for node in model.get_ops() if (name := node.get_friendly_name()) not in network
+    ]
+    return nncf.quantize(
+        model,
+        nncf.Dataset(images),
+        preset=nncf.QuantizationPreset.MIXED,
+        subset_size=len(images),
+        ignored_scope=nncf.IgnoredScope(decoding, validate=False),
+    )

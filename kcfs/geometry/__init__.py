@@ -1,1 +1,0 @@
-"""Box conventions and overlap measures."""

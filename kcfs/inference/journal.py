@@ -1,0 +1,95 @@
+"""What a detection run has finished, written as it goes, so that `--resume` can carry on."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kcfs.inference.merging import Found
+from kcfs.inference.tiling import WindowMemory
+from kcfs.io.scenes import ImageFile, Scene
+from kcfs.io.video import is_video
+from kcfs.support import distributed
+from kcfs.support.errors import InputError
+from kcfs.support.files import append_records, read_records
+
+FOLDER = ".unfinished"
+
+_Version = tuple[str, str]  # the stamp of a file, and a digest of those of its sources
+
+
+class Journal:
+    """Lines of JSON, in a file for each rank. An input that has changed since is done again."""
+
+    def __init__(self, run: Path) -> None:
+        self.folder = run / FOLDER
+        self._results: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
+        self._windows: dict[str, list[tuple[_Version, int, int | None, Found]]] = defaultdict(list)
+        self._opened: dict[Path, _Version] = {}
+        for path in sorted(self.folder.glob("*.jsonl")):
+            for entry in read_records(path):
+                self._replay(entry)
+        self._begun = set(self._windows)
+        self._path = self.folder / f"{distributed.rank()}.jsonl"
+
+    def was_begun(self, path: Path) -> bool:
+        """Whether an earlier attempt finished some of a scene's windows, but not all."""
+        return str(path.absolute()) in self._begun
+
+    def result(self, image: ImageFile) -> dict[str, Any] | None:
+        if not (results := self._results.get(stamp(image.path))):
+            return None
+        try:
+            return results.get(_digest([] if is_video(image.path) else Scene(image).sources))
+        except InputError:
+            return None
+
+    def begin(self, path: Path, sources: Iterable[Path] = ()) -> WindowMemory:
+        """To call before an input is read, so that a change in the meantime is noticed too."""
+        version = self._opened[path] = (stamp(path), _digest(sources))
+
+        def keep(index: int, checksum: int, found: Found) -> None:
+            parts = [part.tolist() for part in found]
+            self._append(version, {"window": index, "checksum": checksum, "found": parts})
+
+        memory = WindowMemory(keep)
+        for own, index, checksum, found in self._windows.pop(str(path.absolute()), ()):
+            if own == version:
+                memory.finished[index] = found
+            elif checksum is not None:
+                memory.by_checksum[index, checksum] = found
+        return memory
+
+    def finish(self, path: Path, result: dict[str, Any]) -> None:
+        self._append(self._opened.pop(path), {"result": result})
+
+    def _append(self, version: _Version, entry: dict[str, Any]) -> None:
+        append_records(self._path, [{"file": version[0], "sources": version[1], **entry}])
+
+    def _replay(self, entry: dict[str, Any]) -> None:
+        version = (entry["file"], entry.get("sources", ""))
+        path = entry["file"].rsplit(" ", 2)[0]
+        if "result" in entry:
+            self._results[version[0]][version[1]] = entry["result"]
+            self._windows.pop(path, None)
+        else:
+            boxes, scores, classes = entry["found"]
+            found = Found(np.array(boxes), np.array(scores), np.array(classes, np.int64))
+            self._windows[path].append((version, entry["window"], entry.get("checksum"), found))
+
+
+def stamp(path: Path) -> str:
+    """Differs once a file has been changed."""
+    with suppress(OSError):
+        status = path.stat()
+        return f"{path.absolute()} {status.st_size} {status.st_mtime_ns}"
+    return str(path)
+
+
+def _digest(sources: Iterable[Path]) -> str:
+    stamps = sorted(map(stamp, sources))
+    return hashlib.sha256(ascii(stamps).encode()).hexdigest()[:16] if stamps else ""

@@ -1,0 +1,156 @@
+"""Joining the detections of overlapping windows, so that each object comes out once and whole.
+
+An object belongs to the window whose core holds its centre, which sees all of it unless it
+spans the whole overlap. So only two kinds need matching across a seam: objects centred on the
+border between two cores, and pieces of long ones.
+"""
+
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from kcfs.ops.sweep import touching_pairs
+from kcfs.structures.boxes import (
+    Boxes,
+    Floats,
+    Ints,
+    around,
+    centres,
+    paired_iou,
+    shared_areas,
+    sides,
+    upright,
+    within,
+)
+from kcfs.structures.windows import Grid
+
+_LEEWAY_PIXELS, _LEEWAY_SHARE = 4, 0.08  # how far two windows may differ about one box
+_SAME_OBJECT = 0.5  # IoU of a piece with the same part of a whole box
+_SAME_PIECES = 0.15  # IoU within the overlap; the pieces of a slanted object agree only in part
+
+
+class Found(NamedTuple):
+    """Objects in the scene's pixels."""
+
+    boxes: Boxes
+    scores: Floats
+    classes: Ints
+
+    def take(self, rows: NDArray[np.bool_] | Ints) -> "Found":
+        return Found(self.boxes[rows], self.scores[rows], self.classes[rows])
+
+
+def nothing(oriented: bool) -> Found:
+    return Found(np.zeros((0, 4, 2) if oriented else (0, 4)), np.zeros(0), np.zeros(0, np.int64))
+
+
+def owned(found: Found, grid: Grid, index: int) -> Found:
+    """Drops what another window sees better, such as the fragment of a car."""
+    core, middles, leeway = grid.core(index), centres(found.boxes), _leeway(found.boxes, grid)
+    inside = (middles > core[:2] - leeway) & (middles < core[2:] + leeway)
+    return found.take(inside[:, 0] & inside[:, 1])
+
+
+def merge(
+    windows: Mapping[int, Found], grid: Grid, iou: float, across_classes: bool, oriented: bool
+) -> Found:
+    """Takes what each window owns. The result runs from the highest score down."""
+    windows = {index: found for index, found in windows.items() if len(found.scores)}
+    if not windows:
+        return nothing(oriented)
+    cut = {index: _is_cut(found.boxes, grid, index) for index, found in windows.items()}
+    order = sorted(windows)
+    counts = (len(windows[index].scores) for index in order)
+    starts = dict(zip(order, accumulate(counts, initial=0), strict=False))
+    links = []
+    for index in order:
+        for other in filter(windows.__contains__, grid.earlier_neighbours(index)):
+            seen = [
+                _Seen(windows[one], cut[one], np.array(grid.window(one), float))
+                for one in (index, other)
+            ]
+            links += [
+                (starts[index] + row, starts[other] + other_row)
+                for row, other_row in _matches(seen[0], seen[1], iou, across_classes)
+            ]
+    found = _joined([windows[index] for index in order])
+    is_cut = np.concatenate([cut[index] for index in order])
+    parts = [found.take(np.setdiff1d(np.arange(len(is_cut)), links))]
+    parts += [_one_of(found.take(rows), is_cut[rows]) for rows in _groups(links)]
+    found = _joined(parts)
+    return found.take(np.argsort(-found.scores, kind="stable"))
+
+
+def _groups(links: list[tuple[int, int]]) -> list[Ints]:
+    """The sets of rows that links join."""
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import, and only scenes need it
+
+    rows = DisjointSet(chain.from_iterable(links))
+    for link in links:
+        rows.merge(*link)
+    return [np.array(sorted(group)) for group in rows.subsets()]
+
+
+class _Seen(NamedTuple):
+    found: Found
+    cut: NDArray[np.bool_]
+    window: Floats
+
+
+def _matches(
+    first: _Seen, second: _Seen, iou: float, across_classes: bool
+) -> Iterator[tuple[int, int]]:
+    """Pairs of rows that are one object. Each has one partner at most, so neighbours stay apart."""
+    near = [
+        np.flatnonzero(shared_areas(upright(one.found.boxes), other.window) > 0)
+        for one, other in ((first, second), (second, first))
+    ]
+    a, b = first.found.take(near[0]), second.found.take(near[1])
+    groups = None if across_classes else (torch.tensor(a.classes), torch.tensor(b.classes))
+    bounds = torch.tensor(upright(a.boxes)), torch.tensor(upright(b.boxes))
+    rows, columns = (part.numpy() for part in touching_pairs(*bounds, groups))
+    a, b = a.take(rows), b.take(columns)
+    rows, columns = near[0][rows], near[1][columns]
+    a_cut, b_cut = first.cut[rows], second.cut[columns]
+    # A box is compared with a piece by only the part that the piece's window could see.
+    a.boxes[b_cut] = within(a.boxes[b_cut], second.window)
+    b.boxes[a_cut] = within(b.boxes[a_cut], first.window)
+    agreement = paired_iou(a.boxes, b.boxes)
+    needed = np.where(
+        a_cut & b_cut, _SAME_PIECES, np.where(a_cut | b_cut, _SAME_OBJECT, min(iou, _SAME_OBJECT))
+    )
+    order = np.lexsort((columns, rows, -agreement * np.minimum(a.scores, b.scores)))
+    taken: tuple[set[int], set[int]] = (set(), set())
+    for pair in order[(agreement > needed)[order]]:
+        row, column = int(rows[pair]), int(columns[pair])
+        if row not in taken[0] and column not in taken[1]:
+            taken[0].add(row)
+            taken[1].add(column)
+            yield row, column
+
+
+def _one_of(members: Found, cut: NDArray[np.bool_]) -> Found:
+    """The best whole box or, where there are only pieces, the box around them."""
+    rivals = members if cut.all() else members.take(~cut)
+    best = rivals.take(np.array([rivals.scores.argmax()]))
+    return best._replace(boxes=around(members.boxes)) if cut.all() else best
+
+
+def _is_cut(boxes: Boxes, grid: Grid, index: int) -> NDArray[np.bool_]:
+    """Whether each box reaches an edge of its window that is not the scene's."""
+    gaps = (upright(boxes) - grid.window(index)) * [1, 1, -1, -1]
+    at_edge = gaps < np.tile(_leeway(boxes, grid), 2)
+    return np.asarray((at_edge & np.isfinite(grid.core(index))).any(axis=1))
+
+
+def _leeway(boxes: Boxes, grid: Grid) -> Floats:
+    pixels = _LEEWAY_PIXELS / grid.scale
+    return np.clip(_LEEWAY_SHARE * sides(upright(boxes)), pixels, 8 * pixels)
+
+
+def _joined(parts: list[Found]) -> Found:
+    return Found(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,1 +1,0 @@
-"""From a weights file to something that predicts."""

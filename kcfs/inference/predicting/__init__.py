@@ -1,1 +1,0 @@
-"""From an image of any size to its detections."""

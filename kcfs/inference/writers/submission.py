@@ -1,0 +1,39 @@
+"""Detections as the zip that DOTA's evaluation server takes."""
+
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from kcfs.inference.detections import Detections
+from kcfs.inference.writers.class_names import NAMES_FILE, file_names, names_text
+from kcfs.support.files import replacing
+
+TaskRow = tuple[int, str]  # a class, and a line of its file
+
+
+def task_rows(image: str, found: Detections) -> list[TaskRow]:
+    return [
+        (index, " ".join([image, f"{score:.6g}", *(f"{value:.3f}" for value in box.flat)]))
+        for box, score, index in zip(
+            found.shapes, found.scores, found.classes.tolist(), strict=True
+        )
+    ]
+
+
+def write_submission(
+    folder: Path, rows: Iterable[TaskRow], names: Sequence[str], oriented: bool
+) -> None:
+    """Every class gets a file, as the server fails without one."""
+    task, lines = "Task1" if oriented else "Task2", defaultdict(list)
+    for index, line in rows:
+        lines[index].append(f"{line}\n")
+    with (
+        replacing(folder / f"{task}.zip", spare=True) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
+    ):
+        stems = file_names(tuple(names))
+        for index, stem in enumerate(stems):
+            archive.writestr(f"{task}_{stem}.txt", "".join(lines[index]))
+        if stems != list(names):  # never so for DOTA's own classes
+            archive.writestr(NAMES_FILE, names_text(names))

@@ -1,0 +1,1 @@
+"""Reading and writing images, rasters, vector layers and video."""

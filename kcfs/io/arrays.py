@@ -1,0 +1,114 @@
+"""Values in memory, read as a picture or a raster file with the same values would be."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kcfs.io.bands import default_bands, is_alpha, report_bands
+from kcfs.io.pixels import (
+    Mask,
+    MaskedPixels,
+    Stretch,
+    fit_stretch,
+    intersection,
+    measured,
+    stretch_sample_size,
+    to_rgb,
+)
+from kcfs.support.errors import UsageError
+
+
+def split_alpha(picture: NDArray[Any]) -> tuple[NDArray[Any], Mask | None]:
+    """The (H, W, 1) or (H, W, 3) colours of a decoded picture, and the mask of its alpha."""
+    values = np.atleast_3d(picture)
+    return (values[..., :-1], values[..., -1] != 0) if values.shape[2] in (2, 4) else (values, None)
+
+
+def with_picture_bands(picture: MaskedPixels, bands: Sequence[int] | None) -> MaskedPixels:
+    """A picture with its colours chosen from its own red, green and blue."""
+    if not bands:
+        return picture
+    if max(bands) > 3:  # a picture made from more bands already shows the right ones
+        report_bands("Pictures", (1, 2, 3), f", as they have no band {max(bands)}")
+        return picture
+    report_bands("Pictures", bands)
+    return picture._replace(pixels=picture.pixels[..., np.resize(bands, 3) - 1].copy())
+
+
+def read_array(
+    image: object,
+    raster_bands: Sequence[int] | None,
+    picture_bands: Sequence[int] | None,
+    stretch: Stretch | None,
+) -> MaskedPixels:
+    """A copy of an (H, W) or (H, W, bands) array, whose masked entries are nodata.
+
+    8-bit grey or RGB, with or without alpha, is a picture. Any other array is a raster.
+    """
+    array = _checked(image)
+    values = np.atleast_3d(np.ma.getdata(array))
+    if stretch and values.dtype == np.int64 and np.dtype(stretch.dtype).kind in "iu":
+        stretch = stretch._replace(dtype="int64")  # Python's integers say nothing of a sensor
+    if not stretch or not stretch.fits(values.dtype):
+        values = _as_8_bit(values)
+    count = values.shape[2]
+    alpha = None
+    if count in (2, 4) and count not in (picture_bands or ()):
+        alpha = values[..., -1] != 0 if is_alpha(values[..., -1], values[..., :-1]) else None
+    colours = range(1, count + 1 if alpha is None else count)
+    is_picture = values.dtype == np.uint8 and len(colours) in (1, 3)
+    bands = colours if is_picture else raster_bands or default_bands(colours)
+    if max(bands) > count:
+        raise UsageError(f"The array has no band {max(bands)}, only {count}. Choose with bands=.")
+    chosen = np.subtract(bands, 1)
+    values = values.take(chosen, axis=2)
+    valid = intersection(None if count in bands else alpha, measured(values))
+    if np.ma.is_masked(array):  # as with nodata, a real pixel may be masked in some bands
+        masked = np.atleast_3d(np.ma.getmaskarray(array))[..., chosen]
+        valid = intersection(valid, ~np.asarray(masked.all(axis=2)))
+    if is_picture:
+        return with_picture_bands(to_rgb(values, valid), picture_bands)
+    report_bands(f"{count}-band arrays", bands)
+    if values.dtype != np.uint8 and not (stretch and stretch.fits(values.dtype)):
+        stretch = _own_stretch(values, valid)
+    return to_rgb(values, valid, stretch)
+
+
+def _checked(image: object) -> NDArray[Any]:
+    array = np.asanyarray(image)
+    shape = array.shape
+    bands_first = len(shape) == 3 and shape[2] > 4 and shape[0] < min(*shape[1:], 32)
+    if len(shape) not in (2, 3) or not array.size or bands_first:
+        raise UsageError(f"An image array must have the shape (height, width, bands), not {shape}.")
+    if array.dtype.kind not in "buif":
+        raise UsageError(f"An image array must hold real numbers, not {array.dtype}.")
+    return array
+
+
+def _as_8_bit(values: NDArray[Any]) -> NDArray[Any]:
+    """The 8-bit values that an array holds as 0 to 255 or as 0 to 1, or else the array itself.
+
+    Measurements such as reflectance differ from them by lying between the 256 levels.
+    """
+    kind = values.dtype.kind
+    if kind in "iu" and values.dtype.itemsize <= 2:  # the types that sensors use
+        return values
+    if not 0 <= values.min() <= values.max() <= 255:
+        return values
+    levels = values * np.float32(255) if kind in "bf" and values.max() <= 1 else values
+    whole = levels.round()
+    tolerance = 0.1 if values.dtype == np.float16 else 1e-3
+    return whole.astype(np.uint8) if np.abs(levels - whole).max() < tolerance else values
+
+
+def _own_stretch(values: NDArray[Any], valid: Mask | None) -> Stretch:
+    """The stretch of the pixels that GDAL would sample from a file."""
+    height, width = values.shape[:2]
+    columns, rows = (
+        ((np.arange(count) + 0.5) * side / count).astype(int)
+        for count, side in zip(stretch_sample_size((width, height)), (width, height), strict=True)
+    )
+    grid = np.ix_(rows, columns)
+    return fit_stretch(values[grid], None if valid is None else valid[grid])

@@ -1,0 +1,117 @@
+"""Where a raster's pixels lie on the map."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio.transform
+import rasterio.warp
+from rasterio._err import CPLE_BaseError
+from rasterio.crs import CRS
+from rasterio.errors import CRSError
+
+from kcfs.structures.boxes import Floats
+from kcfs.support.errors import InputError
+
+WGS84 = "EPSG:4326"
+_EQUATOR_RADIUS, _ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669437999014
+_REMOTE_FILE = re.compile(
+    r"^\s*(esri::)?\s*(/vsi|\w+://(?!(www\.)?opengis\.net/def/crs))|"
+    r"(grids|file|model|init)\W[^\]]*://",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Georeference:
+    """Points are (N, 2). Pixels count from the raster's outer corner; maps put east first."""
+
+    crs: str  # as WKT
+    model: Any  # a geotransform, ground control points or RPCs
+    size: tuple[int, int]
+    height: float | None = None  # in metres, at which RPCs are taken
+
+    @classmethod
+    def of(cls, raster: Any) -> "Georeference | None":
+        size, (points, points_crs) = (raster.width, raster.height), raster.gcps
+        if raster.crs and not raster.transform.is_identity and raster.transform.determinant:
+            return cls(raster.crs.to_wkt(), raster.transform, size)
+        if len(points) >= 3 and points_crs:
+            return cls(points_crs.to_wkt(), points, size)
+        if raster.rpcs:
+            return cls(CRS.from_string(WGS84).to_wkt(), raster.rpcs, size, raster.rpcs.height_off)
+        return None
+
+    @cached_property
+    def footprint(self) -> Floats | None:
+        """The corners in WGS84, or None for a CRS that is local or of another planet."""
+        try:
+            corners = self.to_map(np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]]) * self.size, WGS84)
+        except (CPLE_BaseError, CRSError):
+            return None
+        return corners if np.isfinite(corners).all() else None
+
+    def to_map(self, pixels: Floats, crs: str | None = None) -> Floats:
+        if not len(pixels):
+            return pixels
+        points = rasterio.transform.xy(
+            self.model,
+            pixels[:, 1],
+            pixels[:, 0],
+            self._heights(pixels),
+            offset="ul",
+            **self._options,
+        )
+        return reproject(np.column_stack(points), self.crs, crs or self.crs)
+
+    def to_pixels(self, points: Floats, crs: str) -> Floats:
+        if not len(points):
+            return points
+        xs, ys = reproject(points, crs, self.crs).T
+        rows, columns = rasterio.transform.rowcol(
+            self.model, xs, ys, self._heights(points), op=np.positive, **self._options
+        )
+        return np.column_stack([columns, rows])
+
+    @cached_property
+    def gsd(self) -> tuple[float, float] | None:
+        """Metres of ground across and down a central pixel. A map's own metres may be stretched."""
+        if self.footprint is None:
+            return None
+        centre, *steps = self.to_map(
+            np.divide(self.size, 2) + np.array([[0, 0], [1, 0], [0, 1]]), WGS84
+        )
+        across, down = np.hypot(*ground_steps(centre[None], np.array(steps)).T).tolist()
+        return (across, down) if 0 < across * down < math.inf else None
+
+    @property
+    def _options(self) -> dict[str, float]:
+        return {} if self.height is None else {"RPC_PIXEL_ERROR_THRESHOLD": 0.01}
+
+    def _heights(self, points: Floats) -> Floats | None:
+        return None if self.height is None else np.full(len(points), self.height)
+
+
+def require_local(crs: str, path: Path) -> None:
+    """Refuses a file's CRS that is a link, or names a grid by a URL, which PROJ may fetch."""
+    if _REMOTE_FILE.search(crs):
+        raise InputError(path, "its CRS links to a server. Give it one that stands alone.")
+
+
+def ground_steps(starts: Floats, ends: Floats) -> Floats:
+    """Metres east and north between nearby WGS84 points."""
+    latitude = np.radians(starts[:, 1])
+    squash = 1 - _ECCENTRICITY_SQUARED * np.sin(latitude) ** 2
+    radii = np.column_stack([np.cos(latitude), (1 - _ECCENTRICITY_SQUARED) / squash])
+    angles = np.radians((ends - starts + 180) % 360 - 180)
+    return np.asarray(angles * radii * _EQUATOR_RADIUS / np.sqrt(squash)[:, None])
+
+
+def reproject(points: Floats, source: str, target: str) -> Floats:
+    if CRS.from_user_input(source) == CRS.from_user_input(target):
+        return points
+    return np.column_stack(rasterio.warp.transform(source, target, points[:, 0], points[:, 1]))

@@ -1,0 +1,1 @@
+"""GeoPackage, shapefile and GeoJSON layers."""

@@ -1,0 +1,140 @@
+"""Vector files: GeoPackage, shapefile and GeoJSON, read onto a raster's pixels."""
+
+import warnings
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyogrio
+import pyogrio.raw
+import shapely
+from numpy.typing import NDArray
+from pyogrio.errors import DataLayerError, DataSourceError
+from rasterio._err import CPLE_BaseError
+from rasterio.crs import CRS
+
+from kcfs.io.georeference import Georeference, require_local
+from kcfs.io.images import LAYER_SUFFIXES
+from kcfs.io.layers.drivers import MAX_LAYER_BYTES, TextDecoder, gdal_name
+from kcfs.support.errors import InputError, suggest
+from kcfs.support.files import MIB, fold
+
+_EDGE_STEPS = 32  # a straight edge bends in another CRS
+
+
+class Layer:
+    """The features of a file's only layer, or of `file.gpkg:layer`."""
+
+    def __init__(self, path: Path) -> None:
+        name = None
+        if not path.is_file() and ":" in path.name:
+            file_name, _, name = path.name.partition(":")
+            path = path.with_name(file_name)
+        self.path = path
+        if not path.is_file():
+            raise InputError(path, "no such file.")
+        if path.suffix.lower() not in (*LAYER_SUFFIXES, ".json"):
+            raise InputError(path, f"a layer must be one of these: {' '.join(LAYER_SUFFIXES)}.")
+        if path.stat().st_size > MAX_LAYER_BYTES:
+            raise InputError(path, f"it is over the limit of {MAX_LAYER_BYTES // MIB:,} MiB.")
+        source = gdal_name(path)
+        self._text = TextDecoder(path)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # GDAL remarks on much that it reads well
+                layer = self._layer_name(source, name)
+                about, self.ids, shapes, columns = pyogrio.raw.read(
+                    source,
+                    layer=layer,
+                    encoding=self._text.read_as,
+                    return_fids=True,
+                    force_2d=True,
+                )
+            self.shapes: NDArray[Any] = shapely.from_wkb(shapes, on_invalid="fix")
+        except UnicodeError as error:
+            raise self._text.error("its text") from error
+        except (DataLayerError, DataSourceError, shapely.errors.ShapelyError) as error:
+            cause = str(error).partition(";")[0].rstrip(".")
+            raise InputError(path, f"the layer cannot be read: {cause}.") from error
+        points, rows = shapely.get_coordinates(self.shapes, return_index=True)
+        self.shapes[rows[~np.isfinite(points).all(axis=1)]] = None
+        self._encoding: str = about["encoding"]
+        self._columns = dict(zip(map(self._decoded, about["fields"]), columns, strict=True))
+        self.fields = [name for name in self._columns if name is not None]
+        self._stated_crs: str | None = about["crs"]
+        require_local(self._stated_crs or "", path)
+
+    @cached_property
+    def crs(self) -> str | None:
+        """None if it has none, or is GeoJSON that claims degrees for what cannot be degrees."""
+        if not self._stated_crs or not len(self.shapes):
+            return self._stated_crs
+        reach = np.abs(shapely.total_bounds(self.shapes)).reshape(2, 2).max(axis=0)
+        impossible = (
+            CRS.from_user_input(self._stated_crs).is_geographic and (reach > [360, 90]).any()
+        )
+        return None if impossible else self._stated_crs
+
+    def in_pixels(self, place: Georeference) -> tuple[NDArray[np.intp], NDArray[Any]]:
+        """The rows of the features that touch a raster, and their shapes, cut to it."""
+        crs, frame = self.crs or place.crs, shapely.box(0, 0, *place.size)
+        outline = shapely.segmentize(frame, max(place.size) / _EDGE_STEPS)
+        try:
+            footprint = shapely.transform(outline, lambda pixels: place.to_map(pixels, crs))
+            if not np.isfinite(footprint.bounds).all():
+                footprint = shapely.Polygon()
+        except CPLE_BaseError:  # the raster lies where the layer's CRS does not reach
+            footprint = shapely.Polygon()
+        rows = np.sort(self._tree.query(footprint))
+        # A vast polygon may reach where the raster's CRS does not.
+        near = footprint.envelope.buffer(footprint.length, join_style="mitre")
+        shapes = self.shapes[rows]
+        vast = ~shapely.covers(near, shapes)
+        shapes[vast] = shapely.intersection(shapely.make_valid(shapes[vast]), near)
+        shapes = shapely.transform(shapes, lambda points: place.to_pixels(points, crs))
+        shapes = shapely.intersection(shapely.make_valid(shapes), frame)
+        flat = shapely.get_dimensions(self.shapes[rows]) < 2
+        inside = (shapely.area(shapes) > 0) | (flat & ~shapely.is_empty(shapes))
+        return rows[inside], shapes[inside]
+
+    def field(self, name: str) -> NDArray[Any] | None:
+        """A column, by its name in any letter case."""
+        found = self._spelling(name)
+        if found is None:
+            if None in self._columns and not name.isascii():
+                raise self._text.error("its field names")
+            return None
+        column = self._columns[found].copy()
+        for row, value in enumerate(column if column.dtype == object else ()):
+            if isinstance(value, str):
+                column[row] = self._decoded(value)
+                if column[row] is None:
+                    raise self._text.error(f"its field '{found}'")
+        return np.asarray(column)
+
+    def holds_text(self, name: str) -> bool:
+        """Whether a field that the layer has holds text, in whatever encoding."""
+        return any(isinstance(value, str) for value in self._columns[self._spelling(name)])
+
+    def _spelling(self, name: str) -> str | None:
+        return {fold(key): key for key in self.fields}.get(fold(name))
+
+    def _decoded(self, text: str) -> str | None:
+        return self._text.decode(text, self._encoding)
+
+    @cached_property
+    def _tree(self) -> shapely.STRtree:
+        return shapely.STRtree(self.shapes)
+
+    def _layer_name(self, source: str, wanted: str | None) -> str:
+        names = [str(name) for name, shape in pyogrio.list_layers(source) if shape]
+        if wanted in names or (wanted is None and len(names) == 1):
+            return wanted or names[0]
+        if not names:
+            raise InputError(self.path, "it has no layer of shapes.")
+        raise InputError(
+            self.path,
+            f"name one of its layers, as in {self.path.name}:{names[0]}. "
+            f"{suggest(wanted or '', names)}",
+        )

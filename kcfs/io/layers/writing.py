@@ -1,0 +1,91 @@
+"""Detections as a map layer."""
+
+import io
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyogrio.raw
+import shapely
+from numpy.typing import NDArray
+
+from kcfs.io.georeference import WGS84, Georeference, ground_steps
+from kcfs.structures.boxes import Floats
+from kcfs.structures.boxes import corners as box_corners
+from kcfs.structures.windows import Window
+from kcfs.support.errors import InputError
+from kcfs.support.files import replacing
+
+if TYPE_CHECKING:
+    from kcfs.inference.detections import Detections
+
+_DEGREE_DIGITS = 9  # a tenth of a millimetre
+
+
+def write_layer(path: Path, found: "Detections", place: Georeference) -> None:
+    """A GeoPackage in the raster's CRS or, by the suffix, GeoJSON in WGS84."""
+    geojson = _is_geojson(path)
+    if geojson and place.footprint is None:
+        raise InputError(
+            found.path or path, "it has no place in WGS84, which GeoJSON needs. Use a GeoPackage."
+        )
+    crs = WGS84 if geojson else place.crs
+    corners = place.to_map(found.corners.reshape(-1, 2), crs).reshape(-1, 4, 2)
+    fields = {"class": np.array(found.names, object)[found.classes], "score": found.scores.round(6)}
+    if found.oriented:
+        fields |= _measures(found.corners, place)
+    _write_polygons(path, "detections", corners, fields, crs)
+
+
+def write_unread(path: Path, windows: Sequence[Window], place: Georeference) -> None:
+    """The ground that could not be read, as a layer like `write_layer`'s."""
+    crs = WGS84 if _is_geojson(path) else place.crs
+    bounds = np.array(windows)
+    outlines = place.to_map(box_corners(bounds.astype(float)).reshape(-1, 2), crs)
+    fields = dict(zip(("x1", "y1", "x2", "y2"), bounds.T.copy(), strict=True))
+    _write_polygons(path, "unread", outlines.reshape(-1, 4, 2), fields, crs)
+
+
+def _is_geojson(path: Path) -> bool:
+    return path.suffix.lower() == ".geojson"
+
+
+def _write_polygons(
+    path: Path, layer: str, corners: Floats, fields: dict[str, NDArray[Any]], crs: str
+) -> None:
+    geojson = _is_geojson(path)
+    content = io.BytesIO()
+    pyogrio.raw.write(
+        content,
+        shapely.to_wkb(shapely.orient_polygons(shapely.polygons(corners))),
+        list(fields.values()),
+        list(fields),
+        layer=path.stem if geojson else layer,
+        driver="GeoJSON" if geojson else "GPKG",
+        geometry_type="Polygon",
+        crs=crs,
+        layer_options={"RFC7946": "YES", "COORDINATE_PRECISION": _DEGREE_DIGITS} if geojson else {},
+    )
+    with replacing(path, spare=True) as file:
+        file.write(content.getbuffer())
+
+
+def _measures(corners: Floats, place: Georeference) -> dict[str, Floats]:
+    """Metres on the ground, and the long side's degrees clockwise from north, from 0 to 180.
+
+    A map with no place on the Earth gives its own units, and its own north.
+    """
+    on_earth = place.footprint is not None
+    points = [place.to_map(corners[:, corner], WGS84 if on_earth else None) for corner in range(3)]
+    steps = np.array(
+        [ground_steps(start, end) if on_earth else end - start for start, end in pairwise(points)]
+    )
+    lengths = np.linalg.norm(steps, axis=2)
+    east, north = steps[lengths.argmax(axis=0), np.arange(len(corners))].T
+    return {
+        "length": lengths.max(axis=0).round(3),
+        "width": lengths.min(axis=0).round(3),
+        "orientation": (np.degrees(np.arctan2(east, north)) % 180).round(2) % 180,
+    }

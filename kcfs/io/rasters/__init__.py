@@ -1,0 +1,1 @@
+"""TIFF, JPEG 2000 and VRT files, read through GDAL."""

@@ -1,0 +1,109 @@
+"""Reading a raster around the tiles, strips or sources that GDAL cannot decode."""
+
+from collections.abc import Sequence
+from itertools import groupby, product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.enums import Resampling
+
+from kcfs.io.pixels import Mask, Stretch, intersection
+from kcfs.io.rasters.drivers import reading
+from kcfs.io.rasters.raster import Raster
+from kcfs.structures.windows import Size, Window
+from kcfs.support.errors import InputError
+
+_VRT_BLOCK = (64, 64)  # its own blocks say nothing of where its sources' lie
+
+_Values = tuple[NDArray[Any], Mask | None]
+
+
+class DamagedRaster(Raster):
+    """A raster whose unreadable blocks count as nodata, and are listed."""
+
+    def __init__(self, path: Path, bands: Sequence[int] | None, stretch: Stretch | None) -> None:
+        super().__init__(path, bands, stretch)
+        self._block = _VRT_BLOCK if self._file.driver == "VRT" else self._file.block_shapes[0][::-1]
+        self._lost: set[tuple[int, int]] = set()  # rows and columns of blocks
+
+    def unread(self) -> list[Window]:
+        """The blocks that have failed so far, joined into rectangles."""
+        spans: list[list[int]] = []
+        above: dict[tuple[int, int, int], list[int]] = {}
+        runs = groupby(enumerate(sorted(self._lost)), lambda one: (one[1][0], one[1][1] - one[0]))
+        for (row, _), run in runs:
+            columns = [column for _, (_, column) in run]
+            left = columns[0]
+            right = columns[-1] + 1
+            if not (span := above.pop((left, right, row), None)):
+                spans.append(span := [left, row, right, row])
+            span[3] = row + 1
+            above[left, right, row + 1] = span
+        bounds = np.minimum(np.reshape(spans, (-1, 4)) * (self._block * 2), self.size * 2)
+        return list(map(tuple, bounds.tolist()))
+
+    def touches_unread(self, window: Window) -> bool:
+        columns, rows = self._blocks(window)
+        return not self._lost.isdisjoint(product(rows, columns))
+
+    def _values(
+        self, window: Window, size: Size, method: Resampling, keep_rows: bool = False
+    ) -> _Values:
+        """Halves a window that fails, down to single blocks."""
+        columns, rows = self._blocks(window)
+        if not self._lost.issuperset(product(rows, columns)):
+            try:
+                return self._checked_values(window, size, method, keep_rows)
+            except InputError:
+                if len(columns) > 1 or len(rows) > 1:
+                    return self._halves(window, size, method, keep_rows)
+            try:
+                return self._without_overviews(window, size)
+            except InputError:
+                self._lost.add((rows[0], columns[0]))
+        shape = size[::-1]
+        return np.zeros((*shape, len(self._bands)), self._dtype), np.zeros(shape, bool)
+
+    def _checked_values(
+        self, window: Window, size: Size, method: Resampling, keep_rows: bool
+    ) -> _Values:
+        if self._file.driver == "VRT":
+            # A read tells only once of a source that cannot be opened, and then gives zeros.
+            with reading(self.path):
+                self._file.checksum(self._own_bands[0], (window[1::2], window[::2]))
+        return super()._values(window, size, method, keep_rows)
+
+    def _halves(self, window: Window, size: Size, method: Resampling, keep_rows: bool) -> _Values:
+        blocks = self._blocks(window)
+        axis = int(len(blocks[1]) > len(blocks[0]))
+        start = window[axis]
+        end = window[axis + 2]
+        cut = blocks[axis][len(blocks[axis]) // 2] * self._block[axis]
+        share = round((cut - start) * size[axis] / (end - start))
+        values, masks = [], []
+        for low, high, length in ((start, cut, share), (cut, end, size[axis] - share)):
+            if length:
+                part = (
+                    (window[0], low, window[2], high) if axis else (low, window[1], high, window[3])
+                )
+                own_size = (size[0], length) if axis else (length, size[1])
+                own, valid = self._values(part, own_size, method, keep_rows)
+                values.append(own)
+                masks.append(np.ones(own.shape[:2], bool) if valid is None else valid)
+        return np.concatenate(values, 1 - axis), intersection(np.concatenate(masks, 1 - axis))
+
+    def _without_overviews(self, window: Window, size: Size) -> _Values:
+        """GDAL shrinks from an overview, which may be all that is damaged."""
+        width = window[2] - window[0]
+        height = window[3] - window[1]
+        values, valid = self._checked_values(window, (width, height), Resampling.nearest, False)
+        grid = np.ix_(np.arange(size[1]) * height // size[1], np.arange(size[0]) * width // size[0])
+        return values[grid], None if valid is None else valid[grid]
+
+    def _blocks(self, window: Window) -> tuple[range, range]:
+        """The columns and the rows of the blocks under a window."""
+        left, top, right, bottom = window
+        width, height = self._block
+        return range(left // width, -(-right // width)), range(top // height, -(-bottom // height))

@@ -1,0 +1,54 @@
+"""A scene that gives what it can of a damaged raster, for callers that list the rest."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from kcfs.io.pixels import MaskedPixels
+from kcfs.io.scenes import ImageFile, ImageSource, Scene
+from kcfs.structures.windows import Size, Window
+from kcfs.support.errors import InputError
+
+if TYPE_CHECKING:
+    from kcfs.io.rasters.damaged import DamagedRaster
+
+
+class SalvagedScene(Scene):
+    """A whole image, in which ground that cannot be read is nodata."""
+
+    def __init__(self, image: ImageSource) -> None:
+        super().__init__(image)
+        self.error: InputError | None = None  # the first that was passed over
+        self._damaged: DamagedRaster | None = None
+        if self.sources:  # a read does not always tell of a missing one
+            try:
+                self.require_whole()
+            except InputError as error:
+                self._pass_over(error)
+
+    def unread(self) -> list[Window]:
+        """The ground that has failed so far."""
+        return self._damaged.unread() if self._damaged else []
+
+    def touches_unread(self, window: Window) -> bool:
+        return bool(self._damaged and self._damaged.touches_unread(window))
+
+    def read_masked(
+        self, window: Window | None = None, size: Size | None = None, rough: bool = False
+    ) -> MaskedPixels:
+        try:
+            return super().read_masked(window, size, rough)
+        except InputError as error:
+            self._pass_over(error)
+        return super().read_masked(window, size, rough)
+
+    def _pass_over(self, error: InputError) -> None:
+        """Changes to the slower way of reading, which lists what fails."""
+        file = self._image
+        if self._damaged or not self._raster or self._orientation != 1:
+            raise error
+        from kcfs.io.rasters.damaged import DamagedRaster  # GDAL is slow to import
+
+        assert isinstance(file, ImageFile)
+        self.error = error
+        self._raster = self._damaged = DamagedRaster(file.path, file.bands, file.stretch)

@@ -1,0 +1,57 @@
+"""Which images `--source` means, and what their outputs are called."""
+
+import glob
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from kcfs.io.images import IMAGE_SUFFIXES
+from kcfs.io.video import VIDEO_SUFFIXES, is_video
+from kcfs.support.errors import UsageError
+from kcfs.support.files import RUN_MARK, fold, walk
+from kcfs.support.runs import distinct_stems
+
+
+def find_inputs(source: str | os.PathLike[str], videos: bool = False) -> list[Path]:
+    """The images, and perhaps the videos, of a file, a folder tree or a glob."""
+    path = Path(source).expanduser()
+    pattern = glob.escape(str(path)) if path.exists() else str(path)
+    matches = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
+    if not matches:
+        raise UsageError(f"--source {source}: no such file or folder, and no file matches it.")
+    base = _fixed_part(source)
+
+    @cache
+    def in_run(folder: Path) -> bool:
+        below = folder != base and folder.is_relative_to(base) and folder != folder.parent
+        return below and ((folder / RUN_MARK).exists() or in_run(folder.parent))
+
+    matches = [match for match in matches if not in_run(match if match.is_dir() else match.parent)]
+    files = (file for match in matches for file in (walk(match) if match.is_dir() else [match]))
+    suffixes = IMAGE_SUFFIXES | VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
+    if images := list(dict.fromkeys(file for file in files if file.suffix.lower() in suffixes)):
+        return images
+    raise UsageError(f"--source {source}: no images. These are read: {' '.join(sorted(suffixes))}.")
+
+
+def output_names(images: Sequence[Path], source: str | os.PathLike[str]) -> list[Path]:
+    """Relative paths that mirror the source's folders, and whose stems never clash."""
+    base = _fixed_part(source)
+    names = [
+        Path(*(part for part in image.relative_to(base).parts if part != "..")) for image in images
+    ]
+    # A video's frames take the stems <stem>_1, <stem>_2 and so on.
+    videos = {fold(str(name.with_suffix(""))) for name in names if is_video(name)}
+    for position, name in enumerate(names):
+        stem, _, number = fold(str(name.with_suffix(""))).rpartition("_")
+        if stem in videos and number.isdecimal():
+            names[position] = name.with_name(name.name + name.suffix)
+    return distinct_stems(names)
+
+
+def _fixed_part(source: str | os.PathLike[str]) -> Path:
+    base = Path(source).expanduser()
+    while not base.is_dir():
+        base = base.parent
+    return base

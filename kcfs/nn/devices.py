@@ -1,0 +1,76 @@
+"""Choosing a device and the precision that is fast on it."""
+
+import os
+
+import torch
+from torch import Tensor
+
+from kcfs.support.errors import UsageError
+
+
+class NonFiniteError(UsageError):
+    """A network gave NaN or infinity. It reaches a user only where 32 bits do not help."""
+
+
+def select_device(name: str | int = "") -> torch.device:
+    """Resolves `--device`: empty (CUDA if there is one, else the CPU), cpu, mps or GPU indexes."""
+    wanted = str(name).strip().lower() or ("cuda" if torch.cuda.is_available() else "cpu")
+    if wanted not in ("cpu", "mps"):
+        wanted = _own_gpu(wanted)
+    if wanted == "cpu" or (wanted == "mps" and torch.backends.mps.is_available()):
+        return torch.device(wanted)
+    index = wanted.removeprefix("cuda:")
+    gpus = torch.cuda.device_count()
+    if index.isdecimal() and int(index) < gpus:
+        return torch.device("cuda", int(index))
+    if wanted == "mps":
+        cause = "PyTorch finds no Apple GPU"
+    elif index.isdecimal():
+        cause = f"PyTorch finds {gpus or 'no'} CUDA GPU{'s' * (gpus > 1)}"
+    else:
+        cause = "expected cpu, mps or a GPU's number"
+    raise UsageError(f"--device {name}: {cause}. Use --device cpu, or leave the option out.")
+
+
+def _own_gpu(wanted: str) -> str:
+    """Under `torchrun`, each of a machine's processes takes one of the GPUs."""
+    local_rank = int(os.environ.get("LOCAL_RANK", 0))
+    if wanted == "cuda":
+        return str(local_rank)
+    listed = [index.strip() for index in wanted.split(",")]
+    if len(listed) != int(os.environ.get("LOCAL_WORLD_SIZE", 1)):
+        raise UsageError(
+            f"--device {wanted}: each GPU needs one process. Start the script with "
+            f"`torchrun --nproc-per-node {len(listed)}` in place of `python`."
+        )
+    return listed[local_rank]
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """The 16-bit type that the device computes natively, or float32: emulation is slower."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return torch.bfloat16
+    return torch.float32
+
+
+def precision(device: torch.device, noamp: bool) -> torch.dtype:
+    return torch.float32 if noamp else fast_dtype(device)
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    """Mixed precision in `dtype`; float32 turns it off."""
+    mixed = dtype != torch.float32
+    return torch.autocast(device.type, dtype if mixed else None, enabled=mixed)
+
+
+def require_finite(*outputs: Tensor) -> None:
+    """Raises on NaN or infinity, which would fail every threshold and so look like no objects."""
+    # Extremes carry NaN along, and unlike a sum they cannot overflow.
+    extremes = [extreme for output in outputs for extreme in output.detach().aminmax()]
+    if not torch.stack(extremes).isfinite().all():
+        raise NonFiniteError(
+            "The model's outputs are not finite, even in 32 bits: its weights are damaged, or "
+            "its training diverged. Give other --weights, or train again with a lower lr0."
+        )

@@ -1,0 +1,1 @@
+"""Operations on boxes: IoU and its losses, rotated IoU, NMS and RoIAlign."""

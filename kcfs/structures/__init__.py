@@ -1,0 +1,1 @@
+"""Boxes, instances and windows: the types that all other packages share."""

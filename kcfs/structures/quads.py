@@ -1,0 +1,82 @@
+"""Oriented boxes as (N, 4, 2) corners in NumPy: the form that labels and detections have."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from kcfs.structures.rboxes import rboxes_at, rboxes_to_quads, smallest_rboxes
+
+Quads = NDArray[np.float64]
+
+_ORDERS = ([0, 1, 2, 3], [0, 1, 3, 2], [0, 2, 1, 3])
+
+
+def edges(quads: Quads) -> Quads:
+    return np.roll(quads, -1, axis=1) - quads
+
+
+def quad_areas(quads: Quads) -> NDArray[np.float64]:
+    return np.abs(_cross(quads[:, 2] - quads[:, 0], quads[:, 3] - quads[:, 1])) / 2
+
+
+def untangled(quads: Quads) -> Quads:
+    """Reorders the corners of those whose edges cross, like a bow tie's."""
+    steps = edges(quads)
+    bends = _cross(steps, np.roll(steps, -1, axis=1))
+    crossed = ((bends > 0).sum(axis=1) == 2) & ((bends < 0).sum(axis=1) == 2)
+    widest = np.argmax([quad_areas(quads[:, order]) for order in _ORDERS], axis=0)
+    return np.take_along_axis(quads, np.array(_ORDERS)[widest * crossed, :, None], axis=1)
+
+
+def to_rboxes(points: Quads) -> NDArray[np.float64]:
+    """The smallest rectangles around (N, K, 2) points, as `geometry.rotated` describes them."""
+    return smallest_rboxes(torch.tensor(points)).numpy()
+
+
+def from_rboxes(rboxes: NDArray[np.float64]) -> Quads:
+    return rboxes_to_quads(torch.tensor(rboxes)).numpy()
+
+
+def trimmed(quads: Quads, window: NDArray[np.float64]) -> Quads:
+    """Around the part of each rectangle that lies in an xyxy window, one at the same angle."""
+    import shapely  # slow to import, and upright boxes do without
+
+    low, high = quads.min(axis=1), quads.max(axis=1)
+    away = ((high <= window[:2]) | (low >= window[2:])).any(axis=1)
+    cut = ((low < window[:2]) | (high > window[2:])).any(axis=1)
+    # What is wholly outside shrinks to a point.
+    result = np.where(cut[:, None, None], quads[:, :1].clip(window[:2], window[2:]), quads)
+    if not len(rows := np.flatnonzero(cut & ~away & (quad_areas(quads) > 0))):
+        return result
+    parts = shapely.intersection(shapely.polygons(quads[rows]), shapely.box(*window))
+    seen = shapely.area(parts) > 0
+    rows, (points, owners) = rows[seen], shapely.get_coordinates(parts[seen], return_index=True)
+    starts, counts = np.searchsorted(owners, np.arange(len(rows))), np.bincount(owners)
+    outlines = points[starts[:, None] + np.arange(8) % counts[:, None]]  # none has more corners
+    across, down = edges(quads[rows])[:, 0].T
+    rboxes = rboxes_at(torch.from_numpy(outlines), torch.from_numpy(np.arctan2(down, across)))
+    result[rows] = from_rboxes(rboxes.numpy())
+    return result
+
+
+def shared_quad_areas(first: Quads, second: Quads) -> NDArray[np.float64]:
+    """Of pairs. They need be neither rectangles nor convex."""
+    import shapely
+
+    a, b = (shapely.polygons(quads) for quads in (first, second))
+    for polygons in (a, b):
+        odd = ~shapely.is_valid(polygons)
+        polygons[odd] = shapely.make_valid(polygons[odd])
+    return np.asarray(shapely.area(shapely.intersection(a, b)))
+
+
+def rectangle_around(points: NDArray[np.float64]) -> Quads:
+    """The (4, 2) corners of the smallest rectangle around (K, 2) points, however many they are."""
+    import shapely
+
+    shape = shapely.minimum_rotated_rectangle(shapely.multipoints(points))
+    return np.resize(shapely.get_coordinates(shape), (4, 2))
+
+
+def _cross(first: Quads, second: Quads) -> NDArray[np.float64]:
+    return first[..., 0] * second[..., 1] - first[..., 1] * second[..., 0]

@@ -1,0 +1,67 @@
+"""Covering a scene with overlapping windows."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from kcfs.structures.boxes import Floats
+
+Size = tuple[int, int]  # width and height
+Window = tuple[int, int, int, int]  # xyxy
+
+
+class Grid:
+    """Equal windows, row by row, on a scene of `size` that is seen at the size `scaled`.
+
+    `side`, `overlap` and `multiple` are in scaled pixels, and all results in the scene's own.
+    """
+
+    def __init__(
+        self, size: Size, scaled: Size, side: int, overlap: int, multiple: int = 1
+    ) -> None:
+        self.scale: Floats = np.divide(scaled, size)
+        across, down = (_spans(length, side, overlap, multiple) for length in scaled)
+        self.view: Size = (across[0][1], down[0][1])  # of each window, scaled
+        self.columns, self.rows = (
+            [
+                (math.floor(start / scale + 1e-6), min(math.ceil(end / scale - 1e-6), length))
+                for start, end in spans
+            ]
+            for spans, scale, length in zip((across, down), self.scale.tolist(), size, strict=True)
+        )
+        self._borders = [
+            [-math.inf, *((end + start) / 2 for (_, end), (start, _) in pairwise(spans)), math.inf]
+            for spans in (self.columns, self.rows)
+        ]
+
+    def __len__(self) -> int:
+        return len(self.columns) * len(self.rows)
+
+    def window(self, index: int) -> Window:
+        row, column = divmod(index, len(self.columns))
+        (left, right), (top, bottom) = self.columns[column], self.rows[row]
+        return left, top, right, bottom
+
+    def core(self, index: int) -> Floats:
+        """The part of the plane that this window sees best. It is infinite on the scene's edges."""
+        (row, column), (xs, ys) = divmod(index, len(self.columns)), self._borders
+        return np.array([xs[column], ys[row], xs[column + 1], ys[row + 1]])
+
+    def earlier_neighbours(self, index: int) -> Iterator[int]:
+        width = len(self.columns)
+        row, column = divmod(index, width)
+        for down, across in ((0, -1), (-1, -1), (-1, 0), (-1, 1)):
+            if row + down >= 0 and 0 <= column + across < width:
+                yield index + down * width + across
+
+
+def _spans(length: int, side: int, overlap: int, multiple: int) -> list[tuple[int, int]]:
+    """As few as cover `length`, and no longer than they have to be."""
+    if length <= side:
+        return [(0, length)]
+    count = math.ceil((length - overlap) / (side - overlap))
+    span = min(math.ceil((overlap + (length - overlap) / count) / multiple) * multiple, length)
+    starts = np.linspace(0, length - span, count).round().astype(int).tolist()
+    return [(start, start + span) for start in starts]

@@ -1,0 +1,45 @@
+"""What a detector costs on one square image."""
+
+import time
+from statistics import median
+
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from kcfs.detectors.base import Detector
+from kcfs.inference.backends.pytorch import Network, TorchNetwork
+
+_WARM_UPS, _MOST_TIMINGS, _ENOUGH_SECONDS = 2, 50, 2
+
+
+def costs(
+    detector: Detector, side: int, device: torch.device, noamp: bool = False
+) -> dict[str, float]:
+    milliseconds = _latency(TorchNetwork(detector, device, noamp), side)
+    return {
+        "parameters": detector.parameter_count,
+        "gflops": gflops(detector, side),
+        "latency_ms": milliseconds,
+        "fps": 1000 / milliseconds,
+    }
+
+
+def gflops(detector: Detector, side: int) -> float:
+    """Two for each multiply-add."""
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        detector.eval()(torch.zeros(1, 3, side, side))
+    return float(counter.get_total_flops()) / 1e9
+
+
+def _latency(network: Network, side: int) -> float:
+    """The median milliseconds from pixels to candidates, without suppression."""
+    pixels = np.random.default_rng(0).integers(256, size=(1, side, side, 3), dtype=np.uint8)
+    seconds: list[float] = []
+    while len(seconds) <= _WARM_UPS or (
+        len(seconds) < _MOST_TIMINGS and sum(seconds) < _ENOUGH_SECONDS
+    ):
+        start = time.perf_counter()
+        network.predict(pixels, 1)  # which waits for a GPU, to count what it found
+        seconds.append(time.perf_counter() - start)
+    return 1000 * median(seconds[_WARM_UPS:])
