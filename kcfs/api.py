@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import MISSING, dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS
-from kcfs.detectors import build_detector, read_graph
-from kcfs.detectors.base import Detector
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.validate import validate as run_validation
 from kcfs.inference.detections import Detections
 from kcfs.inference.model import Model
 from kcfs.inference.options import ModelOptions
-from kcfs.nn.registry import register
-from kcfs.studies.ablate import ablate as run_study
 from kcfs.studies.options import AblateOptions
-from kcfs.support.options import Options, option
+from kcfs.support.extras import require_torch
+from kcfs.support.options import ImageSize, Options, option, options_class
 from kcfs.training.options import TrainOptions
-from kcfs.training.train import train as run_training
 
 __all__ = ["Detections", "Model", "Run", "ablate", "build", "load", "register", "train", "validate"]
+
+
+Block = TypeVar("Block")
 
 
 @dataclass(frozen=True)
@@ -36,23 +36,24 @@ class Run:
         return Path(self.metrics["model"])
 
 
-@dataclass(frozen=True, kw_only=True)
+@options_class
 class _BuildOptions(Options):
     cfg: str = option(MISSING, "a model YAML")
     nc: int | None = option(None, "the number of classes, in place of the YAML's")
 
 
-def build(cfg: str | Path, nc: int | None = None) -> Detector:
+def build(cfg: str | Path, nc: int | None = None) -> Any:
     """The `torch.nn.Module` of a model YAML, with random weights."""
     options = _BuildOptions.from_keywords({"cfg": cfg, "nc": nc})
-    graph, origin = read_graph(options.cfg)
-    return build_detector(graph if options.nc is None else graph | {"nc": options.nc}, origin)
+    build = _needing_torch("detectors.build")
+    graph, origin = build.read_graph(options.cfg)
+    return build.build_detector(graph if options.nc is None else graph | {"nc": options.nc}, origin)
 
 
 def load(
     weights: str | Path | None = SHIPPED_WEIGHTS,
     device: str | int | None = "",
-    imgsz: int | Sequence[int] | None = None,
+    imgsz: ImageSize | Sequence[int] | None = None,
     noamp: bool = False,
     **options: Any,
 ) -> Model:
@@ -67,7 +68,7 @@ def load(
 
 def train(**options: Any) -> Run:
     """Does what `kcfs train` does."""
-    return Run(*run_training(TrainOptions.from_keywords(options)))
+    return Run(*_needing_torch("training.train").train(TrainOptions.from_keywords(options)))
 
 
 def validate(**options: Any) -> Run:
@@ -77,4 +78,18 @@ def validate(**options: Any) -> Run:
 
 def ablate(study: str | Path, **options: Any) -> Path:
     """Does what `kcfs ablate` does, and returns the folder of its tables."""
-    return run_study(AblateOptions.from_keywords({"study": study, **options}))
+    given = AblateOptions.from_keywords({"study": study, **options})
+    return Path(_needing_torch("studies.ablate").ablate(given))
+
+
+def register(block: Block) -> Block:
+    """Makes a `torch.nn.Module` class available to model YAMLs under its own name."""
+    _needing_torch("detectors.build")  # first, so that the names of the built-in heads are taken
+    _needing_torch("nn.registry").register(block)
+    return block
+
+
+def _needing_torch(module: str) -> Any:
+    """Imports a module of kcfs on first use, so that the rest works without PyTorch."""
+    require_torch("This function")
+    return import_module(f"kcfs.{module}")

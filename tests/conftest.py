@@ -6,6 +6,7 @@ from hypothesis import settings
 import kcfs
 from kcfs.checkpoint.metadata import Checkpoint
 from kcfs.cli import main
+from kcfs.io.preprocessing import Preprocessing, Scaling
 from tests.helpers import NAMES, TINY_GRAPH, scenes, write, write_dataset
 from tests.scenery import Oracle
 
@@ -49,11 +50,15 @@ def fitted(tmp_path_factory):
 @pytest.fixture
 def oracle(monkeypatch):
     """Makes any --weights a model that finds painted objects exactly, at a scene's own scale."""
-    network = Oracle()
-    checkpoint = Checkpoint(graph={}, names=NAMES, weights={}, scaling={"scene_below": 0.5})
-    monkeypatch.setattr("kcfs.inference.model.open_network", lambda *_: (network, checkpoint))
-    network.scaling = checkpoint.scaling
-    return network
+    backend = Oracle()
+    backend.scaling = Scaling(scene_below=0.5)
+
+    def open_backend(*_):
+        preprocessing = Preprocessing(scaling=backend.scaling)
+        return backend, Checkpoint(graph={}, names=NAMES, weights={}, preprocessing=preprocessing)
+
+    monkeypatch.setattr("kcfs.inference.model.open_backend", open_backend)
+    return backend
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from PIL import Image
 
 from kcfs.data.sample import Sample
 from kcfs.inference.detections import Detections
+from kcfs.structures.instances import Instances
 
 ROOT = Path(__file__).parents[1]
 NAMES = ["car", "storage tank"]
@@ -136,7 +137,7 @@ def objects_of(dataset):
     return {
         sample.path.stem: [
             (int(c), *box.round(4).tolist())
-            for c, box in zip(sample.classes, sample.boxes, strict=True)
+            for c, box in zip(sample.instances.classes, sample.instances.xyxy, strict=True)
         ]
         for sample in dataset.samples
     }
@@ -147,19 +148,18 @@ def errors_of(dataset):
 
 
 def make_sample(boxes, classes, difficult=None, name="a.png", signature=0):
-    none = np.zeros(len(classes), bool)
+    flags = {} if difficult is None else {"difficult": np.array(difficult, bool)}
+    boxes, classes = np.array(boxes, float).reshape(-1, 4), np.array(classes, np.int64)
     return Sample(
-        name, Path(name), 5000, 5000, signature, np.array(boxes, float).reshape(-1, 4),
-        np.array(classes, np.int64), none if difficult is None else np.array(difficult, bool), none,
-    )  # fmt: skip
+        name, Path(name), 5000, 5000, signature, Instances.labels(boxes, classes, **flags)
+    )
 
 
 def make_detections(boxes, scores, classes, names=NAMES):
-    order = np.argsort(-np.array(scores), kind="stable")
+    boxes, classes = np.array(boxes, float).reshape(-1, 4), np.array(classes, np.int64)
     return Detections(
-        np.array(boxes, float).reshape(-1, 4)[order], np.array(scores, float)[order],
-        np.array(classes, np.int64)[order], names, (5000, 5000),
-    )  # fmt: skip
+        Instances(boxes, classes, np.array(scores, float)).sorted(), names, (5000, 5000)
+    )
 
 
 def box_iou(a, b):

@@ -8,15 +8,16 @@ import shapely
 import torch
 from rasterio.transform import Affine
 
-from kcfs.detectors.base import Candidates
+from kcfs.inference.backends.base import Backend
+from kcfs.structures.instances import Instances
 
 UTM = {"crs": "EPSG:32633", "transform": Affine(0.5, 0, 500_000, 0, -0.5, 6_650_000)}
 
 
-class Oracle:
+class Oracle(Backend):
     """Boxes each patch of red (class 0) and blue. A fragment scores higher than a whole object."""
 
-    stride, device, lanes, oriented = 32, torch.device("cpu"), 1, False
+    stride, streams, oriented = 32, 1, False
 
     def __init__(self):
         self.views = []
@@ -35,7 +36,7 @@ class Oracle:
                 cut = 0 in (x, y) or x + width == view.shape[1] or y + height == view.shape[0]
                 rows.append([x, y, x + width, y + height, 0.9 if cut else 0.8, category])
         table = torch.tensor(rows).reshape(-1, 6).float()
-        return Candidates(table[:, :4], table[:, 4], table[:, 5].long())
+        return Instances(table[:, :4], table[:, 5].long(), table[:, 4])
 
 
 def painted(objects, size):

@@ -5,7 +5,9 @@ import pytest
 from PIL import Image
 
 import kcfs
-from kcfs.checkpoint.metadata import PIXEL_RULE, Checkpoint
+from kcfs.checkpoint.metadata import Checkpoint
+from kcfs.io.pixels import Stretch
+from kcfs.io.preprocessing import Preprocessing
 from tests.helpers import NAMES
 from tests.scenery import UTM, Oracle, write_raster
 
@@ -19,8 +21,15 @@ def seen(monkeypatch):
     """The pixels that a model with a pixel rule is shown of a source."""
 
     def run(source, rule, **options):
-        checkpoint = Checkpoint(graph={}, names=NAMES, weights={}, pixel_rule=PIXEL_RULE | rule)
-        monkeypatch.setattr("kcfs.inference.model.open_network", lambda *_: (Oracle(), checkpoint))
+        checkpoint = Checkpoint(
+            graph={},
+            names=NAMES,
+            weights={},
+            preprocessing=Preprocessing(
+                **rule | {"stretch": rule.get("stretch") and Stretch(*rule["stretch"])}
+            ),
+        )
+        monkeypatch.setattr("kcfs.inference.model.open_backend", lambda *_: (Oracle(), checkpoint))
         return kcfs.load("any.pt", scale=1, **options)(source)[0].scene().read()
 
     return run

@@ -6,15 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kcfs.data.load import open_dataset
-from kcfs.data.preprocessing import Scaling
-from kcfs.data.sampler import ViewSampler
-from kcfs.data.transforms import View, random_distortion, translation, warp
+from kcfs.data.sampler import CropSampler
+from kcfs.data.transforms import Crop, random_distortion, translation, warp
+from kcfs.detectors.yolo.detector import YoloDetector
+from kcfs.io.preprocessing import Scaling
 from kcfs.io.scenes import Scene
+from kcfs.structures.instances import Instances
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from tests.helpers import scenes, write_dataset
 
-RECIPES = {name: load_recipe(TrainOptions(hyp=name)) for name in ("default", "paper")}
+RECIPES = {name: load_recipe(TrainOptions(hyp=name), YoloDetector) for name in ("default", "paper")}
 NO_COLOUR = {"hsv_h": 0, "hsv_s": 0, "hsv_v": 0}
 
 
@@ -27,13 +29,15 @@ def samples(tmp_path_factory):
 @given(seed=st.integers(0, 10_000))
 def test_boxes_stay_tight_on_their_objects(samples, name, seed):
     recipe = replace(RECIPES[name], **NO_COLOUR, min_visible=0, crop=128 * (name == "default"))
-    batch = ViewSampler(samples, recipe, Scaling(imgsz=200), seed).batch(0, 2)
-    for position, pixels in enumerate(batch.pixels):
+    batch = CropSampler(samples, recipe, Scaling(imgsz=200), seed).batch(0, 2)
+    for position, pixels in enumerate(batch.images):
         painted = np.stack([pixels[..., 0] > 200, pixels[..., 2] > 200])
         covered = np.zeros_like(painted)
-        own = batch.images == position
+        own = batch.instances.images == position
         for box, category in zip(
-            batch.boxes[own].round().astype(int), batch.classes[own], strict=True
+            batch.instances.boxes[own].round().astype(int),
+            batch.instances.classes[own],
+            strict=True,
         ):
             left, top, right, bottom = box
             assert painted[
@@ -54,13 +58,13 @@ def test_boxes_stay_tight_on_their_objects(samples, name, seed):
 def test_flips_and_quarter_turns_are_exact_and_all_occur():
     pixels = np.zeros((10, 10, 3), np.uint8)
     pixels[1:3, 0:4] = 255
-    view, seen = View(pixels, np.array([[0.0, 1, 4, 3]]), np.array([0])), set()
+    view, seen = Crop(pixels, Instances(np.array([[0.0, 1, 4, 3]]), np.array([0]))), set()
     for seed in range(60):
         distortion = random_distortion(
             replace(RECIPES["default"], scale=0), np.random.default_rng(seed)
         )
         turned = warp(view, translation([5, 5]) @ distortion @ translation([-5, -5]), 10, 10, 0.5)
-        left, top, right, bottom = box = tuple(turned.boxes[0].astype(int))
+        left, top, right, bottom = box = tuple(turned.instances.boxes[0].astype(int))
         assert turned.pixels[top:bottom, left:right].sum() == turned.pixels.sum() == pixels.sum()
         seen.add(box)
     assert len(seen) == 8
@@ -68,12 +72,12 @@ def test_flips_and_quarter_turns_are_exact_and_all_occur():
 
 def test_a_batch_depends_only_on_its_seed_and_number(samples):
     first, second, other = (
-        ViewSampler(samples, RECIPES["default"], Scaling(imgsz=128), seed, keep_all)
+        CropSampler(samples, RECIPES["default"], Scaling(imgsz=128), seed, keep_all)
         for seed, keep_all in ((1, True), (1, False), (2, True))
     )
     first.batch(0, 4)
-    assert np.array_equal(first.batch(7, 4).pixels, second.batch(7, 4).pixels)
-    assert not np.array_equal(first.batch(7, 4).pixels, other.batch(7, 4).pixels)
+    assert np.array_equal(first.batch(7, 4).images, second.batch(7, 4).images)
+    assert not np.array_equal(first.batch(7, 4).images, other.batch(7, 4).images)
 
 
 def test_no_label_of_a_crowded_view_is_dropped(samples):
@@ -83,13 +87,13 @@ def test_no_label_of_a_crowded_view_is_dropped(samples):
         samples[0], boxes=np.hstack([corners, corners + 1.5]), classes=none.astype(int), crowd=none
     )
     recipe = replace(RECIPES["default"], mosaic=0, scale=0, crop=200)
-    assert len(ViewSampler([crowded], recipe, Scaling(imgsz=200), 0).batch(0, 1).boxes) == 2000
+    assert len(CropSampler([crowded], recipe, Scaling(imgsz=200), 0).batch(0, 1).boxes) == 2000
 
 
 def test_a_large_split_is_decoded_once_per_epoch(samples, monkeypatch):
     reads = []
-    monkeypatch.setattr("kcfs.data.sampler._WHOLE_BYTES", 0)
-    monkeypatch.setattr("kcfs.data.sampler._PART_BYTES", 1)
+    monkeypatch.setattr("kcfs.data.training_images._WHOLE_BYTES", 0)
+    monkeypatch.setattr("kcfs.data.training_images._PART_BYTES", 1)
     decode = Scene.read
     monkeypatch.setattr(
         Scene,
@@ -97,6 +101,6 @@ def test_a_large_split_is_decoded_once_per_epoch(samples, monkeypatch):
         lambda scene, size: reads.append(scene._image.bands[0] - 4) or decode(scene, size=size),
     )
     many = [replace(samples[0], bands=(4 + number,)) for number in range(64)]  # a PNG lacks them
-    sampler = ViewSampler(many, replace(RECIPES["default"], crop=64), Scaling(imgsz=128), 0)
-    sampler.batch(0, sampler.views_per_epoch)
+    sampler = CropSampler(many, replace(RECIPES["default"], crop=64), Scaling(imgsz=128), 0)
+    sampler.batch(0, sampler.crops_per_epoch)
     assert sorted(reads) == list(range(64))

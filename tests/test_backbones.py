@@ -4,8 +4,8 @@ import timm
 import torch
 
 import kcfs
-from kcfs.checkpoint.metadata import load_checkpoint
-from kcfs.nn.fuse import folded
+from kcfs.checkpoint.weights import load_checkpoint
+from kcfs.nn.fuse import fuse_conv_bn
 from kcfs.nn.joining import join
 from tests.helpers import write
 
@@ -89,7 +89,7 @@ def test_folding_keeps_the_output(cfg):
     with torch.no_grad():
         for _ in range(60):  # gives BatchNorm statistics of its own
             detector(images)
-        quick = folded(detector)
+        quick = fuse_conv_bn(detector)
         assert torch.allclose(quick(images), detector.eval()(images), rtol=1e-3, atol=1e-4)
     assert sum(isinstance(one, torch.nn.BatchNorm2d) for one in quick.modules()) == 1  # attention's
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import kcfs
-from kcfs.checkpoint.metadata import load_checkpoint
+from kcfs.checkpoint.weights import load_checkpoint, save_checkpoint
 from tests.helpers import NAMES
 
 
@@ -60,5 +60,5 @@ def test_a_full_disk_leaves_the_last_good_file(fitted, tmp_path, monkeypatch):
     (path := tmp_path / "last.pt").write_bytes(b"the last good file")
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(kcfs.UsageError, match=r"No space left.*unchanged"):
-        checkpoint.save(path)
+        save_checkpoint(checkpoint, path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"the last good file"]

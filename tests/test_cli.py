@@ -75,7 +75,7 @@ def test_root_scripts_pass_on_the_exit_status(script):
     )
     assert (result.returncode, result.stderr) == (
         2,
-        "Error: --imgsz 1: it must be from 64 to 16384.\n",
+        "Error: --imgsz 1: it must be at least 64.\n",
     )
 
 

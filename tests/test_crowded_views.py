@@ -6,10 +6,12 @@ import torch
 
 import kcfs
 from kcfs.detectors.base import to_input
-from kcfs.inference.backends.exported import ExportedNetwork, _Runtime
-from kcfs.inference.backends.pytorch import TorchNetwork
-from kcfs.inference.postprocess import Selection, select
-from kcfs.inference.tta import Augmented
+from kcfs.detectors.orcnn.decoding import OrientedRCNNDecoder
+from kcfs.inference.backends.exported import ExportedBackend
+from kcfs.inference.backends.pytorch import TorchBackend
+from kcfs.inference.backends.runtimes import Runtime
+from kcfs.inference.postprocess import NMSConfig, postprocess
+from kcfs.inference.tta import TTABackend
 from tests.helpers import write
 
 CPU, PROPOSALS = torch.device("cpu"), 200
@@ -46,16 +48,16 @@ def dots(across):
 
 def as_export(detector):
     """An export computes `forward`, and no more."""
-    runtime = _Runtime(lambda pixels: [detector(to_input(pixels, CPU)).numpy()], None)
-    return ExportedNetwork(runtime, type(detector), {"multiple": detector.stride})
+    runtime = Runtime(lambda pixels: [detector(to_input(pixels, CPU)).numpy()], None)
+    return ExportedBackend(runtime, OrientedRCNNDecoder({"multiple": detector.stride}))
 
 
 def as_checkpoint(detector):
-    return TorchNetwork(detector, CPU, noamp=True)
+    return TorchBackend(detector, CPU, noamp=True)
 
 
 def centres(candidates):
-    found = select(candidates, Selection(confidence=0, iou=0.1))
+    found = postprocess(candidates, NMSConfig(confidence=0, iou=0.1))
     return sorted(found.boxes.mean(axis=1).round().tolist())
 
 
@@ -69,16 +71,18 @@ def test_each_object_of_a_crowd_is_found_once_whatever_shares_its_batch(detector
 
 def test_augment_keeps_the_crowd(detector):
     pixels, crowd = dots(20)
-    [found] = Augmented(as_checkpoint(detector)).predict(pixels, 0.2)
-    distances = torch.cdist(torch.tensor(crowd).float(), found.boxes[:, :2])
+    [found] = TTABackend(as_checkpoint(detector)).predict(pixels, 0.2)
+    distances = torch.cdist(torch.tensor(crowd).float(), torch.as_tensor(found.boxes[:, :2]))
     assert distances.amin(dim=1).max() < 2
 
 
 @pytest.mark.parametrize("opened", [as_checkpoint, as_export])
 def test_an_ordinary_view_is_judged_once(detector, opened, monkeypatch):
-    counts, judge = [], type(detector.head).judge
+    counts, roi_head = [], type(detector.head).roi_head
     monkeypatch.setattr(
-        type(detector.head), "judge", lambda *given: counts.append(len(given[2])) or judge(*given)
+        type(detector.head),
+        "roi_head",
+        lambda *given: counts.append(len(given[2])) or roi_head(*given),
     )
     pixels, objects = dots(5)
     assert centres(opened(detector).predict(pixels, 0.001)[0]) == objects

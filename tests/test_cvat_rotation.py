@@ -37,8 +37,8 @@ def export(folder, kind, rotation, **changes):
 
 def assert_is(dataset, shape):
     (sample,) = dataset.samples
-    assert sample.boxes[0] == pytest.approx(shape.bounds)
-    assert shapely.Polygon(sample.quads[0]).symmetric_difference(shape).area < 1e-4
+    assert sample.instances.xyxy[0] == pytest.approx(shape.bounds)
+    assert shapely.Polygon(sample.instances.boxes[0]).symmetric_difference(shape).area < 1e-4
 
 
 @pytest.mark.parametrize("kind", ["coco", "voc"])
@@ -69,5 +69,8 @@ def test_a_whole_export():
     expected = json.loads((case / "expected.json").read_text())["boxes"]
     samples = {sample.id: sample for sample in open_dataset(case / "data").samples}
     for name, objects in expected.items():
-        for key, found in [("xyxy", samples[name].boxes), ("corners", samples[name].quads)]:
+        for key, found in [
+            ("xyxy", samples[name].instances.xyxy),
+            ("corners", samples[name].instances.boxes),
+        ]:
             np.testing.assert_allclose(found, [one[key] for one in objects], atol=0.01)

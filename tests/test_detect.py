@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 
 import kcfs
-from kcfs.checkpoint.metadata import load_checkpoint
-from kcfs.nn.fuse import folded
+from kcfs.checkpoint.weights import load_checkpoint, load_detector, save_checkpoint
+from kcfs.nn.fuse import fuse_conv_bn
 from tests.helpers import NAMES, SIZE, box_iou, paint, write
 
 
@@ -79,7 +79,7 @@ def test_the_api_takes_paths_arrays_and_lists(fitted, tmp_path):
 def test_the_default_threshold_is_the_checkpoints(fitted, tmp_path):
     checkpoint = load_checkpoint(fitted.weights)
     assert checkpoint.confidence == fitted.run.metrics["confidence"]
-    replace(checkpoint, confidence=0.9999).save(tmp_path / "strict.pt")
+    save_checkpoint(replace(checkpoint, confidence=0.9999), tmp_path / "strict.pt")
     model, path = kcfs.load("strict.pt"), fitted.images / "scene0.png"
     assert (len(model(path)[0]), len(model(path, conf=checkpoint.confidence)[0])) == (0, 2)
 
@@ -135,7 +135,9 @@ def test_sources_are_never_overwritten(fitted, cli, tmp_path):
 
 
 def test_names_stay_text_in_tables_and_paths(fitted, cli, tmp_path):
-    replace(load_checkpoint(fitted.weights), names=["=1+1", "../../up"]).save(tmp_path / "odd.pt")
+    save_checkpoint(
+        replace(load_checkpoint(fitted.weights), names=["=1+1", "../../up"]), tmp_path / "odd.pt"
+    )
     shutil.copy(fitted.images / "scene0.png", "@a,b.png")
     cli(
         "detect",
@@ -159,9 +161,9 @@ def test_names_stay_text_in_tables_and_paths(fitted, cli, tmp_path):
 
 
 def test_folding_batch_norm_and_early_thresholds_change_nothing(fitted):
-    plain = load_checkpoint(fitted.weights).build(fitted.weights).eval()
+    plain = load_detector(load_checkpoint(fitted.weights), fitted.weights).eval()
     images = torch.rand(1, 3, 64, 96, generator=torch.Generator().manual_seed(0))
     decoded = plain(images)[0].detach()
     expected = (decoded[:, 4] * decoded[:, 5:].amax(1)).sort().values
-    (found,) = folded(plain).predict(images, float(expected[-51:-49].mean()))
+    (found,) = fuse_conv_bn(plain).predict(images, float(expected[-51:-49].mean()))
     assert found.scores.sort().values.tolist() == pytest.approx(expected[-50:].tolist(), rel=1e-2)

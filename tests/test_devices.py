@@ -9,11 +9,12 @@ import torch
 
 import kcfs
 from kcfs.data.load import open_dataset
-from kcfs.data.loader import feed
-from kcfs.data.preprocessing import Scaling
-from kcfs.data.sampler import ViewSampler
-from kcfs.detectors.base import Targets
-from kcfs.training.batch_size import bytes_per_view, fitting_batch_size
+from kcfs.data.loader import load_batches
+from kcfs.data.sampler import CropSampler
+from kcfs.detectors.yolo.detector import YoloDetector
+from kcfs.io.preprocessing import Scaling
+from kcfs.structures.instances import Batch, Instances
+from kcfs.training.batch_size import bytes_per_crop, fitting_batch_size
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 
@@ -26,9 +27,10 @@ def test_the_loss_neither_strays_to_the_host_nor_reads_a_value(cfg, hyp):
     detector = kcfs.build(cfg).to(META)  # whose tensors have no values to read
     numbers = torch.zeros(5, dtype=torch.int64, device=META)
     ignored = torch.zeros(2, 64, 64, dtype=torch.bool, device=META) if hyp == "default" else None
-    targets = Targets(numbers, torch.zeros(5, 4, device=META), numbers, ignored=ignored)
+    labels = Instances(torch.zeros(5, 4, device=META), numbers, images=numbers)
     terms = detector.loss(
-        torch.zeros(2, 3, 64, 64, device=META), targets, load_recipe(TrainOptions(hyp=hyp))
+        Batch(torch.zeros(2, 3, 64, 64, device=META), labels, ignored),
+        load_recipe(TrainOptions(hyp=hyp), YoloDetector).loss,
     )
     sum(terms.values()).backward()
     assert all(parameter.grad.is_meta for parameter in detector.parameters())
@@ -36,24 +38,27 @@ def test_the_loss_neither_strays_to_the_host_nor_reads_a_value(cfg, hyp):
 
 @pytest.fixture
 def sampler(quick):
-    return ViewSampler(
-        open_dataset(quick["data"]).samples, load_recipe(TrainOptions()), Scaling(imgsz=64), 0
+    return CropSampler(
+        open_dataset(quick["data"]).samples,
+        load_recipe(TrainOptions(), YoloDetector),
+        Scaling(imgsz=64),
+        0,
     )
 
 
 def test_the_loading_process_gives_the_same_batches(sampler):
-    with closing(feed(sampler, 5, 4, 3, META)) as batches:
+    with closing(load_batches(sampler, 5, 4, 3, on_cpu=False)) as batches:
         for number, batch in enumerate(islice(batches, 6), start=5):
-            assert np.array_equal(batch.pixels, sampler.batch(number, 4).pixels)
-            assert np.array_equal(batch.boxes, sampler.batch(number, 4).boxes)
+            assert np.array_equal(batch.images, sampler.batch(number, 4).images)
+            assert np.array_equal(batch.instances.boxes, sampler.batch(number, 4).instances.boxes)
             assert np.array_equal(batch.ignored, sampler.batch(number, 4).ignored)
 
 
 def test_the_loading_process_passes_on_a_bad_image(sampler):
-    for sample in sampler.samples:
+    for sample in sampler.images.samples:
         sample.path.write_bytes(b"")
     with pytest.raises(kcfs.UsageError, match=r"scene\d.png: the file is empty"):
-        next(feed(sampler, 0, 4, 1, META))
+        next(load_batches(sampler, 0, 4, 1, on_cpu=False))
 
 
 @pytest.mark.parametrize(
@@ -74,7 +79,7 @@ def test_the_memory_of_a_view_is_what_its_layers_keep(quick):
     maps = 8 * 32**2 + 16 * (
         16**2 + 8**2 + 4**2
     )  # each kept before and after BatchNorm, and after SiLU
-    assert bytes_per_view(kcfs.build(quick["cfg"]), 64, torch.bfloat16) == 2 * (
+    assert bytes_per_crop(kcfs.build(quick["cfg"]), 64, torch.bfloat16) == 2 * (
         3 * 64**2 + 3 * maps
     )
 

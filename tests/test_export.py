@@ -5,8 +5,9 @@ import pytest
 import torch
 
 import kcfs
+from kcfs.checkpoint.weights import load_checkpoint, load_detector
 from kcfs.cli import main
-from kcfs.inference.backends import exported
+from kcfs.inference.backends import runtimes
 from kcfs.support.extras import import_extra
 from tests.helpers import NAMES, write
 
@@ -53,7 +54,7 @@ def test_any_batch_and_size_run_without_kcfs(fitted, exported, shape):
     images = torch.rand(shape, generator=torch.Generator().manual_seed(0))
     session = import_extra("onnxruntime").InferenceSession(exported / "best.onnx")
     with torch.no_grad():
-        wanted = kcfs.load(fitted.weights).checkpoint.build(fitted.weights).eval()(images)
+        wanted = load_detector(load_checkpoint(fitted.weights), fitted.weights).eval()(images)
     assert np.allclose(
         session.run(None, {"images": images.numpy()})[0], wanted, atol=1e-2, rtol=1e-3
     )
@@ -64,7 +65,7 @@ def test_openvino_goes_on_in_32_bits_where_fewer_give_nan(fitted, exported, monk
         run = sound(core, model, **hints)
         return run if hints else lambda pixels: [output * np.nan for output in run(pixels)]
 
-    sound, path = exported._compiled, exported / "best_openvino_model"
+    sound, path = runtimes._compiled, exported / "best_openvino_model"
     monkeypatch.setattr(runtimes, "_compiled", compiled)
     wanted, found = (kcfs.load(path, noamp=noamp)(fitted.images) for noamp in (True, False))
     assert len(wanted[0]) > 0

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import kcfs
-from kcfs.checkpoint.metadata import load_checkpoint
+from kcfs.checkpoint.weights import load_checkpoint
 from tests.helpers import paint
 from tests.scenery import UTM, painted, read_layer, write_raster
 from tests.test_studies import rows_of

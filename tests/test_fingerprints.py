@@ -13,7 +13,8 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
-from kcfs.data.copies import cache, fingerprints, neighbours
+from kcfs.data.copies import cache as file_cache
+from kcfs.data.copies import fingerprints, neighbours
 from kcfs.data.copies.fingerprints import FINGERPRINT_BYTES, find_copies, fingerprint
 from kcfs.io.scenes import ImageFile
 from kcfs.support.files import cache_folder
@@ -173,7 +174,7 @@ def test_the_cache_serves_a_later_run_until_the_file_changes(tmp_path, monkeypat
     files = [ImageFile(paint(tmp_path / f"set/{number}.bmp")) for number in range(8)]
     with ThreadPoolExecutor(4) as pool:
         first = np.array(list(pool.map(fingerprint, files)))
-    cache._load.cache_clear()
+    file_cache._load.cache_clear()
     with monkeypatch.context() as patch:
         patch.setattr(fingerprints, "_preview", None)
         assert np.array_equal(list(map(fingerprint, files)), first)
@@ -190,7 +191,7 @@ def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path, monkeypatch):
     whole = log.read_bytes()
     for content in (whole[:-99], whole[:40] + b"ffff" + whole[44:], bytes(range(256))):
         log.write_bytes(content)
-        cache._load.cache_clear()
+        file_cache._load.cache_clear()
         assert np.array_equal(fingerprint(file), expected)
     monkeypatch.setenv("KCFS_CACHE", str(write(tmp_path / "a file", "")))
     assert np.array_equal(fingerprint(file), expected)

@@ -9,12 +9,13 @@ from pyproj import Transformer
 from rasterio.transform import Affine
 
 import kcfs
-from kcfs.checkpoint.metadata import load_checkpoint
+from kcfs.checkpoint.weights import load_checkpoint
 from kcfs.data.convert import convert
-from kcfs.data.load import open_as_given, open_dataset
+from kcfs.data.load import load_dataset, open_dataset
 from kcfs.data.preprocessing import fit_scaling
-from kcfs.data.sampler import ViewSampler
+from kcfs.data.sampler import CropSampler
 from kcfs.data.splits.history import SplitHistory
+from kcfs.detectors.yolo.detector import YoloDetector
 from kcfs.io.scenes import Scene
 from kcfs.support.options import DataOptions
 from kcfs.training.options import TrainOptions
@@ -91,14 +92,14 @@ def test_points_and_missing_classes_name_their_feature(folder):
 def test_the_real_rasters_have_their_labels():
     dataset = open_dataset(shared("data/geotiff"))
     assert errors_of(dataset) == []
-    assert {one.path.stem: len(one.boxes) for one in dataset.samples} == {
+    assert {one.path.stem: len(one.instances) for one in dataset.samples} == {
         "OSBS_029": 61,
         "australia": 1,
         "sample_geotiff": 43,
         "sample_geotiff_custom_proj": 19,
     }
     assert (
-        sum(len(one.boxes) - one.offcuts for split in dataset.splits.values() for one in split)
+        sum((~one.instances.offcut).sum() for split in dataset.splits.values() for one in split)
         == 124
     )
 
@@ -108,7 +109,7 @@ def test_one_scene_is_split_by_area_and_the_cut_is_kept(folder, tmp_path):
     dataset = open_dataset(folder)
     [train], [val] = dataset.splits.values()
     assert shapely.box(*train.region).intersection(shapely.box(*val.region)).area == 0
-    assert (len(train.boxes), len(val.boxes)) == (24, 8)
+    assert (len(train.instances), len(val.instances)) == (24, 8)
     convert(dataset, "yolo", tmp_path / "copy")
     for part in (train, val, *open_dataset(tmp_path / "copy").samples):
         pixels = Scene(part.file).read()
@@ -118,9 +119,9 @@ def test_one_scene_is_split_by_area_and_the_cut_is_kept(folder, tmp_path):
             assert (pixels[top:bottom, left:right, 2 * index] == 250).all()
     write_layer(folder / "a.gpkg", SHAPES[9:25], label=CLASSES[9:25])
     options = DataOptions(data=str(folder), aoi="all")
-    assert open_as_given(options).splits["train"][0].region != train.region
+    assert load_dataset(options).splits["train"][0].region != train.region
     history = SplitHistory().after(dataset)
-    assert open_as_given(options, history).splits["train"][0].region == train.region
+    assert load_dataset(options, history).splits["train"][0].region == train.region
 
 
 @pytest.mark.parametrize("hyp", ["default", "paper"])
@@ -134,12 +135,12 @@ def test_training_reads_windows_of_a_large_scene(tmp_path, monkeypatch, hyp):
     monkeypatch.setattr(
         Scene, "read", lambda scene, size: sizes.append(scene.size) or read(scene, size=size)
     )
-    recipe = replace(load_recipe(TrainOptions(hyp=hyp)), hsv_h=0, hsv_s=0, hsv_v=0)
-    batch = ViewSampler(samples, recipe, fit_scaling(samples, 640), 0).batch(0, 8)
+    recipe = replace(load_recipe(TrainOptions(hyp=hyp), YoloDetector), hsv_h=0, hsv_s=0, hsv_v=0)
+    batch = CropSampler(samples, recipe, fit_scaling(samples, 640), 0).batch(0, 8)
     assert np.max(sizes) <= 1030
-    assert len(batch.boxes) > 8
-    x, y = ((batch.boxes[:, :2] + batch.boxes[:, 2:]) / 2).astype(int).T
-    assert (batch.pixels[batch.images, y, x, 0] > 200).all()
+    assert len(batch.instances.boxes) > 8
+    x, y = ((batch.instances.boxes[:, :2] + batch.instances.boxes[:, 2:]) / 2).astype(int).T
+    assert (batch.images[batch.instances.images, y, x, 0] > 200).all()
 
 
 @pytest.mark.parametrize(
@@ -182,7 +183,7 @@ def test_a_checkpoint_keeps_its_bands_resolution_and_split(folder, quick):
         "noplots": False,
     }
     run = kcfs.train(**quick | options)
-    assert load_checkpoint(run.weights).scaling["gsd"] == pytest.approx(1, rel=0.01)
+    assert load_checkpoint(run.weights).preprocessing.scaling.gsd == pytest.approx(1, rel=0.01)
     again = kcfs.validate(weights=run.weights, noplots=True).metrics
     assert (again["instances"], again["map50"]) == (8, run.metrics["map50"])
     assert again["map50"] > 0.5
@@ -265,16 +266,16 @@ def test_chips_share_one_stretch_with_the_scenes_that_follow(tmp_path, quick):
         bands=[3, 2, 1],
     )
     model = kcfs.load(run.weights)
-    assert Scene(model.file(tmp_path / "row/0.tif")).read().max() < 40
-    assert Scene(model.file(tmp_path / "row/1.tif")).read().max() > 240
+    assert Scene(model.preprocessing.file(tmp_path / "row/0.tif")).read().max() < 40
+    assert Scene(model.preprocessing.file(tmp_path / "row/1.tif")).read().max() > 240
     tuned = kcfs.train(**quick | {"epochs": 1}, weights=run.weights)
-    assert kcfs.load(tuned.weights).bands == [3, 2, 1]
+    assert kcfs.load(tuned.weights).preprocessing.bands == [3, 2, 1]
 
 
 def test_labels_saved_for_a_part_are_in_the_frame_of_its_file(folder, oracle, monkeypatch):
     write_layer(folder / "a.gpkg", SHAPES, label=CLASSES)
     history = SplitHistory().after(open_dataset(folder))
-    monkeypatch.setattr("kcfs.checkpoint.metadata.Checkpoint.history", lambda _: history)
+    monkeypatch.setattr("kcfs.data.splits.history.SplitHistory.from_content", lambda _: history)
     run = kcfs.validate(weights="any.pt", data=folder, scale=1, save_txt=True, noplots=True)
     corners = [
         (round((x - w / 2) * 600), round((y - h / 2) * 300))

@@ -5,12 +5,12 @@ import pytest
 import torch
 
 import kcfs
-from kcfs.checkpoint.metadata import load_checkpoint
-from kcfs.detectors import build_detector
-from kcfs.detectors.base import Targets
+from kcfs.checkpoint.weights import load_checkpoint
+from kcfs.detectors.build import build_detector
 from kcfs.nn.attention import CoordinateAttention
 from kcfs.nn.blocks import Focus
 from kcfs.nn.fusion import WeightedConcat
+from kcfs.structures.instances import Batch, Instances
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from tests.helpers import ROOT, TINY_GRAPH, shared
@@ -37,9 +37,9 @@ def test_every_graph_takes_any_size_and_trains_every_parameter(cfg):
         output = model(torch.rand(2, 3, 70, 100))
     box = torch.tensor([[10.0, 10], [50, 10], [50, 40], [10, 40]])
     boxes = box[None] if model.oriented else box[::2].reshape(1, 4)
-    targets = Targets(torch.tensor([0]), boxes, torch.tensor([1]))
+    labels = Instances(boxes, torch.tensor([1]), images=torch.tensor([0]))
     terms = model.loss(
-        torch.rand(2, 3, 64, 64), targets, load_recipe(TrainOptions(), model.oriented)
+        Batch(torch.rand(2, 3, 64, 64), labels), load_recipe(TrainOptions(), type(model)).loss
     )
     sum(terms.values()).backward()
     assert output.shape[::2] == (2, 8)

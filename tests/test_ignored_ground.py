@@ -10,17 +10,19 @@ import shapely
 import torch
 
 import kcfs
-from kcfs.data.preprocessing import Scaling
-from kcfs.data.sampler import ViewSampler
-from kcfs.detectors.base import Targets
+from kcfs.data.sampler import CropSampler
+from kcfs.detectors.orcnn.detector import OrientedRCNNDetector
 from kcfs.detectors.orcnn.loss import orcnn_loss
-from kcfs.detectors.yolo.head import OBJECTNESS
+from kcfs.detectors.yolo.decoding import OBJECTNESS
+from kcfs.detectors.yolo.detector import YoloDetector
 from kcfs.detectors.yolo.loss import yolo_loss
+from kcfs.io.preprocessing import Scaling
 from kcfs.structures.boxes import corners
+from kcfs.structures.instances import Batch, Instances
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from kcfs.training.schedule import Rates
-from kcfs.training.step import Learner
+from kcfs.training.step import TrainStep
 from tests.helpers import TINY_GRAPH, make_sample, write
 from tests.scenery import write_raster
 from tests.test_oriented import TINY_ORCNN
@@ -35,7 +37,7 @@ GROUND = shapely.Polygon([(20, 30), (380, 10), (300, 290), (40, 250)]).differenc
 
 
 def recipe(hyp="default", oriented=False, **changes):
-    loaded = load_recipe(TrainOptions(hyp=hyp), oriented)
+    loaded = load_recipe(TrainOptions(hyp=hyp), OrientedRCNNDetector if oriented else YoloDetector)
     return replace(loaded, hsv_h=0, hsv_s=0, hsv_v=0, **changes)
 
 
@@ -55,14 +57,15 @@ def scene(folder, size, boxes, crowds=(), labelled=None, oriented=False):
         path=write_raster(folder / "a.tif", pixels),
         width=size[0],
         height=size[1],
-        crowd=np.arange(len(rows)) >= len(boxes),
-        quads=corners(sample.boxes) if oriented else None,
+        instances=replace(sample.instances, crowd=np.arange(len(rows)) >= len(boxes)).as_kind(
+            oriented
+        ),
         labelled=labelled,
     )
 
 
 def coloured(batch, band, least=128):
-    pixels = batch.pixels.astype(int)
+    pixels = batch.images.astype(int)
     return pixels[..., band] - pixels[..., 1] > least  # so that grey padding is not
 
 
@@ -72,8 +75,8 @@ def grown(masks, reach):
 
 
 def under_labels(batch):
-    masks = np.zeros(batch.pixels.shape[:3], np.uint8)
-    for image, quad in zip(batch.images, corners(batch.boxes), strict=True):
+    masks = np.zeros(batch.images.shape[:3], np.uint8)
+    for image, quad in zip(batch.instances.images, corners(batch.instances.boxes), strict=True):
         cv2.fillPoly(masks[image], [quad.round().astype(np.int32)], 1)
     return masks
 
@@ -90,7 +93,7 @@ def under_labels(batch):
 def test_the_mask_lies_on_unlabelled_ground_and_crowds(tmp_path, settings):
     crowds = [(220, 60, 280, 120), (250, 90, 300, 150)]
     sample = scene(tmp_path, (400, 300), [(60, 60, 90, 80)], crowds, GROUND)
-    batch = ViewSampler([sample], replace(settings, ignore_cut=False), AS_IT_IS, 0).batch(0, 32)
+    batch = CropSampler([sample], replace(settings, ignore_cut=False), AS_IT_IS, 0).batch(0, 32)
     inner = (slice(None), slice(4, -4), slice(4, -4))
     blue = coloured(batch, BLUE, least=60)
     assert blue.mean() > 0.05
@@ -105,7 +108,7 @@ def test_each_object_in_view_is_labelled_or_ignored(tmp_path, crop, oriented):
     sample = scene(tmp_path, (600, 400), boxes, oriented=oriented)
     settings = recipe(oriented=oriented, crop=crop, min_visible=0.6)
     batch, plain = (
-        ViewSampler([sample], replace(settings, ignore_cut=flag), AS_IT_IS, 0).batch(0, 16)
+        CropSampler([sample], replace(settings, ignore_cut=flag), AS_IT_IS, 0).batch(0, 16)
         for flag in (True, False)
     )
     unlabelled = coloured(batch, RED) & ~grown(under_labels(batch), 2)
@@ -113,8 +116,8 @@ def test_each_object_in_view_is_labelled_or_ignored(tmp_path, crop, oriented):
     assert grown(batch.ignored, 1)[unlabelled].mean() > 0.999
     assert batch.ignored.sum() < 2 * unlabelled.sum()
     assert plain.ignored is None
-    assert np.array_equal(plain.pixels, batch.pixels)
-    assert np.array_equal(plain.boxes, batch.boxes)
+    assert np.array_equal(plain.images, batch.images)
+    assert np.array_equal(plain.instances.boxes, batch.instances.boxes)
 
 
 def test_only_the_default_recipes_ignore_cut_objects():
@@ -126,9 +129,9 @@ def test_only_the_default_recipes_ignore_cut_objects():
 def test_views_and_epochs_come_from_labelled_ground(tmp_path, crop):
     plots = shapely.box(50, 50, 306, 306).union(shapely.box(1500, 300, 1756, 556))
     sample = scene(tmp_path, (1800, 600), [(100, 100, 130, 120)], labelled=plots)
-    sampler = ViewSampler([sample], recipe(crop=crop, on_object=0), AS_IT_IS, 0)
+    sampler = CropSampler([sample], recipe(crop=crop, on_object=0), AS_IT_IS, 0)
     # Tiles overlap, so some ground counts twice.
-    assert 1 <= sampler.views_per_epoch * sampler.side**2 / plots.area < 1.7
+    assert 1 <= sampler.crops_per_epoch * sampler.side**2 / plots.area < 1.7
     assert coloured(sampler.batch(0, 64), BLUE).mean() < 0.3  # against 0.88 of the raster
 
 
@@ -146,8 +149,8 @@ def test_objectness_learns_only_the_labels_on_ignored_ground(tmp_path):
 
     def gradients(ignored):
         levels = [torch.zeros(2, n, n, 2, 7, requires_grad=True) for n in (8, 4)]
-        targets = Targets(torch.tensor([0]), box, torch.tensor([1]), ignored=ignored)
-        terms = yolo_loss(levels, head, targets, recipe())
+        labels = Instances(box, torch.tensor([1]), images=torch.tensor([0]))
+        terms = yolo_loss(levels, head, Batch(None, labels, ignored), recipe().loss)
         return torch.autograd.grad(sum(terms.values()), levels)
 
     wanted = gradients(None)
@@ -165,13 +168,15 @@ def test_neither_stage_learns_background_on_ignored_ground(tmp_path, monkeypatch
     torch.manual_seed(0)
     detector = kcfs.build(write(tmp_path / "tiny.yaml", TINY_ORCNN))
     head, judged = detector.head, []
-    judge = head.judge
-    monkeypatch.setattr(head, "judge", lambda *given: judged.append(given[1:]) or judge(*given))
+    roi_head = head.roi_head
+    monkeypatch.setattr(
+        head, "roi_head", lambda *given: judged.append(given[1:]) or roi_head(*given)
+    )
     pyramid = detector.run(torch.rand(2, 3, 128, 128))
     quad = torch.tensor(corners(np.array([[8.0, 8, 40, 36]]))).float()
-    targets = Targets(torch.tensor([0]), quad, torch.tensor([1]), ignored=left_half(128))
-    settings = recipe(oriented=True, border_anchors=border_anchors)
-    terms = orcnn_loss(pyramid, head, targets, settings)
+    labels = Instances(quad, torch.tensor([1]), images=torch.tensor([0]))
+    settings = replace(recipe(oriented=True).loss, border_anchors=border_anchors)
+    terms = orcnn_loss(pyramid, head, Batch(torch.zeros(2), labels, left_half(128)), settings)
 
     slopes = torch.autograd.grad(terms["obj"], pyramid.logits)
     ignored = torch.cat([level[0, :, : level.shape[2] // 2].flatten() for level in slopes])
@@ -187,7 +192,15 @@ def test_neither_stage_learns_background_on_ignored_ground(tmp_path, monkeypatch
     loud = [level.detach().clone() for level in pyramid.logits]
     for level in loud:
         level[0, level.shape[1] // 2 :, : level.shape[2] // 2] = 20
-    assert orcnn_loss(pyramid._replace(logits=loud), head, targets, settings) == terms
+    assert (
+        orcnn_loss(
+            pyramid._replace(logits=loud),
+            head,
+            Batch(torch.zeros(2), labels, left_half(128)),
+            settings,
+        )
+        == terms
+    )
 
 
 @pytest.mark.parametrize("side", [None, 32, 96])
@@ -196,11 +209,11 @@ def test_the_mask_reaches_the_loss_at_any_size(tmp_path, side):
     for parameter in detector.head.parameters():
         parameter.data.zero_()
     sample = scene(tmp_path, (64, 64), [(8, 8, 30, 30)])
-    batch = ViewSampler([sample], recipe(crop=64), AS_IT_IS, 0).batch(0, 2)
+    batch = CropSampler([sample], recipe(crop=64), AS_IT_IS, 0).batch(0, 2)
     mask = np.zeros((2, 64, 64), bool)
     mask[0, :, :31] = True
-    nothing = {name: getattr(batch, name)[:0] for name in ("images", "boxes", "classes")}
-    learner = Learner(detector, recipe(), torch.device("cpu"), torch.float32)
-    terms = learner.learn(replace(batch, ignored=mask, **nothing), Rates(0, 0, 0.9, 1), side)
+    nothing = batch.instances[:0]
+    step = TrainStep(detector, recipe(), torch.device("cpu"), torch.float32)
+    terms = step.run(replace(batch, ignored=mask, instances=nothing), Rates(0, 0, 0.9, 1), side)
     whole = math.log(2) * (4 + 1) * 3 / 2 * ((side or 64) / 640) ** 2
     assert terms["obj"] == pytest.approx(0.75 * whole)

@@ -9,11 +9,11 @@ import torch
 import kcfs
 from kcfs import UsageError
 from kcfs.evaluation.options import ValOptions
-from kcfs.inference.options import ModelOptions, SelectionOptions
+from kcfs.inference.options import ModelOptions, NMSOptions
 from kcfs.studies.options import AblateOptions
 from kcfs.training.options import TrainOptions
 
-KINDS = [TrainOptions, ValOptions, ModelOptions, SelectionOptions]
+KINDS = [TrainOptions, ValOptions, ModelOptions, NMSOptions]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -58,7 +58,7 @@ def test_shorthands_become_what_the_command_line_gives():
         device="0", name="1", resume="latest", cache="ram", time=2.0, noval=True, freeze=[3]
     )
     assert TrainOptions.from_keywords({"resume": False, "cache": False}) == TrainOptions()
-    assert SelectionOptions.from_keywords({"classes": [0, "1"]}).classes == [0, "1"]
+    assert NMSOptions.from_keywords({"classes": [0, "1"]}).classes == [0, "1"]
 
 
 @pytest.mark.parametrize("device", [None, torch.device("cpu")])

@@ -9,7 +9,7 @@ from PIL import Image
 from rasterio.transform import Affine
 
 import kcfs
-from kcfs.checkpoint.metadata import load_checkpoint
+from kcfs.checkpoint.weights import load_checkpoint
 from kcfs.data.load import open_dataset
 from tests.helpers import shared, write, yolo_text
 from tests.scenery import UTM, on_map, painted, write_layer, write_raster
@@ -100,8 +100,8 @@ def test_splits_are_cut_inside_the_area(tmp_path):
     )
     [train], [val] = dataset.splits.values()
     assert max(train.region[2], val.region[2]) < 800
-    assert len(val.boxes) == pytest.approx(len(objects) / 4, abs=4)
-    assert len(train.boxes) + len(val.boxes) == len(objects)
+    assert len(val.instances) == pytest.approx(len(objects) / 4, abs=4)
+    assert len(train.instances) + len(val.instances) == len(objects)
 
 
 def test_chips_beyond_the_labelled_area_are_left_out(tmp_path):
@@ -115,7 +115,7 @@ def test_chips_beyond_the_labelled_area_are_left_out(tmp_path):
         if max(one[3:]) < 450 and not 130 < min(one[1:3]) <= max(one[1:3]) < 300
     ]
     write_layer(tmp_path / "boats.gpkg", [on_map(one[1:]) for one in ring])
-    counts = {one.path.stem: len(one.boxes) for one in open_dataset(tmp_path).samples}
+    counts = {one.path.stem: len(one.instances) for one in open_dataset(tmp_path).samples}
     assert set(counts) == {f"{x}{y}" for x, y in np.ndindex(3, 3)}
     assert counts["11"] == 0
     assert len(open_dataset(tmp_path, aoi="all").samples) == 36
@@ -146,7 +146,7 @@ def test_an_area_needs_a_georeference(quick, tmp_path, cli):
 
 def test_a_small_labelled_corner_does_not_enlarge_the_scene(tmp_path, quick):
     options = quick | {"data": write_scene(tmp_path / "set2", CORNER), "imgsz": None, "epochs": 1}
-    assert load_checkpoint(kcfs.train(**options).weights).scaling["scene_scale"] == 1
+    assert load_checkpoint(kcfs.train(**options).weights).preprocessing.scaling.scene_scale == 1
 
 
 def test_a_vast_area_covers_a_raster_whose_crs_does_not_reach_its_ends(tmp_path, oracle):

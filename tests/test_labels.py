@@ -148,8 +148,8 @@ def test_dota_headers_flags_and_letter_case(tmp_path):
     text += "1 1 9 1 9 9 1 9 ship 1\n21 1 29 1 29 9 21 9 Ship\n31 1 39 1 39 9 31 9 ship 0\n"
     dataset = read_one(tmp_path, text, "labelTxt/a.txt")
     assert dataset.names == ["ship"]
-    assert dataset.samples[0].difficult.tolist() == [True, False, False]
-    assert dataset.samples[0].quads[0].tolist() == [[1, 1], [9, 1], [9, 9], [1, 9]]
+    assert dataset.samples[0].instances.difficult.tolist() == [True, False, False]
+    assert dataset.samples[0].instances.boxes[0].tolist() == [[1, 1], [9, 1], [9, 9], [1, 9]]
 
 
 def test_corners_on_one_line_are_an_error(tmp_path):
@@ -205,8 +205,8 @@ def test_a_huge_label_file_is_refused(tmp_path):
 
 
 def test_a_change_of_the_same_length_is_seen(tmp_path):
-    assert read_one(tmp_path, "1 0.5 0.5 0.2 0.2").samples[0].classes.tolist() == [1]
-    assert read_one(tmp_path, "2 0.5 0.5 0.2 0.2").samples[0].classes.tolist() == [2]
+    assert read_one(tmp_path, "1 0.5 0.5 0.2 0.2").samples[0].instances.classes.tolist() == [1]
+    assert read_one(tmp_path, "2 0.5 0.5 0.2 0.2").samples[0].instances.classes.tolist() == [2]
     write(tmp_path / "classes.txt", "a\nb\nc")
     assert open_dataset(tmp_path).names == ["a", "b", "c"]
 

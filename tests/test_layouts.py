@@ -239,7 +239,7 @@ def test_counts_of_real_datasets(cli, folder, images, objects):
 
 def test_nwpu_has_its_fixed_split():
     splits = open_dataset("nwpu.yaml", data_root=shared("data/NWPU VHR-10 dataset")).splits.values()
-    assert [(len(split), sum(len(one.boxes) for one in split)) for split in splits] == [
+    assert [(len(split), sum(len(one.instances) for one in split)) for split in splits] == [
         (560, 2742),
         (160, 778),
         (80, 376),

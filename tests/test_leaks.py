@@ -159,7 +159,7 @@ def test_overlapping_chips_are_split_by_ground_and_empty_ones_are_background(tmp
     dataset = open_dataset(write_chips(tmp_path, corners, objects))
     assert ground(ids(dataset, "train")).intersection(ground(ids(dataset, "val"))).area == 0
     assert len(dataset.samples) == 64
-    assert sum(not len(sample.boxes) for sample in dataset.samples) == 5
+    assert sum(not len(sample.instances.xyxy) for sample in dataset.samples) == 5
     assert len(dataset.splits["val"]) == 16
     assert len(dataset.left_out) == 8
 

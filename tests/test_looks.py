@@ -8,16 +8,17 @@ import torch
 from PIL import Image
 
 import kcfs
-from kcfs.detectors.base import Candidates
-from kcfs.inference.tta import LOOKS, Augmented
+from kcfs.inference.backends.base import Backend
+from kcfs.inference.tta import TRANSFORMS, TTABackend
+from kcfs.structures.instances import Instances
 from kcfs.structures.rboxes import rboxes_to_quads
 from tests.helpers import box_iou, shared
 
 
-class WhiteFinder:
+class WhiteFinder(Backend):
     """Gives the box of the white pixels, with the next of its scores."""
 
-    stride, device, lanes = 32, torch.device("cpu"), 0
+    stride, device, streams = 32, torch.device("cpu"), 0
 
     def __init__(self, oriented, scores):
         self.oriented, self.scores = oriented, iter(scores)
@@ -34,9 +35,7 @@ class WhiteFinder:
         )
         scores = torch.tensor([next(self.scores)])
         kept = scores > min_score
-        return [
-            Candidates(torch.tensor([box]).float()[kept], scores[kept], torch.tensor([1])[kept])
-        ]
+        return [Instances(torch.tensor([box]).float(), torch.tensor([1]), scores)[kept]]
 
 
 @pytest.mark.parametrize("degrees", [0, 30, 89, 135])
@@ -47,12 +46,12 @@ def test_all_looks_agree_on_one_box_with_their_mean_score(oriented, degrees):
         cv2.boxPoints(((70, 60), (90, 30), degrees)),
     )
     cv2.fillPoly(pixels[0], [quad.round().astype(np.int32)], (255, 255, 255))
-    scores = np.linspace(0.1, 0.9, len(LOOKS)).tolist()
-    [found] = Augmented(WhiteFinder(oriented, scores)).predict(pixels, 0.25)
+    scores = np.linspace(0.1, 0.9, len(TRANSFORMS)).tolist()
+    [found] = TTABackend(WhiteFinder(oriented, scores)).predict(pixels, 0.25)
     assert (found.scores.tolist(), found.classes.tolist()) == ([pytest.approx(0.5)], [1])
     truth = shapely.Polygon(quad + 0.5)
     if oriented:
-        polygon = shapely.Polygon(rboxes_to_quads(found.boxes)[0].numpy())
+        polygon = shapely.Polygon(rboxes_to_quads(found.boxes)[0])
         assert polygon.intersection(truth).area > 0.93 * polygon.union(truth).area
     else:
         assert box_iou(found.boxes[0].tolist(), truth.bounds) > 0.93
@@ -60,7 +59,7 @@ def test_all_looks_agree_on_one_box_with_their_mean_score(oriented, degrees):
 
 @pytest.mark.parametrize("first", [0.8, 0.0])
 def test_what_one_look_or_none_sees_is_dropped(first):
-    network = Augmented(WhiteFinder(False, [first] + [0.0] * (len(LOOKS) - 1)))
+    network = TTABackend(WhiteFinder(False, [first] + [0.0] * (len(TRANSFORMS) - 1)))
     [found] = network.predict(np.full((1, 64, 64, 3), 255, np.uint8), 0.25)
     assert found.boxes.shape == (0, 4)
 
@@ -82,7 +81,7 @@ def redness(path):
 
 @pytest.mark.parametrize("window", [1280, 640])
 def test_heat_lies_on_the_objects_of_the_chosen_class(cli, tmp_path, monkeypatch, window):
-    monkeypatch.setattr("kcfs.inference.predictor.WINDOW", window)
+    monkeypatch.setattr("kcfs.inference.tiling.WINDOW", window)
     source = shared("data/NWPU VHR-10 dataset/positive image set/001.jpg")
     cli("detect", "--source", source, "--heatmap", "--nosave", "--classes", "airplane")
     heat = redness(tmp_path / "runs/detect/exp/heatmaps/001.jpg") - 0.55 * redness(source)

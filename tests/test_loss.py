@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from torchvision.ops import complete_box_iou_loss
 
 import kcfs
-from kcfs.detectors.base import Targets
 from kcfs.detectors.yolo.anchors import best_possible_recall, kmeans_plus_plus, mean_iou
 from kcfs.detectors.yolo.assignment import assign
+from kcfs.detectors.yolo.detector import YoloDetector
 from kcfs.ops.iou_loss import ciou, siou
 from kcfs.structures.boxes import cxcywh_to_xyxy
+from kcfs.structures.instances import Batch, Instances
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from tests.helpers import box_iou
@@ -82,14 +83,17 @@ def test_a_label_takes_its_cell_and_the_nearer_neighbours(centre, cells):
 
 
 def test_loss_terms_of_a_blank_head_follow_from_the_gains():
-    model, recipe = kcfs.build("yolov5n.yaml", nc=8), load_recipe(TrainOptions(hyp="paper"))
+    model, recipe = (
+        kcfs.build("yolov5n.yaml", nc=8),
+        load_recipe(TrainOptions(hyp="paper"), YoloDetector),
+    )
     for parameter in model.head.parameters():
         parameter.data.zero_()
     # Only P5's largest anchor, 373×326, is within a factor of 4 of this box.
-    targets = Targets(
-        torch.tensor([0]), torch.tensor([[-452.0, -452, 548, 548]]), torch.tensor([2])
+    labels = Instances(
+        torch.tensor([[-452.0, -452, 548, 548]]), torch.tensor([2]), images=torch.tensor([0])
     )
-    terms = model.loss(torch.rand(1, 3, 64, 64), targets, recipe)
+    terms = model.loss(Batch(torch.rand(1, 3, 64, 64), labels), recipe.loss)
     assert terms["obj"].item() == pytest.approx(math.log(2) * (4 + 1 + 0.4) * (64 / 640) ** 2)
     assert terms["cls"].item() == pytest.approx(math.log(2) * 0.5 * 8 / 80)
     box = siou_loss_by_the_equations((48, 48, 373, 326), (48, 48, 1000, 1000))
@@ -100,9 +104,9 @@ def test_loss_terms_of_a_blank_head_follow_from_the_gains():
 def test_the_loss_takes_no_labels_or_thousands(objects):
     corners = torch.rand(objects, 2) * 56
     zeros = torch.zeros(objects, dtype=torch.long)
-    targets = Targets(zeros, torch.cat([corners, corners + 8], 1), zeros)
+    labels = Instances(torch.cat([corners, corners + 8], 1), zeros, images=zeros)
     terms = kcfs.build("kcfs-n.yaml").loss(
-        torch.rand(1, 3, 64, 64), targets, load_recipe(TrainOptions())
+        Batch(torch.rand(1, 3, 64, 64), labels), load_recipe(TrainOptions(), YoloDetector).loss
     )
     assert sum(terms.values()).isfinite()
     assert (terms["box"] > 0) == (objects > 0)

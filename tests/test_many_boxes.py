@@ -9,14 +9,14 @@ import pytest
 import torch
 from torchvision.ops import box_iou, nms
 
-from kcfs.detectors.base import Candidates
 from kcfs.evaluation.mistakes import confusion_matrix, find_mistakes
 from kcfs.evaluation.protocols import PROTOCOLS
 from kcfs.evaluation.scores import Evaluation
-from kcfs.inference.merging import Found, merge
-from kcfs.inference.postprocess import Selection, select
+from kcfs.inference.merging import merge_tiles
+from kcfs.inference.postprocess import NMSConfig, postprocess
 from kcfs.ops.nms import upright_nms
 from kcfs.ops.sweep import Sweep, touching_pairs
+from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Grid
 from tests.helpers import NAMES, ROOT, make_detections, make_sample
 from tests.test_protocols import noisy_images
@@ -60,8 +60,8 @@ def test_the_pairs_tried_in_suppression_grow_with_the_boxes(monkeypatch):
     tried, batches = [], Sweep.__iter__
     monkeypatch.setattr(Sweep, "__iter__", lambda self: tried.append(self.work()) or batches(self))
     boxes = torch.from_numpy(lattice(100)).float().repeat(300, 1)
-    candidates = Candidates(boxes, torch.linspace(1, 0, 30_000), torch.zeros(30_000).long())
-    assert len(select(candidates, Selection(confidence=0, iou=0.6)).scores) == 100
+    candidates = Instances(boxes, torch.zeros(30_000).long(), torch.linspace(1, 0, 30_000))
+    assert len(postprocess(candidates, NMSConfig(confidence=0, iou=0.6)).scores) == 100
     assert 0 < sum(tried) < 5 * 30_000
 
 
@@ -75,8 +75,10 @@ def test_pairs_keep_to_their_groups_in_any_number_of_batches(monkeypatch):
 
 def test_a_crowded_seam_needs_no_table_of_all_pairs():
     grid, boxes = Grid((2000, 1000), (2000, 1000), 1280, 400), lattice(2000) + np.tile([900, 0], 2)
-    found = Found(boxes, np.full(2000, 0.5), np.zeros(2000, np.int64))
-    merged, mib = peak_mib(lambda: merge({0: found, 1: found}, grid, 0.45, False, False))
+    found = Instances(boxes, np.zeros(2000, np.int64), np.full(2000, 0.5))
+    merged, mib = peak_mib(
+        lambda: merge_tiles({0: found, 1: found}, grid, NMSConfig(confidence=0, iou=0.45), False)
+    )
     assert sorted(merged.boxes.tolist()) == sorted(boxes.tolist())
     assert mib < 60
 

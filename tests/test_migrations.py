@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import kcfs
-from kcfs.checkpoint.metadata import load_checkpoint
+from kcfs.checkpoint.weights import load_checkpoint
 from tests.helpers import ROOT
 
 STORED = ROOT / "tests/fixtures/format1"
@@ -53,7 +53,7 @@ def test_what_an_old_checkpoint_learned_stays_out_of_val(name):
         unfinished / "splits/val.txt"
     ).read_text()
     old, new = load_checkpoint(STORED / name), load_checkpoint(tuned.weights)
-    assert set(old.splits["train"].tolist()) <= set(new.splits["train"].tolist())
+    assert set(old.history["splits"]["train"]) <= set(new.history["splits"]["train"])
 
 
 def test_a_split_that_an_old_run_drew_across_folders_still_holds(tmp_path):

@@ -9,8 +9,11 @@ import torch
 
 import kcfs
 from kcfs.checkpoint.metadata import Checkpoint
-from kcfs.inference.backends.exported import ExportedNetwork, _Runtime
-from kcfs.inference.backends.pytorch import TorchNetwork
+from kcfs.checkpoint.weights import save_checkpoint
+from kcfs.detectors.decoding import build_decoder
+from kcfs.inference.backends.exported import ExportedBackend
+from kcfs.inference.backends.pytorch import TorchBackend
+from kcfs.inference.backends.runtimes import Runtime
 from tests.helpers import NAMES, TINY_GRAPH, paint, write
 from tests.polygons import TINY_ORCNN
 
@@ -45,9 +48,9 @@ def assert_same(found, wanted):
 @pytest.mark.parametrize(("graph", "layer"), LAYERS)
 def test_every_thread_redoes_its_batch_in_32_bits_after_one_message(graph, layer, tmp_path, caplog):
     detector = kcfs.build(write(tmp_path / "tiny.yaml", graph))
-    wanted = TorchNetwork(detector, CPU, noamp=True).predict(PIXELS, 0.001)
+    wanted = TorchBackend(detector, CPU, noamp=True).predict(PIXELS, 0.001)
     detector.get_submodule(layer).register_forward_hook(spoiled_in_16_bits)
-    network = TorchNetwork(detector, CPU, noamp=False)
+    network = TorchBackend(detector, CPU, noamp=False)
     with ThreadPoolExecutor(2) as pool:
         for found in pool.map(network.predict, [PIXELS] * 3, [0.001] * 3):
             assert_same(found, wanted)
@@ -59,15 +62,19 @@ def test_an_export_falls_back_if_its_runtime_can(graph, tmp_path):
     detector = kcfs.build(write(tmp_path / "tiny.yaml", graph)).eval().requires_grad_(False)
 
     def sound(pixels):
-        outputs = list(detector.outputs(torch.tensor(pixels).permute(0, 3, 1, 2) / 255).values())
+        outputs = list(
+            detector.export_outputs(torch.tensor(pixels).permute(0, 3, 1, 2) / 255).values()
+        )
         return [output.numpy() for output in outputs[1:] or outputs]
 
     def spoiled(pixels):
         return [np.full_like(output, math.inf) for output in sound(pixels)]
 
     def predict(*runtime):
-        facts = {"multiple": detector.stride, **detector.facts()}
-        return ExportedNetwork(_Runtime(*runtime), type(detector), facts).predict(PIXELS, 0.001)
+        facts = {"multiple": detector.stride, **detector.export_metadata()}
+        return ExportedBackend(Runtime(*runtime), build_decoder(graph, facts)).predict(
+            PIXELS, 0.001
+        )
 
     assert_same(predict(spoiled, None, lambda: sound), predict(sound, None))
     with pytest.raises(kcfs.UsageError, match="not finite"):
@@ -78,8 +85,6 @@ def test_an_export_falls_back_if_its_runtime_can(graph, tmp_path):
 def test_damaged_weights_are_an_error_and_not_an_empty_result(graph, cli, tmp_path):
     weights = kcfs.build(write(tmp_path / "tiny.yaml", graph)).state_dict()
     weights["model.1.bn.running_var"][0] = -1
-    Checkpoint(graph=graph, names=NAMES, weights=weights, scaling={"imgsz": 64}).save(
-        tmp_path / "bad.pt"
-    )
+    save_checkpoint(Checkpoint(graph=graph, names=NAMES, weights=weights), tmp_path / "bad.pt")
     printed = cli("detect", "--weights", "bad.pt", "--source", paint(tmp_path / "a.png"), status=2)
     assert "not finite, even in 32 bits" in printed.err

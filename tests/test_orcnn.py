@@ -7,12 +7,13 @@ import torch
 from torchvision.ops import box_iou
 
 import kcfs
-from kcfs.detectors.base import Targets
 from kcfs.detectors.orcnn.assignment import BACKGROUND, IGNORED, assign_anchors, assign_proposals
+from kcfs.detectors.orcnn.detector import OrientedRCNNDetector
 from kcfs.nn.backbones import Timm
-from kcfs.nn.fuse import folded
+from kcfs.nn.fuse import fuse_conv_bn
 from kcfs.nn.pyramids import ASFF, FPN, PAFPN
 from kcfs.nn.resnest_plus import MultiGrid, ResNeStPlus
+from kcfs.structures.instances import Batch, Instances
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from kcfs.training.schedule import Schedule
@@ -31,7 +32,7 @@ def count(module, trainable=False):
 )
 def test_the_baselines_have_the_published_sizes(cfg, total, trainable):
     detector = kcfs.build(cfg, nc=15)
-    freeze(detector, TrainOptions(), load_recipe(TrainOptions(hyp="paper"), True))
+    freeze(detector, TrainOptions(), load_recipe(TrainOptions(hyp="paper"), OrientedRCNNDetector))
     assert (count(detector), count(detector, trainable=True)) == (total, trainable)
     assert not detector.train().model[0].body.layer4[0].bn1.training
 
@@ -39,7 +40,7 @@ def test_the_baselines_have_the_published_sizes(cfg, total, trainable):
 @pytest.mark.parametrize("random", [False, True])
 def test_the_default_recipe_fixes_a_stem_only_if_it_is_pretrained(random):
     detector, options = kcfs.build("orcnn-x-tiny.yaml"), TrainOptions(no_pretrained=random)
-    freeze(detector, options, load_recipe(options, True))
+    freeze(detector, options, load_recipe(options, OrientedRCNNDetector))
     body = detector.train().model[0].body
     assert body.layer1[1].conv2.weight.requires_grad == random
     assert body.layer2[0].conv1.weight.requires_grad
@@ -100,17 +101,17 @@ def test_a_proposal_learns_from_a_label_of_its_own_image_at_its_own_angle():
 def test_every_weight_gets_a_finite_gradient_with_objects_or_without(tmp_path, hyp, objects):
     detector = kcfs.build(write(tmp_path / "tiny.yaml", TINY_ORCNN))
     quads = torch.tensor(quad(30, 30, 30, 12, 0.5)).float().expand(objects, 4, 2)
-    targets = Targets(torch.arange(objects), quads, torch.arange(objects))
-    recipe = load_recipe(TrainOptions(hyp=hyp), True)
-    terms = detector.loss(torch.rand(2, 3, 64, 64), targets, recipe)
+    labels = Instances(quads, torch.arange(objects), images=torch.arange(objects))
+    recipe = load_recipe(TrainOptions(hyp=hyp), OrientedRCNNDetector)
+    terms = detector.loss(Batch(torch.rand(2, 3, 64, 64), labels), recipe.loss)
     sum(terms.values()).backward()
     assert terms["obj"].item() == pytest.approx(math.log(2), abs=0.05)
-    assert terms["cls"].item() / recipe.cls == pytest.approx(math.log(3), abs=0.1)
+    assert terms["cls"].item() / recipe.loss.cls == pytest.approx(math.log(3), abs=0.1)
     assert all(one.grad.isfinite().all() for one in detector.parameters())
 
 
 def test_the_paper_recipe_is_oriented_rcnns():
-    recipe = load_recipe(TrainOptions(hyp="paper"), oriented=True)
+    recipe = load_recipe(TrainOptions(hyp="paper"), OrientedRCNNDetector)
     schedule = Schedule(recipe, 2, 1000, cosine=False)
     rates = [schedule.rates(n, n / 12_000).weights for n in (0, 500, 7999, 8001, 11_001)]
     assert rates == pytest.approx([0.005 / 3, 0.005, 0.005, 0.0005, 0.00005], rel=0.01)
@@ -120,7 +121,7 @@ def test_the_paper_recipe_is_oriented_rcnns():
 def test_the_paper_recipe_is_the_same_by_its_files_name_or_as_a_copy(tmp_path):
     copy = write(tmp_path / "mine.yaml", (ROOT / "data/hyps/paper-oriented.yaml").read_text())
     wanted, named, copied = (
-        load_recipe(TrainOptions(hyp=hyp), True)
+        load_recipe(TrainOptions(hyp=hyp), OrientedRCNNDetector)
         for hyp in ("paper", "paper-oriented.yaml", str(copy))
     )
     assert wanted == named == copied
@@ -132,7 +133,7 @@ def test_resnest_plus_trains_its_new_parts_and_folds_to_the_same(tmp_path):
     detector = kcfs.build(write(tmp_path / "small.yaml", graph))
     images = torch.rand(2, 3, 64, 64)
     detector.run(images)  # so that BatchNorm has statistics to fold
-    wanted, found = (one.run(images).maps[0] for one in (detector.eval(), folded(detector)))
+    wanted, found = (one.run(images).maps[0] for one in (detector.eval(), fuse_conv_bn(detector)))
     assert torch.allclose(found, wanted, atol=1e-4)
     detector.model[0].freeze_early()
     fixed = {

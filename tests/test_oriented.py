@@ -20,11 +20,12 @@ import kcfs
 from kcfs.data.convert import convert
 from kcfs.data.demo import demo_dataset
 from kcfs.data.load import open_dataset
-from kcfs.data.preprocessing import Scaling
-from kcfs.data.sampler import ViewSampler
-from kcfs.data.transforms import View, warp
-from kcfs.detectors.base import Candidates
-from kcfs.inference.options import SelectionOptions
+from kcfs.data.sampler import CropSampler
+from kcfs.data.transforms import Crop, warp
+from kcfs.detectors.orcnn.detector import OrientedRCNNDetector
+from kcfs.inference.options import NMSOptions
+from kcfs.io.preprocessing import Scaling
+from kcfs.structures.instances import Instances
 from kcfs.support.extras import import_extra
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
@@ -63,7 +64,7 @@ def patches(pixels):
 def turning_oracle(oracle):
     def find(view):
         rows = torch.tensor([[*rbox, category] for category, rbox in patches(view)]).reshape(-1, 6)
-        return Candidates(rows[:, :5], torch.full((len(rows),), 0.8), rows[:, 5].long())
+        return Instances(rows[:, :5], rows[:, 5].long(), torch.full((len(rows),), 0.8))
 
     oracle.oriented, oracle._find = True, find
 
@@ -115,7 +116,7 @@ def test_an_export_has_only_standard_operators_and_finds_the_same(turned, cli):
     ours = kcfs.load(turned.run.weights, noamp=True, scale=1)
     for name in ("best.onnx", "best_openvino_model"):
         theirs = kcfs.load(name, scale=1)
-        batched = theirs.predictor.stream(wide, theirs.selection(SelectionOptions()), 3)
+        batched = theirs.predictor.stream(wide, theirs.nms_config(NMSOptions()), 3)
         for wanted, found in zip(ours(wide), batched, strict=True):
             assert len(wanted) > 0
             assert found.corners == pytest.approx(wanted.corners, abs=0.05)
@@ -141,7 +142,7 @@ def test_a_scene_gives_each_object_once_and_whole(turning_oracle):
     ]
     objects.append((1, quad(1300, 1500, 2000, 60, 0.45)))  # longer than any window
     [found] = kcfs.load("any.pt")(painted_quads(objects, (2700, 2100)))
-    assert found.sighting.windows > 4
+    assert found.tiling.windows > 4
     assert len(found) == len(objects)
     assert min(best_ious([corners for _, corners in objects], found.corners)) > 0.85
 
@@ -178,14 +179,17 @@ def test_detect_writes_corners_and_measures_on_the_map(turning_oracle, cli, tmp_
 
 def test_views_keep_boxes_on_their_objects_at_any_angle(tmp_path):
     samples = open_dataset(write_oriented_dataset(tmp_path, 4)[0]).with_boxes(True).samples
-    recipe = replace(load_recipe(TrainOptions(), True), hsv_h=0, hsv_s=0, hsv_v=0, mosaic=0.5)
-    batch = ViewSampler(samples, recipe, Scaling(imgsz=192), 0).batch(0, 16)
+    recipe = replace(
+        load_recipe(TrainOptions(), OrientedRCNNDetector), hsv_h=0, hsv_s=0, hsv_v=0, mosaic=0.5
+    )
+    batch = CropSampler(samples, recipe, Scaling(imgsz=192), 0).batch(0, 16)
     ious = [
         iou
-        for image, pixels in enumerate(batch.pixels)
-        if (batch.images == image).any()
+        for image, pixels in enumerate(batch.images)
+        if (batch.instances.images == image).any()
         for iou in best_ious(
-            batch.boxes[batch.images == image], [quad(*rbox) for _, rbox in patches(pixels)]
+            batch.instances.boxes[batch.instances.images == image],
+            [quad(*rbox) for _, rbox in patches(pixels)],
         )
     ]
     assert np.percentile(ious, 25) > 0.85
@@ -193,19 +197,24 @@ def test_views_keep_boxes_on_their_objects_at_any_angle(tmp_path):
 
 def test_round_objects_keep_upright_boxes_in_turned_views():
     samples = open_dataset(demo_dataset(oriented=True)).with_boxes(True).samples
-    batch = ViewSampler(samples, load_recipe(TrainOptions(), True), Scaling(), 0).batch(0, 8)
-    level = np.abs(batch.boxes[:, 0] - batch.boxes[:, 1]).min(axis=1) < 1e-6
-    assert set(batch.classes) == {0, 1, 2}
-    assert level.tolist() == (batch.classes == 2).tolist()
+    batch = CropSampler(
+        samples, load_recipe(TrainOptions(), OrientedRCNNDetector), Scaling(), 0
+    ).batch(0, 8)
+    level = np.abs(batch.instances.boxes[:, 0] - batch.instances.boxes[:, 1]).min(axis=1) < 1e-6
+    assert set(batch.instances.classes) == {0, 1, 2}
+    assert level.tolist() == (batch.instances.classes == 2).tolist()
 
 
 def test_hrsc_is_read_as_published():
     dataset = open_dataset(shared("data/hrsc-sample"))
     [sample] = dataset.samples
     assert (dataset.format, dataset.names) == ("hrsc", ["ship"])
-    assert sample.boxes.tolist() == [[318, 39, 766, 759]]
+    assert sample.instances.xyxy.tolist() == [[318, 39, 766, 759]]
     assert (
-        best_ious([quad(522.6854, 396.3961, 777.237, 189.8481, 1.078961)], sample.quads)[0] > 0.9999
+        best_ious([quad(522.6854, 396.3961, 777.237, 189.8481, 1.078961)], sample.instances.boxes)[
+            0
+        ]
+        > 0.9999
     )
 
 
@@ -243,7 +252,7 @@ def test_bow_ties_outlines_and_plain_rows_all_become_quads_and_survive_a_copy(tm
     dataset = open_dataset(write(tmp_path / "set/data.yaml", {"train": "images", "val": "images"}))
     convert(dataset, "yolo-obb", tmp_path / "copy")
     for read in (dataset, open_dataset(tmp_path / "copy")):
-        assert min(best_ious(wanted, read.samples[0].quads)) > 0.9999
+        assert min(best_ious(wanted, read.samples[0].instances.boxes)) > 0.9999
 
 
 def test_a_gis_polygon_becomes_its_smallest_rectangle(tmp_path):
@@ -251,7 +260,9 @@ def test_a_gis_polygon_becomes_its_smallest_rectangle(tmp_path):
     write_raster(tmp_path / "a.tif", painted_quads([], (200, 160)), **UTM)
     shape = shapely.Polygon([UTM["transform"] @ tuple(point) for point in corners])
     write_layer(tmp_path / "a.gpkg", [shape.buffer(-1).buffer(1)])
-    assert best_ious([corners], open_dataset(tmp_path / "a.tif").samples[0].quads)[0] > 0.98
+    assert (
+        best_ious([corners], open_dataset(tmp_path / "a.tif").samples[0].instances.boxes)[0] > 0.98
+    )
 
 
 def test_a_crop_on_an_object_holds_it_whole_at_any_angle(tmp_path):
@@ -259,15 +270,22 @@ def test_a_crop_on_an_object_holds_it_whole_at_any_angle(tmp_path):
     paint(tmp_path / "images/a.png", size=(800, 800))
     write(tmp_path / "labels/a.txt", "0 " + " ".join(map(str, corners.flatten() / 800)))
     data = write(tmp_path / "data.yaml", {"train": "images", "val": "images"})
-    recipe = replace(load_recipe(TrainOptions(), True), on_object=1, mosaic=0, scale=0, crop=128)
-    batch = ViewSampler(open_dataset(data).samples, recipe, Scaling(imgsz=800), 0).batch(0, 32)
-    assert shapely.area(shapely.polygons(batch.boxes)).tolist() == pytest.approx([640] * 32)
+    recipe = replace(
+        load_recipe(TrainOptions(), OrientedRCNNDetector), on_object=1, mosaic=0, scale=0, crop=128
+    )
+    batch = CropSampler(open_dataset(data).samples, recipe, Scaling(imgsz=800), 0).batch(0, 32)
+    assert shapely.area(shapely.polygons(batch.instances.boxes)).tolist() == pytest.approx(
+        [640] * 32
+    )
 
 
 def test_a_cut_box_is_judged_by_what_shows_and_not_by_the_box_around_that():
     diamond = quad(-10, 50, 40, 40, math.pi / 4)  # of which 21% is in view
-    view = View(np.zeros((100, 100, 3), np.uint8), diamond[None], np.array([0]))
-    assert [len(warp(view, np.eye(3), 100, 100, least).boxes) for least in (0.2, 0.22)] == [1, 0]
+    view = Crop(np.zeros((100, 100, 3), np.uint8), Instances(diamond[None], np.array([0])))
+    assert [len(warp(view, np.eye(3), 100, 100, least).instances) for least in (0.2, 0.22)] == [
+        1,
+        0,
+    ]
 
 
 def test_heat_lies_on_oriented_objects_and_augment_keeps_them(turned, cli, tmp_path):
@@ -303,6 +321,8 @@ def test_a_study_compares_oriented_variants(turned):
 def test_ucas_corners_reach_the_views():
     samples = open_dataset(shared("data/ucas-aod-sample")).with_boxes(True).samples
     written = np.loadtxt(shared("data/ucas-aod-sample/CAR/P0001.txt"))[:, :8].reshape(-1, 4, 2)
-    assert min(best_ious(written, samples[0].quads)) > 0.999
-    batch = ViewSampler(samples, load_recipe(TrainOptions(), True), Scaling(), 0).batch(0, 2)
-    assert batch.boxes.shape[1:] == (4, 2)
+    assert min(best_ious(written, samples[0].instances.boxes)) > 0.999
+    batch = CropSampler(
+        samples, load_recipe(TrainOptions(), OrientedRCNNDetector), Scaling(), 0
+    ).batch(0, 2)
+    assert batch.instances.boxes.shape[1:] == (4, 2)

@@ -1,6 +1,5 @@
 """Each protocol against a calculation that shares no code with it."""
 
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -63,7 +62,7 @@ def by_pycocotools(pairs):
         entry(image, box, category) | {"iscrowd": int(difficult)}
         for image, (sample, _) in enumerate(pairs)
         for box, category, difficult in zip(
-            sample.boxes, sample.classes, sample.difficult, strict=True
+            sample.instances.xyxy, sample.instances.classes, sample.instances.difficult, strict=True
         )
     ]
     results = [
@@ -93,11 +92,14 @@ def curve_by_hand(pairs, category, voc):
         for box, score, own in zip(found.boxes, found.scores, found.classes, strict=True)
         if own == category
     )
-    total = sum(((sample.classes == category) & ~sample.difficult).sum() for sample, _ in pairs)
+    total = sum(
+        ((sample.instances.classes == category) & ~sample.instances.difficult).sum()
+        for sample, _ in pairs
+    )
     taken, right, recall, precision = set(), 0, [], []
     for _, image, box in rows:
         sample = pairs[image][0]
-        labels = sample.boxes
+        labels = sample.instances.xyxy
         overlap = (
             (np.minimum(labels[:, 2:], box[2:]) - np.maximum(labels[:, :2], box[:2]) + voc)
             .clip(0)
@@ -108,9 +110,9 @@ def curve_by_hand(pairs, category, voc):
             + (box[2] - box[0] + voc) * (box[3] - box[1] + voc)
             - overlap
         )
-        ious = np.append(overlap / union * (sample.classes == category), 0)
+        ious = np.append(overlap / union * (sample.instances.classes == category), 0)
         best = ious.argmax()
-        if ious[best] > 0.5 and sample.difficult[best]:
+        if ious[best] > 0.5 and sample.instances.difficult[best]:
             continue
         if ious[best] > 0.5 and (image, best) not in taken:
             taken.add((image, best))
@@ -228,7 +230,7 @@ def test_leaving_images_out_scores_as_if_they_had_never_been_there():
 @pytest.mark.parametrize("protocol", ["coco", "voc07", "voc12", "dota", "yolov5"])
 def test_detections_inside_a_crowd_are_no_false_alarms(protocol):
     sample = make_sample([[10, 10, 30, 30], [0, 0, 500, 500]], [0, 0])
-    sample = replace(sample, crowd=np.array([False, True]))
+    sample = sample.relabelled(crowd=np.array([False, True]))
     boxes = [[100, 100, 120, 120], [600, 600, 620, 620], [11, 11, 31, 31]]
     found = make_detections(boxes, [0.9, 0.8, 0.7], [0, 0, 0])
     scores = Evaluation([(sample, found)], NAMES, protocol, confidence=0.5).scores

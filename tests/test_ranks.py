@@ -17,18 +17,18 @@ import json, os, signal, sys, time
 import torch
 from kcfs.cli import main
 from kcfs.inference.predictor import Predictor
-from kcfs.training.step import Learner
+from kcfs.training.step import TrainStep
 
 rank, trouble = os.environ.get("RANK", "alone"), os.environ.get("TROUBLE")
-learn, stream, seen = Learner.learn, Predictor.stream, {"views": [], "validated": []}
+learn, stream, seen = TrainStep.run, Predictor.stream, {"views": [], "validated": []}
 
 def watched_learn(self, batch, *rest):
     if rank == "1" and self.updates == 3 and trouble:
         os.kill(os.getpid(), getattr(signal, trouble))
     time.sleep(0.01 * (rank == "1"))
     losses = learn(self, batch, *rest)
-    seen["views"] += [int(view.sum()) for view in batch.pixels]
-    seen["weights"] = [self.detector.state_dict(), self.average.state_dict()]
+    seen["views"] += [int(view.sum()) for view in batch.images]
+    seen["weights"] = [self.detector.state_dict(), self.ema.module.state_dict()]
     return losses
 
 def watched_stream(self, paths, *rest, **named):
@@ -36,7 +36,7 @@ def watched_stream(self, paths, *rest, **named):
     seen["validated"] += [file.path.name for file in paths]
     return stream(self, paths, *rest, **named)
 
-Learner.learn, Predictor.stream = watched_learn, watched_stream
+TrainStep.run, Predictor.stream = watched_learn, watched_stream
 status = main(sys.argv[1:])
 torch.save(seen, f"rank{rank}.pt")
 sys.exit(status)

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import kcfs
-from kcfs.checkpoint.metadata import load_checkpoint
-from kcfs.training.step import Learner
+from kcfs.checkpoint.weights import load_checkpoint
+from kcfs.training.step import TrainStep
 from tests.helpers import ROOT, write
 
 LAST = "runs/train/exp/weights/last.pt"
@@ -26,14 +26,14 @@ def assert_same_weights(first, second):
 
 
 def after_each_batch(monkeypatch, action):
-    learn, batches = Learner.learn, count(1)
+    learn, batches = TrainStep.run, count(1)
 
     def learn_then_act(*arguments):
         losses = learn(*arguments)
         action(next(batches))
         return losses
 
-    monkeypatch.setattr(Learner, "learn", learn_then_act)
+    monkeypatch.setattr(TrainStep, "run", learn_then_act)
 
 
 @pytest.mark.parametrize(("hyp", "number"), [("default", signal.SIGINT), ("paper", signal.SIGTERM)])

@@ -17,8 +17,8 @@ from kcfs.ops.roi_align import rotated_roi_align
 from kcfs.ops.rotated_iou import rotated_iou
 from kcfs.ops.sweep import touching_pairs
 from kcfs.structures.boxes import within
-from kcfs.structures.quads import to_rboxes, untangled
-from kcfs.structures.rboxes import rboxes_to_quads, regular
+from kcfs.structures.quads import untangled
+from kcfs.structures.rboxes import min_area_rboxes, normalize_rboxes, rboxes_to_quads
 from tests.polygons import iou, polygon, quad
 
 ANGLES = st.one_of(st.floats(-7, 7), st.sampled_from([0, math.pi / 2, math.pi / 4, -math.pi, 1e-7]))
@@ -29,7 +29,7 @@ RBOXES = st.tuples(PLACES, PLACES, SIDES, SIDES, ANGLES)
 
 def random_rboxes(count, spread, seed=0):
     shares = torch.rand(count, 5, generator=torch.Generator().manual_seed(seed))
-    return regular(
+    return normalize_rboxes(
         shares * torch.tensor([spread, spread, 60, 30, 7]) + torch.tensor([0, 0, 3, 3, 0])
     )
 
@@ -108,7 +108,7 @@ def test_suppression_is_the_greedy_one(limit, monkeypatch):
 )
 def test_corners_in_any_order_give_one_box(drawn, wanted):
     orders = quad(*drawn)[list(permutations(range(4)))]
-    assert to_rboxes(orders) == pytest.approx(np.tile(wanted, (24, 1)))
+    assert min_area_rboxes(orders) == pytest.approx(np.tile(wanted, (24, 1)))
     assert shapely.area(shapely.polygons(untangled(orders))) == pytest.approx(drawn[2] * drawn[3])
 
 
@@ -123,13 +123,13 @@ def test_a_positive_angle_looks_clockwise_and_a_dented_quad_stays_as_drawn():
 def test_any_quad_gets_its_smallest_rectangle():
     quads = np.random.default_rng(0).uniform(0, 100, (200, 4, 2))
     wanted = shapely.area(shapely.minimum_rotated_rectangle(shapely.multipoints(quads)))
-    assert to_rboxes(quads)[:, 2:4].prod(axis=1) == pytest.approx(wanted, rel=1e-4)
+    assert min_area_rboxes(quads)[:, 2:4].prod(axis=1) == pytest.approx(wanted, rel=1e-4)
 
 
 def test_a_cut_box_keeps_its_angle_and_holds_what_shows():
     whole, window = quad(0, 50, 80, 10, 0.4), np.array([0.0, 0, 100, 100])
     cut, away = within(np.array([whole, whole - 500]), window)
-    assert to_rboxes(cut[None])[0, 2:] == pytest.approx([40 + 5 * math.tan(0.4), 10, 0.4])
+    assert min_area_rboxes(cut[None])[0, 2:] == pytest.approx([40 + 5 * math.tan(0.4), 10, 0.4])
     assert shapely.Polygon(cut).buffer(1e-6).contains(shapely.Polygon(whole) & shapely.box(*window))
     assert shapely.Polygon(away).area == 0
 

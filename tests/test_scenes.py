@@ -1,4 +1,5 @@
 import signal
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -11,9 +12,11 @@ from hypothesis import strategies as st
 from rasterio.transform import Affine
 
 import kcfs
-from kcfs.inference.merging import Found, merge
+from kcfs.inference.merging import merge_tiles
+from kcfs.inference.postprocess import NMSConfig
 from kcfs.io.scenes import ImageFile, Scene
 from kcfs.io.sources import output_names
+from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Grid
 from tests.helpers import paint, write
 from tests.scenery import UTM, objects_in, on_map, painted, read_layer, write_layer, write_raster
@@ -46,9 +49,9 @@ def test_each_object_comes_out_once_and_whole(oracle, objects):
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=40)
 @given(st.integers(0, 2**32))
 def test_any_boxes_survive_any_seams(oracle, monkeypatch, seed):
-    monkeypatch.setattr("kcfs.inference.predictor.WINDOW", 320)
-    monkeypatch.setattr("kcfs.inference.predictor.OVERLAP", 64)
-    oracle.scaling |= {"imgsz": 64}
+    monkeypatch.setattr("kcfs.inference.tiling.WINDOW", 320)
+    monkeypatch.setattr("kcfs.inference.tiling.OVERLAP", 64)
+    oracle.scaling = replace(oracle.scaling, imgsz=64)
     rng = np.random.default_rng(seed)
     size, objects = rng.integers(400, 1200, 2), []
     for _ in range(60):
@@ -70,9 +73,9 @@ def test_a_slanted_bridge_is_one_box(oracle, ends):
     assert objects_in(find(pixels)) == [(0, x, y, x + width, y + height)]
 
 
-@pytest.mark.parametrize("lanes", [0, 3])
-def test_batches_and_lanes_change_no_result(oracle, lanes):
-    oracle.lanes, threads = lanes, torch.get_num_threads()
+@pytest.mark.parametrize("streams", [0, 3])
+def test_batches_and_lanes_change_no_result(oracle, streams):
+    oracle.streams, threads = streams, torch.get_num_threads()
     objects = [[(0, 10 + n, 10, 90, 50)] for n in range(7)]
     sizes = [(640, 64), (640, 64), SIZE, (640, 96), (640, 64), SIZE, (640, 64)]
     results = kcfs.load("any.pt")(list(map(painted, objects, sizes)))
@@ -83,11 +86,18 @@ def test_batches_and_lanes_change_no_result(oracle, lanes):
 def test_pieces_of_different_classes_stay_apart():
     grid = Grid(SIZE, SIZE, 1280, 192, 32)
     pieces = {
-        index: Found(np.array([box], float), np.array([0.9]), np.array([index]))
+        index: Instances(np.array([box], float), np.array([index]), np.array([0.9]))
         for index, box in enumerate(([500, 0, 1120, 50], [880, 0, 1500, 50]))
     }
-    assert len(merge(pieces, grid, 0.5, False, oriented=False).boxes) == 2
-    assert merge(pieces, grid, 0.5, True, oriented=False).boxes.tolist() == [[500, 0, 1500, 50]]
+    assert (
+        len(
+            merge_tiles(pieces, grid, NMSConfig(confidence=0, iou=0.5, agnostic=False), False).boxes
+        )
+        == 2
+    )
+    assert merge_tiles(
+        pieces, grid, NMSConfig(confidence=0, iou=0.5, agnostic=True), False
+    ).boxes.tolist() == [[500, 0, 1500, 50]]
 
 
 @pytest.mark.parametrize("kind", ["nodata", "nan", "alpha"])
@@ -142,7 +152,7 @@ def test_bands_are_chosen(oracle, tmp_path):
     ],
 )
 def test_a_scene_is_resampled_to_the_models_ground_resolution(oracle, tmp_path, place, view):
-    oracle.scaling |= {"gsd": 0.5}
+    oracle.scaling = replace(oracle.scaling, gsd=0.5)
     found = find(
         write_raster(tmp_path / "a.tif", painted([(0, 500, 700, 900, 1000)], (2500, 1900)), **place)
     )
@@ -154,7 +164,7 @@ def test_a_plain_image_takes_its_scale_from_the_options(oracle, cli, tmp_path):
     cv2.imwrite("a.png", painted([], (2560, 1280)))
     command = ("detect", "--weights", "any.pt", "--source", "a.png", "--nosave")
     assert "Give --scale" in cli(*command, "--gsd", 0.1, status=2).err
-    oracle.scaling |= {"gsd": 0.5}
+    oracle.scaling = replace(oracle.scaling, gsd=0.5)
     assert "scaled by 0.2, from 0.1 to the model's 0.5 m" in cli(*command, "--gsd", 0.1).out
     assert "scaled by 0.4" in cli(*command, "--scale", 0.4).out
     assert "scaled by 0.25" in cli(*command, "--imgsz", 640).out

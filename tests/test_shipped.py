@@ -1,5 +1,6 @@
 import kcfs
-from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS, load_checkpoint
+from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS
+from kcfs.checkpoint.weights import load_checkpoint
 from tests.helpers import box_iou, paint, shared, write
 
 
@@ -13,7 +14,10 @@ def test_without_weights_the_shipped_model_is_used_and_named(cli, tmp_path):
 def test_it_is_small_and_found_by_name_from_anywhere():
     assert SHIPPED_WEIGHTS.stat().st_size < 16 << 20
     checkpoint = load_checkpoint("weights/kcfs-nwpu.pt")
-    assert (checkpoint.options["data_root"], len(checkpoint.splits["train"])) == (None, 560)
+    assert (checkpoint.options["data_root"], len(checkpoint.history["splits"]["train"])) == (
+        None,
+        560,
+    )
 
 
 def test_it_finds_the_airplanes_of_a_real_val_image():

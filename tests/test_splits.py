@@ -26,7 +26,7 @@ def test_each_class_is_split_seven_two_one():
     samples = samples_of([0] * 10 + [1] * 30 + [2] * 160, range(200))
     splits = draw_splits(samples, SPLITS, {})
     for name, share in zip(SPLITS, (7, 2, 1), strict=True):
-        assert Counter(int(one.classes[0]) for one in splits[name]) == {
+        assert Counter(int(one.instances.classes[0]) for one in splits[name]) == {
             0: share,
             1: 3 * share,
             2: 16 * share,

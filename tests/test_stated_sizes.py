@@ -56,11 +56,11 @@ def test_labels_of_the_stored_frame_turn_with_the_image(tmp_path, orientation, i
     write(tmp_path / "set" / file, text)
     sample, problems = opened(tmp_path / "set")
     left, top, right, bottom = painted_box(sample)
-    assert sample.boxes.tolist() == [[left, top, right, bottom]]
+    assert sample.instances.xyxy.tolist() == [[left, top, right, bottom]]
     assert not problems
-    if sample.quads is not None:
+    if sample.instances.oriented:
         corners = {(x, y) for x in (left, right) for y in (top, bottom)}
-        assert set(map(tuple, sample.quads[0].tolist())) == corners
+        assert set(map(tuple, sample.instances.boxes[0].tolist())) == corners
 
 
 @pytest.mark.parametrize(
@@ -76,13 +76,13 @@ def test_labels_of_the_stored_frame_turn_with_the_image(tmp_path, orientation, i
 def test_other_labels_stay_upright(tmp_path, file, text):
     write_turned(tmp_path / "set/a.jpg", 6)
     write(tmp_path / "set" / file, text)
-    assert opened(tmp_path / "set")[0].boxes.round(6).tolist() == [[80, 20, 110, 190]]
+    assert opened(tmp_path / "set")[0].instances.xyxy.round(6).tolist() == [[80, 20, 110, 190]]
 
 
 def test_the_reported_case():
     case = shared("cases/exif-stored-frame")
     expected = json.loads((case / "expected.json").read_text())["boxes"]
-    found = {one.id: one.boxes.tolist() for one in open_dataset(case / "data").samples}
+    found = {one.id: one.instances.xyxy.tolist() for one in open_dataset(case / "data").samples}
     assert found == {name: [row["xyxy"] for row in rows] for name, rows in expected.items()}
 
 
@@ -94,6 +94,6 @@ def test_labels_that_may_be_for_another_size_are_reported(tmp_path, stated, doub
     paint(tmp_path / "set/a.png")
     write(tmp_path / "set/a.xml", voc_text([OBJECT], stated))
     sample, problems = opened(tmp_path / "set")
-    assert sample.boxes.tolist() == [list(OBJECT[1:])]
+    assert sample.instances.xyxy.tolist() == [list(OBJECT[1:])]
     assert len(problems) == doubtful
     assert all(f"{stated[0]}×{stated[1]}" in one and "200×120" in one for one in problems)

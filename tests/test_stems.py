@@ -6,7 +6,7 @@ import torch
 
 import kcfs
 from kcfs.detectors.base import to_input
-from kcfs.inference.backends.pytorch import TorchNetwork
+from kcfs.inference.backends.pytorch import TorchBackend
 from tests.helpers import write
 
 CPU = torch.device("cpu")
@@ -20,7 +20,7 @@ def test_a_stem_never_holds_a_whole_view_and_gives_the_same(name, tmp_path, monk
     detector = kcfs.build(write(tmp_path / "stem.yaml", graph)).eval().requires_grad_(False)
     pixels = np.random.default_rng(0).integers(256, size=(2, 772, 16, 3), dtype=np.uint8)
     wanted = detector.predict(to_input(pixels, CPU), 0)
-    network = TorchNetwork(detector, CPU, noamp=True)
+    network = TorchBackend(detector, CPU, noamp=True)
     heights, pool = [], torch.nn.MaxPool2d.forward
     monkeypatch.setattr(
         torch.nn.MaxPool2d, "forward", lambda self, x: heights.append(x.shape[2]) or pool(self, x)

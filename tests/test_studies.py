@@ -103,7 +103,7 @@ def test_runs_are_reused_only_for_the_same_work(study, quick):
     ("changes", "message"),
     [
         ({"variants": {"a": {}, "b": {"box_los": "giou"}}}, "variant 'b'. Did you mean 'box_loss'"),
-        ({"variants": {"a": {}, "b": {"box_loss": "eiou"}}}, "unknown box_loss"),
+        ({"variants": {"a": {}, "b": {"box_loss": "eiou"}}}, "'box_loss' is eiou: unknown"),
         ({"variants": {"a": {}, "b": {"head": [[-1, 1, "Cnov", []]]}}}, "variant 'b', layer 3"),
         ({"variants": ["a"]}, "'variants' must hold"),
         ({"variants": {"a": {}, "b": {"batch": 32}}}, "'batch' in 'b' would do nothing"),
@@ -111,7 +111,7 @@ def test_runs_are_reused_only_for_the_same_work(study, quick):
         ({"common": None}, "needs a model"),
         ({"train": {"epochs": "many"}}, "mine.yaml: --epochs 'many': it must be a whole number"),
         ({"train": {"seed": 1}}, "the study sets it"),
-        ({"seeds": [0, 1]}, "'seeds' must be a count"),
+        ({"seeds": [0, 1]}, "'seeds' is [0, 1]: it must be a whole number"),
         ({"paper": {"columns": ["map50"], "plain": [1, 2]}}, "a number for each"),
         ({"tables": {"a": {}, "b": {"data": "gone.yaml"}}}, "gone.yaml: not found"),
     ],

@@ -8,7 +8,7 @@ import pytest
 import shapely
 
 from kcfs.data.dataset import Dataset
-from kcfs.detectors import build_detector
+from kcfs.detectors.build import build_detector
 from kcfs.nn.registry import MODULES
 from kcfs.studies import package_code
 from kcfs.studies.digests import code_digest, data_digest
@@ -52,7 +52,7 @@ def test_edits_to_kcfs_count_where_they_can_shape_a_run(tiny_digest, tmp_path, m
         write(copy / name, edit((copy / name).read_text("utf-8")))
         return tiny_digest() != before
 
-    for name in ("yolo/loss", "yolo/assignment", "../datasets/views/augment", "../geometry/iou"):
+    for name in ("yolo/loss", "yolo/assignment", "../data/transforms", "../ops/iou_loss"):
         assert counts(f"detectors/{name}.py")
     assert counts("evaluation/matching.py")
     assert not counts("cli/train.py")

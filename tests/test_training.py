@@ -7,15 +7,16 @@ import pytest
 import torch
 
 import kcfs
-from kcfs.checkpoint.metadata import load_checkpoint
+from kcfs.checkpoint.weights import load_checkpoint
 from kcfs.data.load import open_dataset
-from kcfs.data.preprocessing import Scaling
-from kcfs.data.sampler import ViewSampler
+from kcfs.data.sampler import CropSampler
+from kcfs.detectors.yolo.detector import YoloDetector
+from kcfs.io.preprocessing import Scaling
 from kcfs.training.muon import Muon
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from kcfs.training.schedule import Rates, Schedule
-from kcfs.training.step import Learner
+from kcfs.training.step import TrainStep
 from tests.helpers import NAMES, scenes, shared, write, write_dataset
 
 RATES = Rates(0.01, 0.01, 0.9, 1)
@@ -105,7 +106,7 @@ def test_fine_tuning_keeps_frozen_layers_and_saves_periodically(quick):
         for row in range(3)
     ]
     assert same == [True, True, False]
-    assert load_checkpoint(second.folder / "weights/epoch1.pt").imgsz == 64
+    assert load_checkpoint(second.folder / "weights/epoch1.pt").preprocessing.scaling.imgsz == 64
 
 
 def test_fine_tuning_from_an_official_checkpoint(quick, cli):
@@ -135,22 +136,22 @@ def test_patience_stops_a_run(quick, monkeypatch):
 
 @pytest.fixture
 def learning(quick):
-    recipe = load_recipe(TrainOptions())
-    batch = ViewSampler(open_dataset(quick["data"]).samples, recipe, Scaling(imgsz=64), 0).batch(
+    recipe = load_recipe(TrainOptions(), YoloDetector)
+    batch = CropSampler(open_dataset(quick["data"]).samples, recipe, Scaling(imgsz=64), 0).batch(
         0, 2
     )
-    return Learner(kcfs.build(quick["cfg"]), recipe, torch.device("cpu"), torch.bfloat16), batch
+    return TrainStep(kcfs.build(quick["cfg"]), recipe, torch.device("cpu"), torch.bfloat16), batch
 
 
 def test_one_overflow_changes_nothing(learning):
-    learner, batch = learning
-    learner.learn(batch, RATES)
-    models = (learner.detector, learner.average)
+    step, batch = learning
+    step.run(batch, RATES)
+    models = (step.detector, step.ema.module)
     before = [
         {name: tensor.clone() for name, tensor in model.state_dict().items()} for model in models
     ]
-    learner.detector.model[0].conv.register_forward_hook(lambda _m, _i, output: output * math.inf)
-    learner.learn(batch, RATES)
+    step.detector.model[0].conv.register_forward_hook(lambda _m, _i, output: output * math.inf)
+    step.run(batch, RATES)
     for model, saved in zip(models, before, strict=True):
         assert all(
             torch.equal(tensor, saved[name])
@@ -160,35 +161,34 @@ def test_one_overflow_changes_nothing(learning):
 
 
 def test_lasting_overflow_moves_to_full_precision(learning):
-    learner, batch = learning
-    learner.detector.model[0].conv.register_forward_hook(
+    step, batch = learning
+    step.detector.model[0].conv.register_forward_hook(
         lambda _m, _i, output: output * math.inf if output.dtype != torch.float32 else output
     )
-    losses = [learner.learn(batch, RATES) for _ in range(25)]
-    assert (learner.dtype, learner.updates) == (torch.float32, 5)
+    losses = [step.run(batch, RATES) for _ in range(25)]
+    assert (step.amp.dtype, step.updates) == (torch.float32, 5)
     assert math.isfinite(losses[-1]["box"])
-    assert all(tensor.isfinite().all() for tensor in learner.average.state_dict().values())
+    assert all(tensor.isfinite().all() for tensor in step.ema.module.state_dict().values())
 
 
 def test_a_resumed_run_stays_in_full_precision(learning, quick):
-    learner, batch = learning
-    before = learner.state_dict()
-    del before["overflowed"]  # as runs were saved at first
-    learner.detector.model[0].conv.register_forward_hook(lambda _m, _i, output: output * math.inf)
+    step, batch = learning
+    before = step.state_dict()
+    step.detector.model[0].conv.register_forward_hook(lambda _m, _i, output: output * math.inf)
     for _ in range(20):
-        learner.learn(batch, RATES)
-    for state, dtype in ((before, torch.bfloat16), (learner.state_dict(), torch.float32)):
-        resumed = Learner(kcfs.build(quick["cfg"]), learner.recipe, learner.device, torch.bfloat16)
+        step.run(batch, RATES)
+    for state, dtype in ((before, torch.bfloat16), (step.state_dict(), torch.float32)):
+        resumed = TrainStep(kcfs.build(quick["cfg"]), step.recipe, step.device, torch.bfloat16)
         resumed.load_state_dict(state)
-        assert resumed.dtype == dtype
+        assert resumed.amp.dtype == dtype
 
 
 def test_a_device_without_foreach_kernels_learns(learning, monkeypatch):
-    learner, batch = learning
+    step, batch = learning
     for name in ("_device_has_foreach_support", "_has_foreach_support"):  # PyTorch's word on MPS
         monkeypatch.setattr(f"torch.nn.utils.clip_grad.{name}", lambda *_: False)
-    learner.learn(batch, RATES)
-    assert learner.updates == 1
+    step.run(batch, RATES)
+    assert step.updates == 1
 
 
 def test_muon_agrees_with_pytorchs_on_matrices():
@@ -207,7 +207,7 @@ def test_muon_agrees_with_pytorchs_on_matrices():
 
 
 def test_the_papers_schedule_is_yolov5s():
-    schedule = Schedule(load_recipe(TrainOptions(hyp="paper")), 16, 100, cosine=False)
+    schedule = Schedule(load_recipe(TrainOptions(hyp="paper"), YoloDetector), 16, 100, cosine=False)
     half_warm, last = schedule.rates(149, 0), schedule.rates(9999, 1)
     assert (half_warm.weights, half_warm.biases, half_warm.momentum) == pytest.approx(
         (0.005, 0.055, 0.8685)
@@ -220,9 +220,10 @@ def test_the_papers_schedule_is_yolov5s():
 
 def test_a_yolov5_hyp_file_builds_on_the_papers_recipe(tmp_path):
     recipe = load_recipe(
-        TrainOptions(hyp=write(tmp_path / "a.yaml", "lr0: 2e-2\niou_t: 0.2\ncopy_paste: 0.0"))
+        TrainOptions(hyp=write(tmp_path / "a.yaml", "lr0: 2e-2\niou_t: 0.2\ncopy_paste: 0.0")),
+        YoloDetector,
     )
-    assert recipe == replace(load_recipe(TrainOptions(hyp="paper")), lr0=0.02)
+    assert recipe == replace(load_recipe(TrainOptions(hyp="paper"), YoloDetector), lr0=0.02)
 
 
 def test_tensorboard_gets_the_rows_of_the_results(quick):
@@ -244,12 +245,12 @@ def test_a_keyword_of_the_wrong_type_is_named(keywords):
 
 
 def test_validation_follows_training_into_32_bits(quick, monkeypatch):
-    def overflowing(learner, *arguments):
-        learner.overflowed = True
-        return learn(learner, *arguments)
+    def overflowing(step, *arguments):
+        step.amp.overflowed = True
+        return learn(step, *arguments)
 
-    learn, used = Learner.learn, []
-    monkeypatch.setattr(Learner, "learn", overflowing)
+    learn, used = TrainStep.run, []
+    monkeypatch.setattr(TrainStep, "run", overflowing)
     monkeypatch.setattr(
         "kcfs.inference.backends.pytorch.precision",
         lambda _, noamp: used.append(noamp) or torch.float32,

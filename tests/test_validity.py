@@ -192,7 +192,7 @@ def test_a_grey_object_keeps_its_label_and_one_on_nodata_does_not(tmp_path):
     write_raster(tmp_path / "set/a.tif", values, nodata=0, **UTM)
     write_layer(tmp_path / "set/a.gpkg", [on_map((20, 20, 30, 30)), on_map((0, 0, 9, 9))])
     samples = [one for split in open_dataset(tmp_path / "set").splits.values() for one in split]
-    assert sum(len(one.boxes) for one in samples) == 1
+    assert sum(len(one.instances) for one in samples) == 1
 
 
 def test_each_command_prints_each_choice_of_bands_once(oracle, cli, tmp_path):

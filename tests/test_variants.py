@@ -7,8 +7,8 @@ import torch
 from torchvision.ops import box_convert, distance_box_iou_loss, generalized_box_iou_loss
 
 import kcfs
-from kcfs.checkpoint.metadata import load_checkpoint
-from kcfs.detectors import read_graph
+from kcfs.checkpoint.weights import load_checkpoint, load_detector
+from kcfs.detectors.build import read_graph
 from kcfs.nn.attention import CBAM, ECA, NAM, SE
 from kcfs.nn.registry import MODULES
 from kcfs.ops.iou_loss import BOX_MEASURES
@@ -136,7 +136,9 @@ def test_the_recipe_chooses_the_anchors(quick, tmp_path):
         cfg = write(tmp_path / "three.yaml", TINY_GRAPH | {"anchors": 3} | changes)
         hyp = write(tmp_path / "hyp.yaml", {"anchor_method": method})
         weights = kcfs.train(**quick | {"cfg": cfg, "epochs": 1}, hyp=hyp).weights
-        return load_checkpoint(weights).build(weights).head.anchor_sizes().flatten().numpy()
+        return (
+            load_detector(load_checkpoint(weights), weights).head.anchor_sizes().flatten().numpy()
+        )
 
     assert anchors("COCO").round().tolist() == [10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119]
     plain, spread = anchors("kmeans"), anchors("kmeans++")

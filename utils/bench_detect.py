@@ -19,7 +19,8 @@ from rivals import Outcome, Peer, common_options, machine, run_ours, yolo_copy
 
 import kcfs
 from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS
-from kcfs.inference.backends.pytorch import cpu_lanes
+from kcfs.checkpoint.weights import load_checkpoint, load_detector
+from kcfs.inference.backends.runtimes import cpu_streams
 from kcfs.nn.devices import select_device
 from kcfs.studies.costs import costs, gflops
 from kcfs.support.allocator import keep_freed_memory
@@ -148,8 +149,8 @@ def figures_of_ours(bench: Bench, weights: Path) -> dict[str, Any]:
         "ours_seconds": result["seconds"],
         "ours_mib": result["mib"],
         "ours_busy_cores": result["cores"],
-        "ours_gflops": gflops(kcfs.load(weights).checkpoint.build(weights), IMGSZ),
-        "outside_network": 1 - network * result["rate"] / cpu_lanes(),
+        "ours_gflops": gflops(load_detector(load_checkpoint(weights), weights), IMGSZ),
+        "outside_network": 1 - network * result["rate"] / cpu_streams(),
     }
 
 

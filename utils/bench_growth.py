@@ -19,7 +19,7 @@ from kcfs.evaluation.mistakes import confusion_matrix, find_mistakes
 from kcfs.evaluation.scores import Evaluation
 from kcfs.inference.detections import Detections
 from kcfs.ops.nms import rotated_nms, upright_nms
-from kcfs.structures.boxes import upright
+from kcfs.structures.instances import Instances
 from kcfs.structures.rboxes import rboxes_to_quads, rboxes_to_xyxy
 from kcfs.support.allocator import keep_freed_memory
 from kcfs.support.tables import format_table
@@ -66,17 +66,15 @@ def scoring(one_image: bool, classes: int, oriented: bool, count: int) -> Work:
     rng, names = np.random.default_rng(0), [f"class {index}" for index in range(classes)]
     per_image, pairs = count if one_image else PER_IMAGE, []
     quads = rboxes_to_quads(boats(per_image).double()).numpy()
-    labelled, none = quads[::PER_OBJECT], np.zeros(per_image // PER_OBJECT, bool)
+    labelled = quads[::PER_OBJECT]
     size = (int(quads.max()) + 1,) * 2
     for image in range(count // per_image):
         truth, order = rng.integers(classes, size=len(labelled)), rng.permutation(per_image)
-        sample = Sample(
-            str(image), Path(), *size, image, upright(labelled), truth, none, none,
-            labelled if oriented else None,
-        )  # fmt: skip
-        shapes = (quads if oriented else upright(quads))[order]
+        labels = Instances.labels(labelled, truth).as_kind(oriented)
         scores = np.sort(rng.random(per_image))[::-1]
-        pairs.append((sample, Detections(shapes, scores, truth[order // PER_OBJECT], names, size)))
+        found = Instances(quads[order], truth[order // PER_OBJECT], scores).as_kind(oriented)
+        sample = Sample(str(image), Path(), *size, image, labels)
+        pairs.append((sample, Detections(found, names, size)))
 
     def work() -> object:
         evaluation = Evaluation(pairs, names)

@@ -20,14 +20,15 @@ from rivals import common_options, machine, run_ours
 
 import kcfs
 from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS
-from kcfs.data.load import open_for_use
+from kcfs.data.load import load_valid_dataset
 from kcfs.data.sample import Sample
 from kcfs.evaluation.scores import Evaluation
 from kcfs.inference.options import SCORING_CONFIDENCE
-from kcfs.inference.postprocess import usual_iou
+from kcfs.inference.postprocess import default_nms_iou
 from kcfs.io.pixels import GREY, Pixels
 from kcfs.io.scenes import Scene
 from kcfs.structures.boxes import shared_areas
+from kcfs.structures.instances import Instances
 from kcfs.support.allocator import keep_freed_memory
 from kcfs.support.options import DataOptions
 from kcfs.support.tables import format_table
@@ -55,7 +56,7 @@ def mosaic(samples: list[Sample], model: kcfs.Model) -> tuple[Pixels, Sample]:
         pieces.append(
             (
                 Scene(sample.file).read(size=(width, height)),
-                sample.boxes * np.tile([width / sample.width, height / sample.height], 2),
+                sample.instances.xyxy * np.tile([width / sample.width, height / sample.height], 2),
             )
         )
     column_width = max(pixels.shape[1] for pixels, _ in pieces)
@@ -66,28 +67,25 @@ def mosaic(samples: list[Sample], model: kcfs.Model) -> tuple[Pixels, Sample]:
     canvas = np.full((bottoms.max(), len(bottoms) * column_width, 3), GREY, np.uint8)
     for (pixels, _), (x, y) in zip(pieces, places, strict=True):
         canvas[y : y + pixels.shape[0], x : x + pixels.shape[1]] = pixels
-    labels: dict[str, Any] = {
-        key: np.concatenate([getattr(one, key) for one in samples])
-        for key in ("classes", "difficult", "crowd")
-    }
+    labels = Instances.cat([one.instances for one in samples])
     boxes = np.vstack(
         [boxes + np.tile(place, 2) for (_, boxes), place in zip(pieces, places, strict=True)]
     )
-    return canvas, replace(samples[0], boxes=boxes, **labels)
+    return canvas, replace(samples[0], instances=replace(labels, boxes=boxes))
 
 
 def doubled_share(pairs: Pairs) -> float:
     """Of the objects, those that hold most of two detections of their class."""
     doubled = 0
     for sample, found in pairs:
-        hits = np.zeros(len(sample.boxes), int)
+        hits = np.zeros(len(sample.instances.xyxy), int)
         for box, index in zip(found.boxes, found.classes, strict=True):
-            shared = shared_areas(box, sample.boxes)
-            inside = shared * (sample.classes == index) / (box[2:] - box[:2]).prod()
+            shared = shared_areas(box, sample.instances.xyxy)
+            inside = shared * (sample.instances.classes == index) / (box[2:] - box[:2]).prod()
             if len(hits) and inside.max() > 0.5:
                 hits[inside.argmax()] += 1
         doubled += int((hits > 1).sum())
-    return doubled / sum(len(sample.boxes) for sample, _ in pairs)
+    return doubled / sum(len(sample.instances.xyxy) for sample, _ in pairs)
 
 
 def with_sahi(
@@ -120,7 +118,7 @@ def with_sahi(
                 ]
             ]
 
-    side = round(SAHI_SLICE / model.checkpoint.scaling_rule.scene_scale)
+    side = round(SAHI_SLICE / model.checkpoint.preprocessing.scaling.scene_scale)
     objects = get_sliced_prediction(
         str(path),
         Ours(confidence_threshold=conf, load_at_init=False),
@@ -134,7 +132,7 @@ def with_sahi(
         *((one.bbox.to_xyxy(), one.score.value, one.category.id) for one in objects), strict=True
     )
     boxes, scores, classes = map(np.array, columns)
-    return kcfs.Detections(boxes, scores, classes, model.names, (0, 0))
+    return kcfs.Detections(Instances(boxes, classes, scores), model.names, (0, 0))
 
 
 def seams(weights: Path, samples: list[Sample], scratch: Path) -> dict[str, dict[str, float]]:
@@ -157,10 +155,10 @@ def seams(weights: Path, samples: list[Sample], scratch: Path) -> dict[str, dict
     figures = {}
     for name, way in ways.items():
         map50 = Evaluation(
-            way(SCORING_CONFIDENCE, usual_iou(model.oriented, scoring=True)), model.names
+            way(SCORING_CONFIDENCE, default_nms_iou(model.oriented, scoring=True)), model.names
         ).scores.map50
         start = time.perf_counter()
-        pairs = way(model.confidence, usual_iou(model.oriented))
+        pairs = way(model.confidence, default_nms_iou(model.oriented))
         seconds = time.perf_counter() - start
         figures[name] = {"map50": map50, "doubled": doubled_share(pairs), "seconds": seconds}
     return figures
@@ -204,9 +202,9 @@ def main() -> None:
     parser.add_argument("--noamp", action="store_true", help="`growth` in 32 bits, as without bf16")
     arguments = parser.parse_args()
     keep_freed_memory()
-    samples = open_for_use(DataOptions(data=arguments.data, data_root=arguments.data_root)).splits[
-        "val"
-    ]
+    samples = load_valid_dataset(
+        DataOptions(data=arguments.data, data_root=arguments.data_root)
+    ).splits["val"]
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.part == "seams":
             figures = seams(arguments.weights, samples, Path(scratch))

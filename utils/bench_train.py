@@ -21,8 +21,8 @@ from upright_peer import add_transposes, score
 
 import kcfs
 from kcfs.data.dataset import Dataset
-from kcfs.data.load import open_for_use
-from kcfs.inference.predictor import WINDOW
+from kcfs.data.load import load_valid_dataset
+from kcfs.inference.tiling import WINDOW
 from kcfs.support.options import DataOptions
 from kcfs.support.tables import format_table
 from kcfs.visuals.figures import figure
@@ -139,7 +139,7 @@ class OrientedRace(Race):
     @cached_property
     def dataset(self) -> Dataset:
         options = DataOptions(data=self.arguments.data, data_root=self.arguments.data_root)
-        return open_for_use(options, oriented=True)
+        return load_valid_dataset(options, oriented=True)
 
     def our_data(self) -> list[object]:
         root = self.arguments.data_root

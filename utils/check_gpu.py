@@ -18,21 +18,25 @@ import torch
 
 import kcfs
 from kcfs.data.dataset import Dataset
-from kcfs.data.load import open_for_use
-from kcfs.data.loader import feed
+from kcfs.data.load import load_valid_dataset
+from kcfs.data.loader import load_batches
 from kcfs.data.preprocessing import fit_scaling
-from kcfs.data.sampler import Batch, ViewSampler
-from kcfs.detectors.base import Detector, to_input
+from kcfs.data.sample import Sample
+from kcfs.data.sampler import CropSampler
+from kcfs.detectors.base import Detector
+from kcfs.detectors.build import DETECTORS, detector_class, read_graph
+from kcfs.detectors.orcnn.detector import OrientedRCNNDetector
 from kcfs.nn.devices import autocast, fast_dtype, select_device
+from kcfs.structures.instances import Batch
 from kcfs.support.options import DataOptions
-from kcfs.training.batch_size import automatic_batch_size
+from kcfs.training.batch_size import choose_batch_size
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from kcfs.training.schedule import Rates
-from kcfs.training.step import Learner, targets_of
+from kcfs.training.step import TrainStep, batch_to_device
 
 CPU = torch.device("cpu")
-RECIPES = {oriented: load_recipe(TrainOptions(), oriented) for oriented in (False, True)}
+RECIPES = {kind: load_recipe(TrainOptions(), kind) for kind in DETECTORS.values()}
 Check = tuple[str, float, bool]  # what, its figure, and whether that passes
 
 
@@ -40,13 +44,11 @@ def loss_and_gradient(
     detector: Detector, batch: Batch, device: torch.device, dtype: torch.dtype
 ) -> tuple[torch.Tensor, torch.Tensor]:
     (detector := copy.deepcopy(detector)).place(device)
-    images, targets = to_input(batch.pixels, device), targets_of(batch, device)
-    if device.type == "cuda" and not detector.oriented:  # which must, to suppress proposals
+    batch = batch_to_device(batch, device)
+    if device.type == "cuda" and not detector.two_stage:  # which must, to suppress proposals
         torch.cuda.set_sync_debug_mode("error")  # the loss must not wait for the host
     with autocast(device, dtype):
-        terms = torch.stack(
-            list(detector.loss(images, targets, RECIPES[detector.oriented]).values())
-        )
+        terms = torch.stack(list(detector.loss(batch, RECIPES[type(detector)].loss).values()))
     if device.type == "cuda":
         torch.cuda.set_sync_debug_mode("default")
     gradients = torch.autograd.grad(terms.sum(), list(detector.parameters()))
@@ -59,7 +61,9 @@ def agreement(detector: Detector, batch: Batch, device: torch.device) -> Iterato
         terms, gradient = loss_and_gradient(detector, batch, device, dtype)
         # 16 bits change which proposals are sampled, so a small term is held only to the sum.
         scale = (
-            wanted.sum() if detector.oriented and dtype != torch.float32 else wanted.clamp(min=1e-9)
+            wanted.sum()
+            if detector.two_stage and dtype != torch.float32
+            else wanted.clamp(min=1e-9)
         )
         error = float(((terms - wanted).abs() / scale).max())
         yield f"relative error of the loss in {dtype}", error, error < tolerance
@@ -70,37 +74,43 @@ def agreement(detector: Detector, batch: Batch, device: torch.device) -> Iterato
             yield "cosine of its gradient with the CPU's", likeness, likeness > 0.98
 
 
-def per_second(step: Callable[[], object], views: int, steps: int) -> float:
+def per_second(step: Callable[[], object], crops: int, steps: int) -> float:
     for _ in range(3):
         step()
     start = time.perf_counter()
     for _ in range(steps):
         step()  # which ends by reading its result, so nothing is left in the GPU's queue
-    return views * steps / (time.perf_counter() - start)
+    return crops * steps / (time.perf_counter() - start)
 
 
 def throughput(
-    detector: Detector, sampler: ViewSampler, device: torch.device, steps: int
+    detector: Detector, samples: list[Sample], device: torch.device, steps: int
 ) -> Iterator[Check]:
+    recipe = RECIPES[type(detector)]
+    scaling = fit_scaling(samples, 640)
+    sampler = CropSampler(samples, recipe, scaling, seed=0)
     dtype, rates = fast_dtype(device), Rates(1e-4, 1e-4, 0.9, 1)
-    size = automatic_batch_size(detector, sampler.side, sampler.views_per_epoch, device, dtype)
-    learner = Learner(copy.deepcopy(detector), RECIPES[detector.oriented], device, dtype)
+    size = choose_batch_size(TrainOptions(), recipe, detector, samples, scaling, device)
+    step = TrainStep(copy.deepcopy(detector), RECIPES[type(detector)], device, dtype)
     ready = sampler.batch(0, size)
-    alone = per_second(lambda: learner.learn(ready, rates), size, steps)
-    print(f"      {alone:,.0f} views per second at a batch of {size}, without loading")
-    with closing(feed(sampler, 0, size, None, device)) as batches:
+    alone = per_second(lambda: step.run(ready, rates), size, steps)
+    print(f"      {alone:,.0f} crops per second at a batch of {size}, without loading")
+    with closing(load_batches(sampler, 0, size, None, device.type == "cpu")) as batches:
         for _ in islice(batches, steps):  # fills the image cache
             pass
-        fed = per_second(lambda: learner.learn(next(batches), rates), size, steps)
+        fed = per_second(lambda: step.run(next(batches), rates), size, steps)
     yield "share of that speed with loading", fed / alone, fed > alone / 2
 
 
 def full_size_steps(cfg: str, dataset: Dataset, device: torch.device) -> Iterator[Check]:
-    """Of Oriented R-CNN's recipe: two views of 1024 px."""
-    recipe, samples = load_recipe(TrainOptions(hyp="paper"), True), dataset.splits["train"]
-    batch = ViewSampler(samples, recipe, fit_scaling(samples, recipe.crop), seed=0).batch(0, 2)
-    learner = Learner(kcfs.build(cfg, len(dataset.names)), recipe, device, fast_dtype(device))
-    losses = [sum(learner.learn(batch, Rates(2e-3, 2e-3, 0.9, 1)).values()) for _ in range(20)]
+    """Of Oriented R-CNN's recipe: two crops of 1024 px."""
+    recipe, samples = (
+        load_recipe(TrainOptions(hyp="paper"), OrientedRCNNDetector),
+        dataset.splits["train"],
+    )
+    batch = CropSampler(samples, recipe, fit_scaling(samples, recipe.crop), seed=0).batch(0, 2)
+    step = TrainStep(kcfs.build(cfg, len(dataset.names)), recipe, device, fast_dtype(device))
+    losses = [sum(step.run(batch, Rates(2e-3, 2e-3, 0.9, 1)).values()) for _ in range(20)]
     share = losses[-1] / losses[0]
     yield f"share of the loss that 20 steps at {recipe.crop} px leave", share, share < 0.8
 
@@ -150,13 +160,14 @@ def main() -> int:
     print(
         torch.cuda.get_device_name(device) if device.type == "cuda" else device, torch.__version__
     )
-    oriented = kcfs.build(arguments.cfg).oriented
-    dataset = open_for_use(
+    kind = detector_class(*read_graph(arguments.cfg))
+    oriented = kind.oriented
+    dataset = load_valid_dataset(
         DataOptions(data=arguments.data, data_root=arguments.data_root), None, oriented
     )
-    sampler = ViewSampler(
+    sampler = CropSampler(
         dataset.splits["train"],
-        RECIPES[oriented],
+        RECIPES[kind],
         fit_scaling(dataset.splits["train"], 640),
         seed=0,
     )
@@ -165,7 +176,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         for what, figure, passed in chain(
             agreement(detector, sampler.batch(0, 4), device),
-            throughput(detector, sampler, device, arguments.steps),
+            throughput(detector, dataset.splits["train"], device, arguments.steps),
             full_size_steps(arguments.cfg, dataset, device) if oriented else (),
             training(arguments, Path(folder)),
         ):

@@ -11,15 +11,16 @@ from kcfs.data.dataset import Dataset
 from kcfs.data.formats.yolo import yolo_rows
 from kcfs.data.sample import Sample
 from kcfs.inference.detections import Detections
-from kcfs.inference.merging import Found, merge, owned
-from kcfs.inference.postprocess import usual_iou
-from kcfs.inference.predictor import OVERLAP, WINDOW
+from kcfs.inference.merging import merge_tiles, owned
+from kcfs.inference.postprocess import NMSConfig, default_nms_iou
+from kcfs.inference.tiling import OVERLAP, WINDOW
 from kcfs.inference.writers.files import write_labels
 from kcfs.io.images import write_image
 from kcfs.io.pixels import GREY, Pixels
 from kcfs.io.scenes import Scene
 from kcfs.structures.boxes import areas, clip, moved, within
-from kcfs.structures.quads import from_rboxes, to_rboxes
+from kcfs.structures.instances import Instances
+from kcfs.structures.rboxes import min_area_rboxes, rboxes_to_quads
 from kcfs.structures.windows import Grid
 from kcfs.support.files import write_text
 from kcfs.support.yamls import write_yaml
@@ -33,17 +34,21 @@ def cut_tiles(dataset: Dataset, side: int, folder: Path) -> Path:
     for split in ("train", "val"):
         for number, sample in enumerate(dataset.splits[split]):
             grid = Grid(sample.size, sample.size, side, side // 4, multiple=side)
-            objects = shapely.polygons(sample.shapes)
+            objects = shapely.polygons(sample.instances.boxes)
             for index, pixels in _tiles(sample, grid, side):
                 window, name = grid.window(index), f"{number}-{index}"
                 inside = shapely.area(shapely.clip_by_rect(objects, *window))
-                kept = inside >= _MIN_INSIDE * np.minimum(areas(sample.shapes), side**2 / 2)
+                kept = inside >= _MIN_INSIDE * np.minimum(
+                    areas(sample.instances.boxes), side**2 / 2
+                )
                 if not kept.any() and (number + index) % _EVERY_EMPTY:
                     continue
-                rectangles = from_rboxes(to_rboxes(sample.shapes[kept] - window[:2]))
+                rectangles = rboxes_to_quads(
+                    min_area_rboxes(sample.instances.boxes[kept] - window[:2])
+                )
                 # It would drop a whole tile for one corner outside.
                 quads = clip(rectangles, side, side).clip(0, side)
-                rows = yolo_rows(quads, sample.classes[kept], (side, side))
+                rows = yolo_rows(Instances(quads, sample.instances.classes[kept]), (side, side))
                 write_image(folder / "images" / split / f"{name}.png", pixels)
                 write_text(folder / "labels" / split / f"{name}.txt", "\n".join(rows))
     content = {"train": "images/train", "val": "images/val", "names": dataset.names}
@@ -67,12 +72,14 @@ def merge_windows(samples: Sequence[Sample], names: list[str], labels: Path, fol
                 rows = np.loadtxt(path, ndmin=2)
                 window = np.array(grid.window(index), np.float64)
                 quads = within(moved(rows[:, 1:9].reshape(-1, 4, 2), WINDOW, window[:2]), window)
-                seen = Found(quads, rows[:, 9], rows[:, 0].astype(int))
+                seen = Instances(quads, rows[:, 0].astype(int), rows[:, 9])
                 # A box on the padding has nothing left.
-                windows[index] = owned(seen.take(areas(quads) > 0), grid, index)
-        found = merge(windows, grid, usual_iou(oriented=True), False, oriented=True)
+                windows[index] = owned(seen[areas(quads) > 0], grid, index)
+        found = merge_tiles(
+            windows, grid, NMSConfig(confidence=0, iou=default_nms_iou(oriented=True)), True
+        )
         path = folder / f"{sample.path.stem}.txt"
-        write_labels(path, Detections(*found, names, sample.size), with_scores=True)
+        write_labels(path, Detections(found, names, sample.size), with_scores=True)
 
 
 def _windows(sample: Sample) -> Grid:

@@ -16,7 +16,7 @@ from pathlib import Path
 import torch
 
 from kcfs.data.convert import convert
-from kcfs.data.load import open_for_use
+from kcfs.data.load import load_valid_dataset
 from kcfs.nn.devices import fast_dtype
 from kcfs.support.files import cache_folder
 from kcfs.support.options import DataOptions
@@ -50,7 +50,9 @@ def common_options(description: str | None, peer: bool = True) -> argparse.Argum
 
 def yolo_copy(arguments: argparse.Namespace, folder: Path) -> Path:
     """The dataset in the one format that both sides read. Returns its YAML."""
-    dataset = open_for_use(DataOptions(data=arguments.data, data_root=arguments.data_root), None)
+    dataset = load_valid_dataset(
+        DataOptions(data=arguments.data, data_root=arguments.data_root), None
+    )
     convert(dataset, "yolo", folder)
     return folder / "data.yaml"
 

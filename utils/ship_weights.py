@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import kcfs
-from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS, load_checkpoint
+from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS
+from kcfs.checkpoint.weights import load_checkpoint, save_checkpoint
 from kcfs.support.files import MIB
 from kcfs.training.options import TrainOptions
 
@@ -35,9 +36,10 @@ def main() -> None:
         if (path := checkpoint.options[key])
     }
     places = {key: getattr(TrainOptions, key) for key in ("data_root", "project", "name")}
-    replace(
+    shipped = replace(
         checkpoint, weights=weights, options=checkpoint.options | names | places, training=None
-    ).save(SHIPPED_WEIGHTS)
+    )
+    save_checkpoint(shipped, SHIPPED_WEIGHTS)
     size = SHIPPED_WEIGHTS.stat().st_size
     print(f"{SHIPPED_WEIGHTS}: {size / MIB:.1f} MiB")
     if size > MAX_BYTES:

@@ -10,13 +10,20 @@ Content = dict[str, Any]
 
 
 def _from_format_1(content: Content) -> Content:
-    options = content["options"]
+    # An export has lists in place of tensors. One of a YOLOv5 checkpoint has no options or recipe.
+    splits = {name: list(map(int, own)) for name, own in content.pop("splits").items()}
+    if training := content["training"]:
+        training["step"] = training.pop("learner") | {"overflowed": False}
+        training["best"] = training.pop("standing")
+        for optimizer in training["step"]["optimizers"]:
+            for group in optimizer["param_groups"]:
+                group["lr_scale"] = group.pop("pace")
     return content | {
         "pixel_rule": content["pixel_rule"] | {"picture_bands": None},
-        # An export of a YOLOv5 checkpoint has no options and no recipe.
-        "options": options and options | {"aoi": "touched", "class_map": None},
+        "options": content["options"]
+        and content["options"] | {"aoi": "touched", "class_map": None},
         "recipe": content["recipe"] and content["recipe"] | {"ignore_cut": False},
-        "trained": {"aoi": "touched"},
+        "history": {"splits": splits, "aoi": "touched"},
     }
 
 

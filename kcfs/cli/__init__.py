@@ -10,6 +10,7 @@ from kcfs import __version__
 from kcfs.cli.console import console
 from kcfs.cli.parser import parse_options
 from kcfs.support.errors import Interrupted, UsageError, suggest
+from kcfs.support.extras import require_torch
 
 # Each is a module here with OPTIONS and run(), imported on use so that the rest start quickly.
 COMMANDS = {
@@ -21,6 +22,7 @@ COMMANDS = {
     "anchors": "fit anchors by K-means++, beside plain K-means and COCO's",
     "ablate": "train variants over several seeds, and tabulate their differences",
 }
+_NEEDING_TORCH = ("train", "export", "anchors", "ablate")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,6 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if name not in COMMANDS:
             raise UsageError(f"There is no command '{name}'. {suggest(name, COMMANDS)}")
+        if name in _NEEDING_TORCH:
+            require_torch(f"`kcfs {name}`")
         command = import_module(f"kcfs.cli.{name}")
         options = parse_options(command.OPTIONS, rest, f"kcfs {name}", COMMANDS[name])
         with console(sys.stderr if getattr(options, "json", False) else sys.stdout):

@@ -1,10 +1,8 @@
 """`kcfs anchors`"""
 
-from dataclasses import dataclass
-
-from kcfs.data.load import open_for_use
+from kcfs.data.load import load_valid_dataset
 from kcfs.data.preprocessing import box_sizes, scaling_for
-from kcfs.detectors import build_detector, read_graph
+from kcfs.detectors.build import build_detector, read_graph
 from kcfs.detectors.yolo.anchors import ANCHOR_METHODS, best_possible_recall, mean_iou
 from kcfs.detectors.yolo.detector import YoloDetector
 from kcfs.support.errors import UsageError
@@ -12,8 +10,10 @@ from kcfs.support.files import write_text
 from kcfs.support.options import (
     DataOptions,
     FolderOptions,
+    ImageSize,
     imgsz_option,
     option,
+    options_class,
 )
 from kcfs.support.progress import log
 from kcfs.support.runs import make_run_folder
@@ -21,16 +21,16 @@ from kcfs.support.tables import format_table
 from kcfs.visuals.labels import plot_anchors
 
 
-@dataclass(frozen=True, kw_only=True)
+@options_class
 class AnchorOptions(FolderOptions, DataOptions):
     cfg: str = option("kcfs.yaml", "the model YAML, which says how many anchors to fit")
-    imgsz: int | None = imgsz_option(
+    imgsz: ImageSize | None = imgsz_option(
         "long side that images will be scaled to (default: as training would)"
     )
     anchor_t: float = option(
-        4.0, "a label matches the anchors within this factor of its sides", low=1.1
+        4.0, "a label matches the anchors within this factor of its sides", ge=1.1
     )
-    seed: int = option(0, "of the clustering", low=0, high=2**32 - 1)
+    seed: int = option(0, "of the clustering", ge=0, le=2**32 - 1)
     project: str = option("runs/anchors", "where run folders go")
 
 
@@ -41,7 +41,7 @@ def run(options: AnchorOptions, _started: float) -> int:
     detector = build_detector(*read_graph(options.cfg))
     if not isinstance(detector, YoloDetector):
         raise UsageError(f"--cfg {options.cfg}: its anchors are fixed, so there are none to fit.")
-    samples = open_for_use(options).labelled("train")
+    samples = load_valid_dataset(options).labelled("train")
     sizes = box_sizes(samples, scaling_for(samples, options.imgsz, options))
     fits = {
         name: detector.fit_anchors(method, sizes, options.seed, options.anchor_t)

@@ -1,13 +1,12 @@
 """`kcfs dataset`"""
 
 import json
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from kcfs.data.convert import WRITERS, convert
 from kcfs.data.dataset import Dataset
-from kcfs.data.load import log_labelled_areas, open_as_given
+from kcfs.data.load import load_dataset, log_labelled_areas
 from kcfs.data.preprocessing import scaling_for
 from kcfs.data.problems import raise_errors
 from kcfs.data.sample import count_objects
@@ -15,8 +14,10 @@ from kcfs.support.errors import UsageError
 from kcfs.support.options import (
     DataOptions,
     FolderOptions,
+    ImageSize,
     imgsz_option,
     option,
+    options_class,
 )
 from kcfs.support.progress import log
 from kcfs.support.runs import make_run_folder
@@ -25,14 +26,14 @@ from kcfs.visuals.areas import save_labelled_areas
 from kcfs.visuals.labels import plot_labels, save_label_sheet, spread
 
 
-@dataclass(frozen=True, kw_only=True)
+@options_class
 class DatasetOptions(FolderOptions, DataOptions):
     json: bool = option(False, "print the counts and problems as JSON, and draw nothing")
     to: str | None = option(None, "write a copy in this format", choices=WRITERS)
     out: str | None = option(
         None, "a new folder for that copy (default: in the run folder)", "--output"
     )
-    imgsz: int | None = imgsz_option(
+    imgsz: ImageSize | None = imgsz_option(
         "long side at which to plot box sizes (default: as training would)"
     )
     project: str = option("runs/dataset", "where run folders go")
@@ -46,7 +47,7 @@ def run(options: DatasetOptions, _started: float) -> int:
         raise UsageError("Give --data: a dataset YAML, a dataset's folder, or one scene.")
     if options.out and not options.to:
         raise UsageError("--out is for a converted copy. Add --to yolo, yolo-obb or coco.")
-    dataset = open_as_given(options)
+    dataset = load_dataset(options)
     if options.json:
         print(json.dumps(_summary(dataset), indent=2))
     else:
@@ -54,7 +55,7 @@ def run(options: DatasetOptions, _started: float) -> int:
     if options.to:
         _write_copy(dataset, options.to, options)
     elif not options.json and (
-        labelled := [sample for sample in dataset.samples if len(sample.boxes)]
+        labelled := [sample for sample in dataset.samples if len(sample.instances)]
     ):
         folder = make_run_folder(options.project, options.name, options.exist_ok)
         plot_labels(
@@ -62,7 +63,7 @@ def run(options: DatasetOptions, _started: float) -> int:
             dataset.samples,
             dataset.names,
             scaling_for(
-                [replace(sample, quads=None) for sample in labelled], options.imgsz, options
+                [sample.with_boxes(oriented=False) for sample in labelled], options.imgsz, options
             ),
         )
         save_label_sheet(
@@ -120,16 +121,19 @@ def _log_summary(dataset: Dataset) -> None:
         ("images", *map(len, columns.values())),
         (
             "  without objects",
-            *(sum(not len(one.boxes) for one in samples) for samples in columns.values()),
+            *(sum(not len(one.instances) for one in samples) for samples in columns.values()),
         ),
         ("objects", *(sum(column.values()) for column in counts)),
         *((f"  {name}", *(column[name] for column in counts)) for name in dataset.names),
     ]
-    if any(sample.difficult.any() for sample in dataset.samples):
+    if any(sample.instances.difficult.any() for sample in dataset.samples):
         rows.append(
             (
                 "marked difficult",
-                *(sum(int(one.difficult.sum()) for one in samples) for samples in columns.values()),
+                *(
+                    sum(int(one.instances.difficult.sum()) for one in samples)
+                    for samples in columns.values()
+                ),
             )
         )
     log.info("%s: %s labels in %s", dataset.origin.name, dataset.format, dataset.root)

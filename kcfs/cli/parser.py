@@ -3,12 +3,11 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import MISSING, Field, fields
-from types import UnionType
-from typing import Any, NoReturn, TypeVar, get_args, get_origin
+from typing import Any, NoReturn, TypeVar
 
 from kcfs.cli.sections import in_sections
 from kcfs.support.errors import UsageError, suggest
-from kcfs.support.options import Options, flag
+from kcfs.support.options import Options, flag, option_type
 
 Parsed = TypeVar("Parsed", bound=Options)
 
@@ -57,7 +56,7 @@ def parse_options(
         for name in names:
             spellings = [
                 name if name in required else flag(name),
-                *entries[name].metadata["rule"].aliases,
+                *entries[name].metadata["aliases"],
             ]
             section.add_argument(*spellings, **_declaration(entries[name]))
     values, unknown = parser.parse_known_args(arguments)
@@ -75,18 +74,16 @@ def parse_options(
 
 
 def _declaration(entry: Field[Any]) -> dict[str, Any]:
-    rule, kind = entry.metadata["rule"], entry.type
-    text = rule.help.replace("%", "%%")
+    kind, is_list = option_type(entry)
+    text = entry.metadata["help"].replace("%", "%%")
     if kind is bool:
         return {"action": "store_true", "help": text}
     if entry.default not in (None, "", MISSING):
         text += f" (default: {entry.default})"
-    if isinstance(kind, UnionType):
-        kind = get_args(kind)[0]
     declaration = {"type": kind, "default": entry.default, "help": text}
-    if get_origin(kind) is list:
-        declaration |= {"type": get_args(kind)[0], "nargs": "+"}
-    if rule.bare:
-        declaration |= {"nargs": "?", "const": rule.bare}
-    placeholder = {int: "N", float: "X"}.get(declaration["type"], entry.name.split("_")[-1].upper())
-    return declaration | {"metavar": "|".join(rule.choices) or placeholder}
+    if is_list:
+        declaration["nargs"] = "+"
+    if "bare" in entry.metadata:
+        declaration |= {"nargs": "?", "const": entry.metadata["bare"]}
+    placeholder = {int: "N", float: "X"}.get(kind, entry.name.split("_")[-1].upper())
+    return declaration | {"metavar": "|".join(entry.metadata.get("choices", ())) or placeholder}

@@ -72,7 +72,7 @@ class Classes:
         order = sorted(range(len(found)), key=lambda index: name_key(found[index]))
         renumbered = np.argsort(order)
         return [found[index] for index in order], [
-            replace(sample, classes=renumbered[sample.classes]) for sample in samples
+            sample.relabelled(classes=renumbered[sample.instances.classes]) for sample in samples
         ]
 
     def _add(self, name: str) -> int:
@@ -139,8 +139,8 @@ def map_classes(dataset: Dataset, mapping: Mapping[str, str]) -> Dataset:
 
     def renumber(sample: Sample) -> Sample:
         coco = sample.coco and replace(sample.coco, categories=ids)
-        sample = replace(sample, classes=numbers[sample.classes], coco=coco)
-        return sample.select(sample.classes != _DROPPED)
+        classes = numbers[sample.instances.classes]
+        return replace(sample, coco=coco).relabelled(classes=classes).select(classes != _DROPPED)
 
     return replace(dataset.changed(renumber), names=list(places))
 

@@ -4,7 +4,7 @@ import json
 import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import compress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,7 +52,7 @@ def convert(dataset: Dataset, target: str, folder: Path) -> None:
     if blanked:
         log.info("Ground that has no labels of its own is grey in %d of the images.", blanked)
     if label_format == "yolo" and (
-        difficult := sum(int((one.difficult & ~one.crowd).sum()) for one in dataset.samples)
+        difficult := sum(int(one.objects.difficult.sum()) for one in dataset.samples)
     ):
         log.warning(
             "YOLO labels cannot mark difficult objects, so %d now count in scores. COCO can.",
@@ -62,16 +62,16 @@ def convert(dataset: Dataset, target: str, folder: Path) -> None:
 
 def _unlabelled_ground(sample: Sample, keeps_crowds: bool) -> "Geometry | None":
     """What lies outside the labelled area, or in a crowd that gets no label, and is no object."""
-    dropped = np.zeros_like(sample.crowd) if keeps_crowds else sample.crowd
+    dropped = np.zeros_like(sample.instances.crowd) if keeps_crowds else sample.instances.crowd
     if sample.labelled is None and not dropped.any():
         return None
     import shapely  # slow to import, and most images are copied whole
 
-    shapes = shapely.make_valid(shapely.polygons(corners(sample.shapes)))
+    shapes = shapely.make_valid(shapely.polygons(corners(sample.instances.boxes)))
     frame = shapely.box(0, 0, *sample.size)
     outside = [] if sample.labelled is None else [frame.difference(sample.labelled)]
     ground = shapely.union_all([*outside, *shapes[dropped]])
-    ground = ground.difference(shapely.union_all(shapes[~sample.crowd]))
+    ground = ground.difference(shapely.union_all(shapes[~sample.instances.crowd]))
     return ground if ground.area else None
 
 
@@ -117,14 +117,12 @@ def _write_yolo(
 ) -> None:
     (folder / "labels" / split).mkdir(parents=True)
     for sample, file in zip(samples, files, strict=True):
+        objects = sample.objects
         # Other trainers refuse an image with a corner outside it.
-        shapes = clip(sample.shapes, *sample.size).reshape(-1, 2).clip(0, sample.size)
-        rows = yolo_rows(
-            shapes.reshape(sample.shapes.shape), sample.classes, sample.size, digits=12
-        )
-        (folder / "labels" / split / file.with_suffix(".txt")).write_text(
-            "".join(f"{row}\n" for row in compress(rows, ~sample.crowd)), encoding="utf-8"
-        )
+        points = clip(objects.boxes, *sample.size).reshape(-1, 2).clip(0, sample.size)
+        inside = replace(objects, boxes=points.reshape(objects.boxes.shape))
+        text = "".join(f"{row}\n" for row in yolo_rows(inside, sample.size, digits=12))
+        (folder / "labels" / split / file.with_suffix(".txt")).write_text(text, encoding="utf-8")
 
 
 def _write_coco(

@@ -1,17 +1,14 @@
 """A dataset: its classes, and its samples by split."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-
 from kcfs.data.problems import Problem
 from kcfs.data.sample import Sample, has_objects
-from kcfs.io.images import is_raster
-from kcfs.io.pixels import Stretch
-from kcfs.structures.boxes import areas, corners, upright
+from kcfs.io.preprocessing import Preprocessing
+from kcfs.structures.boxes import areas, upright
 from kcfs.support.errors import UsageError
 
 SPLITS = ("train", "val", "test")
@@ -53,22 +50,17 @@ class Dataset:
 
     @property
     def has_corners(self) -> bool:
-        return any(one.quads is not None and len(one.quads) for one in self.samples)
+        return any(one.instances.oriented and len(one.instances) for one in self.samples)
 
     @property
     def has_angles(self) -> bool:
         """Whether any label is turned by more than a change of CRS would turn it."""
-        return any(
-            (areas(one.quads) < _UPRIGHT_FILL * areas(upright(one.quads))).any()
-            for one in self.samples
-            if one.quads is not None
-        )
+        tables = (sample.instances.boxes for sample in self.samples)
+        return any((areas(boxes) < _UPRIGHT_FILL * areas(upright(boxes))).any() for boxes in tables)
 
     def with_boxes(self, oriented: bool) -> "Dataset":
-        """Makes the `shapes` of all samples of one kind."""
-        return self.changed(
-            lambda one: replace(one, quads=corners(one.shapes) if oriented else None)
-        )
+        """The dataset with all its labels of one kind."""
+        return self.changed(lambda sample: sample.with_boxes(oriented))
 
     def labelled(self, split: str) -> list[Sample]:
         """The samples of a split, which must have objects."""
@@ -84,22 +76,18 @@ class Dataset:
         return self.splits[split]
 
     def with_one_class(self) -> "Dataset":
-        merged = self.changed(lambda one: replace(one, classes=np.zeros_like(one.classes)))
+        merged = self.changed(lambda one: one.relabelled(classes=0 * one.instances.classes))
         return replace(merged, names=self.names if len(self.names) == 1 else ["item"])
 
-    def with_bands(
-        self, of_rasters: Sequence[int] | None, of_pictures: Sequence[int] | None
-    ) -> "Dataset":
-        """Pictures are JPEGs, PNGs and the like, whose colours are known."""
+    def preprocessed(self, preprocessing: Preprocessing) -> "Dataset":
+        """The dataset with its images read in these bands, and with this stretch."""
 
-        def choose(sample: Sample) -> Sample:
-            bands = of_rasters if is_raster(sample.path) else of_pictures
-            return replace(sample, bands=tuple(bands) if bands else None)
+        def change(sample: Sample) -> Sample:
+            file = preprocessing.file(sample.path)
+            return replace(sample, bands=file.bands, stretch=file.stretch)
 
-        return self.changed(choose) if of_rasters or of_pictures else self
-
-    def with_stretch(self, stretch: Stretch | None) -> "Dataset":
-        return self.changed(lambda one: replace(one, stretch=stretch)) if stretch else self
+        changes = preprocessing.bands or preprocessing.picture_bands or preprocessing.stretch
+        return self.changed(change) if changes else self
 
     def changed(self, change: Callable[[Sample], Sample]) -> "Dataset":
         """With `change` applied to each of its samples."""

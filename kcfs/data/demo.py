@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from kcfs.io.images import write_image
 from kcfs.io.pixels import Pixels
-from kcfs.structures.boxes import Floats
+from kcfs.structures.arrays import Floats
 from kcfs.support.files import building_folder, cache_folder, write_text
 from kcfs.support.yamls import write_yaml
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.data.sample import Sample
-from kcfs.structures.boxes import Boxes, Floats, areas, corners, moved
+from kcfs.structures.arrays import Floats
+from kcfs.structures.boxes import Boxes, areas, corners, moved
 from kcfs.structures.windows import Size
 
 IgnoreMask = NDArray[np.uint8]  # (height, width), above 0 where a pixel is ignored
@@ -17,7 +18,7 @@ _SUBPIXEL_BITS = 4
 
 
 def has_ignored_ground(sample: Sample) -> bool:
-    return sample.labelled is not None or bool(sample.crowd.any())
+    return sample.labelled is not None or bool(sample.instances.crowd.any())
 
 
 def ignore_mask(sample: Sample, size: Size) -> IgnoreMask | None:
@@ -30,7 +31,7 @@ def ignore_mask(sample: Sample, size: Size) -> IgnoreMask | None:
         mask = np.full(size[::-1], _IGNORED, np.uint8)
         rings = shapely.get_rings(shapely.get_parts(sample.labelled))
         _fill(mask, (shapely.get_coordinates(ring) * factors for ring in rings), 0)
-    crowds = sample.shapes[sample.crowd]
+    crowds = sample.instances[sample.instances.crowd].boxes
     return with_boxes(mask, moved(crowds[areas(crowds) > 0], factors), size)
 
 

@@ -29,7 +29,7 @@ from kcfs.data.splits.history import SplitHistory
 from kcfs.data.splits.leaks import report_leaks, without_repeats
 from kcfs.data.splits.make import make_splits
 from kcfs.data.splits.places import located
-from kcfs.data.validation import assemble
+from kcfs.data.validation import build_sample
 from kcfs.io.scenes import ImageFile, Scene
 from kcfs.support.errors import InputError, UsageError, suggest
 from kcfs.support.files import fold
@@ -37,7 +37,7 @@ from kcfs.support.options import DataOptions
 from kcfs.support.progress import log, progress
 
 
-def open_as_given(
+def load_dataset(
     options: DataOptions,
     history: SplitHistory | None = None,
     oriented: bool = False,
@@ -92,18 +92,18 @@ def open_as_given(
 
 
 def open_dataset(data: str | Path, **options: Any) -> Dataset:
-    """As `open_as_given`, with the options as keywords."""
-    return open_as_given(DataOptions.from_keywords({"data": data, **options}))
+    """As `load_dataset`, with the options as keywords."""
+    return load_dataset(DataOptions.from_keywords({"data": data, **options}))
 
 
-def open_for_use(
+def load_valid_dataset(
     options: DataOptions,
     history: SplitHistory | None = None,
     oriented: bool = False,
     *,
     keep_splits: bool = True,
 ) -> Dataset:
-    """As `open_as_given`, but errors are raised, and warnings logged.
+    """As `load_dataset`, but errors are raised, and warnings logged.
 
     Its boxes are upright, unless `oriented` ones are wanted and its labels have corners.
     """
@@ -111,7 +111,7 @@ def open_for_use(
         raise UsageError("--data-root needs --data: the YAML of the dataset that lies there.")
     if not options.data:
         log.info("No --data was given, so this uses generated demo scenes.")
-    dataset = open_as_given(options, history, oriented, keep_splits=keep_splits)
+    dataset = load_dataset(options, history, oriented, keep_splits=keep_splits)
     raise_errors(dataset.problems)
     for problem in dataset.problems[:PROBLEMS_SHOWN]:
         log.warning("%s", problem)
@@ -184,7 +184,9 @@ def _read(
             annotation = Annotation(image)
         try:
             file = ImageFile(image, tuple(options.bands) if options.bands else None)
-            read.append(located(assemble(file, tree.name(image), annotation, classes, problems)))
+            read.append(
+                located(build_sample(file, tree.name(image), annotation, classes, problems))
+            )
         except InputError as error:
             problems.add(error)
     return classes.settle(read)

@@ -1,22 +1,20 @@
-"""Keeping a device supplied with batches."""
+"""Preparing training batches ahead of the device that consumes them."""
 
 import os
 import sys
 from collections.abc import Generator
 from functools import partial
 
-import torch
-
-from kcfs.data.sampler import Batch, ViewSampler
+from kcfs.data.sampler import CropSampler
+from kcfs.structures.instances import Batch
 from kcfs.support import distributed
-from kcfs.support.prefetch import prefetch, produced_apart
+from kcfs.support.prefetch import prefetch, prefetch_in_process
 
 
-def feed(
-    sampler: ViewSampler, first: int, size: int, workers: int | None, device: torch.device
+def load_batches(
+    sampler: CropSampler, first: int, size: int, workers: int | None, on_cpu: bool
 ) -> Generator[Batch, None, None]:
     """This rank's share of each batch, from number `first` on."""
-    on_cpu = device.type == "cpu"
     if workers is None:
         cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         workers = 1 if on_cpu else min(max(cores, 1), 8)
@@ -27,4 +25,4 @@ def feed(
     if on_cpu or not workers:
         return prefetch(draw, numbers, workers)
     # A GPU waits for Python to launch each kernel, so the threads must not share its lock.
-    return produced_apart(partial(prefetch, draw, numbers, workers))
+    return prefetch_in_process(partial(prefetch, draw, numbers, workers))

@@ -1,21 +1,20 @@
 """How large the network sees an image: one rule for training, scoring and detection."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from kcfs.data.sample import Sample
 from kcfs.io.pixels import Stretch
+from kcfs.io.preprocessing import DEFAULT_IMGSZ, EVERY_IMAGE, Scaling
 from kcfs.io.scenes import Scene
-from kcfs.structures.boxes import Floats, areas, sides
-from kcfs.structures.windows import Size
+from kcfs.structures.arrays import Floats
+from kcfs.structures.boxes import areas, sides
 from kcfs.support.errors import UsageError
 from kcfs.support.options import SceneOptions
 from kcfs.support.progress import log
 
-DEFAULT_IMGSZ = 640
-_ALWAYS = 1e9
 _SMALL_PERCENTILE = 10
 _TOO_SMALL, _WELL_SEEN = 12, 24  # pixels across a small object
 _BARELY_SEEN = 4  # pixels across an object: one cell of the finest map
@@ -23,43 +22,6 @@ _UNSEEN = 2.5
 _LOST_WITHOUT_WARNING = 0.1  # a share of the objects
 _ROOM = 7 / 8  # of a training view, for a long object
 _MAX_GSD_SPREAD = 8
-
-
-@dataclass(frozen=True, kw_only=True)
-class Scaling:
-    imgsz: int | Sequence[int] = DEFAULT_IMGSZ  # a long side, or a height and width, to fit into
-    scene_below: float = 0.1  # an image that would have to shrink below this factor
-    scene_scale: float = 1.0  # gets this factor instead
-    gsd: float | None = None  # metres per pixel for the network; it wins where an image's is known
-    assumed_gsd: float | None = None  # of images without a georeference
-
-    def choose(self, size: Size, gsd: tuple[float, float] | None) -> tuple[Floats, str]:
-        """The factors for width and height, and the reason for them."""
-        own = gsd or (self.assumed_gsd and (self.assumed_gsd,) * 2)
-        if self.gsd and own:
-            return np.divide(
-                own, self.gsd
-            ), f"from {own[1]:.3g} to the model's {self.gsd:.3g} m per pixel"
-        fit = float((np.broadcast_to(self.imgsz, 2) / size[::-1]).min())
-        if fit >= self.scene_below:
-            return np.full(2, fit), "to fit the image size"
-        return np.full(2, self.scene_scale), "a fixed factor"
-
-    def scaled(self, size: Size, gsd: tuple[float, float] | None) -> Size:
-        width, height = (
-            np.maximum((self.choose(size, gsd)[0] * size).round(), 1).astype(int).tolist()
-        )
-        return width, height
-
-    def overridden(
-        self, imgsz: int | Sequence[int] | None, scale: float | None, assumed_gsd: float | None
-    ) -> "Scaling":
-        """With what a user has said in place of what was learned."""
-        if scale:
-            return replace(self, scene_below=_ALWAYS, scene_scale=scale, gsd=None)
-        if imgsz:
-            return Scaling(imgsz=imgsz, scene_below=0)
-        return replace(self, assumed_gsd=assumed_gsd)
 
 
 def fit_scaling(
@@ -78,9 +40,9 @@ def fit_scaling(
     fits = np.array([imgsz / max(sample.size) for sample in samples])
     if not each_fits:  # a small labelled corner is no reason to enlarge its scene
         fits = np.minimum(fits, [max(imgsz / max(one.file_size), 1) for one in samples])
-    sizes = np.sqrt(np.concatenate([areas(one.shapes[~one.crowd]) for one in samples]))
+    sizes = np.sqrt(np.concatenate([areas(one.objects.boxes) for one in samples]))
     small, typical = float(np.percentile(sizes, _SMALL_PERCENTILE)), float(np.median(fits))
-    below = _ALWAYS
+    below = EVERY_IMAGE
     if scale:
         typical = scale
     elif not each_fits and typical * small < _TOO_SMALL:
@@ -101,8 +63,8 @@ def fit_scaling(
 
 def _longest_class(samples: Sequence[Sample]) -> float:
     """The median length of its objects."""
-    lengths = np.concatenate([sides(one.shapes[~one.crowd]).max(axis=1) for one in samples])
-    classes = np.concatenate([one.classes[~one.crowd] for one in samples])
+    lengths = np.concatenate([sides(one.objects.boxes).max(axis=1) for one in samples])
+    classes = np.concatenate([one.objects.classes for one in samples])
     return max(float(np.median(lengths[classes == index])) for index in np.unique(classes))
 
 
@@ -111,7 +73,7 @@ def require_learnable(samples: Sequence[Sample], scaling: Scaling) -> None:
 
     Objects that were hardly larger to begin with do not count, as no scaling has lost them.
     """
-    own = [np.sqrt(areas(one.shapes[~one.crowd])) for one in samples]
+    own = [np.sqrt(areas(one.objects.boxes)) for one in samples]
     owners = np.repeat(np.arange(len(samples)), [len(sizes) for sizes in own])
     factors = np.sqrt([scaling.choose(one.size, one.gsd)[0].prod() for one in samples])[owners]
     sizes = np.concatenate(own)
@@ -138,7 +100,7 @@ def require_learnable(samples: Sequence[Sample], scaling: Scaling) -> None:
 def box_sizes(samples: Iterable[Sample], scaling: Scaling) -> Floats:
     """Widths and heights as the network sees them."""
     return np.vstack(
-        [sides(one.boxes[~one.crowd]) * scaling.choose(one.size, one.gsd)[0] for one in samples]
+        [sides(one.objects.xyxy) * scaling.choose(one.size, one.gsd)[0] for one in samples]
     )
 
 

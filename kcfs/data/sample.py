@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.io.pixels import Stretch
 from kcfs.io.scenes import ImageFile, Scene
-from kcfs.structures.boxes import Boxes, Floats, Ints
+from kcfs.structures.arrays import Array, Floats
+from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Size, Window
 
 if TYPE_CHECKING:
@@ -43,18 +44,13 @@ class Sample:
     width: int
     height: int
     signature: int  # equal for files with the same bytes
-    boxes: Floats  # (N, 4) xyxy, inside the image
-    classes: Ints
-    difficult: NDArray[np.bool_]
-    crowd: NDArray[np.bool_]
-    quads: Floats | None = None  # (N, 4, 2), if the format has corners
+    instances: Instances  # its labels, whose upright boxes lie inside the image
     coco: CocoIds | None = None
     gsd: tuple[float, float] | None = None  # metres across and down a pixel
     footprint: Floats | None = None  # its file's (4, 2) corners in WGS84
     bands: tuple[int, ...] | None = None
     stretch: Stretch | None = None
     region: Window | None = None  # if it is only this part of its file
-    offcuts: int = 0  # its last rows are slivers of objects that another part counts
     labelled: "Geometry | None" = None  # the ground that was labelled, if that is not all of it
     fingerprint: NDArray[np.uint8] | None = None  # by which copies of the image are known
     place: Place | None = None
@@ -69,9 +65,9 @@ class Sample:
         return Scene(ImageFile(self.path, self.bands)).size if self.region else self.size
 
     @property
-    def shapes(self) -> Boxes:
-        """The corners where it has them, or else the upright boxes."""
-        return self.boxes if self.quads is None else self.quads
+    def objects(self) -> Instances:
+        """Its labels without the crowd regions."""
+        return self.instances[~self.instances.crowd]
 
     @property
     def labelled_share(self) -> float:
@@ -81,27 +77,25 @@ class Sample:
     def file(self) -> ImageFile:
         return ImageFile(self.path, self.bands, self.region, self.stretch)
 
-    def select(self, rows: NDArray[Any]) -> "Sample":
-        """With only these objects, by index or by mask."""
-        is_offcut = np.arange(len(self.boxes)) >= len(self.boxes) - self.offcuts
-        return replace(
-            self,
-            boxes=self.boxes[rows],
-            classes=self.classes[rows],
-            difficult=self.difficult[rows],
-            crowd=self.crowd[rows],
-            quads=None if self.quads is None else self.quads[rows],
-            offcuts=int(is_offcut[rows].sum()),
-        )
+    def select(self, rows: Array) -> "Sample":
+        """The sample with only these labels, by index or by mask."""
+        return replace(self, instances=self.instances[rows])
+
+    def relabelled(self, **columns: Array) -> "Sample":
+        """The sample with other values in some columns of its labels."""
+        return replace(self, instances=replace(self.instances, **columns))
+
+    def with_boxes(self, oriented: bool) -> "Sample":
+        """The sample with oriented labels, or with upright ones."""
+        return replace(self, instances=self.instances.as_kind(oriented))
 
 
 def has_objects(samples: Iterable[Sample]) -> bool:
     """Whether any has a label that counts in a score."""
-    return not all((sample.difficult | sample.crowd).all() for sample in samples)
+    return not all((one.instances.difficult | one.instances.crowd).all() for one in samples)
 
 
 def count_objects(samples: Iterable[Sample], names: Sequence[str]) -> dict[str, int]:
-    counts = Counter(
-        index for sample in samples for index in sample.classes[: -sample.offcuts or None].tolist()
-    )
+    tables = (sample.instances for sample in samples)
+    counts = Counter(index for one in tables for index in one.classes[~one.offcut].tolist())
     return {name: counts[index] for index, name in enumerate(names)}

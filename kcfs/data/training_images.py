@@ -1,21 +1,89 @@
-"""Cutting a training sample down to its labelled ground, and into tiles."""
+"""A split's images as training reads them: scaled, cut into tiles if they are large, and cached."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
+from kcfs.data.ignore import has_ignored_ground, ignore_mask
 from kcfs.data.sample import Sample
 from kcfs.data.splits.parts import crop
-from kcfs.structures.boxes import areas, clip
+from kcfs.data.transforms import Augmentation, Crop
+from kcfs.io.images import is_raster
+from kcfs.io.preprocessing import Scaling
+from kcfs.io.scenes import Scene
+from kcfs.structures.boxes import areas, moved, within
+from kcfs.structures.instances import Instances
+from kcfs.structures.rboxes import min_area_rboxes, rboxes_to_quads
 from kcfs.structures.windows import Grid, Size
+from kcfs.support.files import MIB
+
+_WHOLE_BYTES = 1024 * MIB
+_PART_BYTES = 192 * MIB
+_FEWEST_IN_PART = 16
+_TILE = 1024
 
 
-def trim_to_labelled(sample: Sample, scaled: Size) -> tuple[Sample, Size]:
+class TrainingImages:
+    """The images, or tiles of them, from which crops of `side` pixels are taken.
+
+    A split that is too large to keep decoded is worked through in several `parts`, so that each
+    image is decoded once per epoch and not once per crop.
+    """
+
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        scaling: Scaling,
+        settings: Augmentation,
+        side: int,
+        keep_all: bool,
+    ) -> None:
+        sized = [tile for sample in samples for tile in _tiled(sample, scaling, settings, side)]
+        self.samples = [sample for sample, _ in sized]
+        self.sizes = [size for _, size in sized]
+        self.labelled_shares = np.array([sample.labelled_share for sample in self.samples])
+        channels = [3 + has_ignored_ground(sample) for sample in self.samples]
+        decoded_bytes = int(np.prod(self.sizes, axis=1) @ channels)
+        parts = 1 if decoded_bytes <= _WHOLE_BYTES else math.ceil(decoded_bytes / _PART_BYTES)
+        self.parts = min(parts, math.ceil(len(sized) / _FEWEST_IN_PART))
+        self.load = lru_cache(None if keep_all else math.ceil(len(sized) / self.parts))(self._load)
+
+    def _load(self, index: int) -> Crop:
+        sample = self.samples[index]
+        pixels = Scene(sample.file).read(size=self.sizes[index])
+        if pixels.base is not None:  # a window must not keep its whole image alive
+            pixels = pixels.copy()
+        objects = sample.objects
+        boxes = moved(objects.boxes, np.divide(pixels.shape[1::-1], sample.size))
+        if objects.oriented:
+            boxes = rboxes_to_quads(min_area_rboxes(boxes))
+        ignored = ignore_mask(sample, self.sizes[index])
+        return Crop(pixels, Instances(boxes, objects.classes), ignored)
+
+
+def _tiled(
+    sample: Sample, scaling: Scaling, settings: Augmentation, crop_side: int
+) -> list[tuple[Sample, Size]]:
+    """A large scene as windows that are read on their own, each with its scaled size."""
+    if not sample.labelled_share:
+        return []
+    sample, scaled = _trim_to_labelled(sample, scaling.scaled(sample.size, sample.gsd))
+    side = max(_TILE, 2 * crop_side) if settings.crop else crop_side
+    # Any window of a PNG or JPEG costs a whole decoding, so crops come from all of it at once.
+    if max(scaled) <= 1.5 * side or (settings.crop and not is_raster(sample.path)):
+        return [(sample, scaled)]
+    grid = Grid(sample.size, scaled, side, side // 5)
+    cut = tiles(sample, grid, settings.min_visible, settings.ignore_cut)
+    return [(tile, grid.tile_size) for tile in cut]
+
+
+def _trim_to_labelled(sample: Sample, scaled: Size) -> tuple[Sample, Size]:
     """The window around a sample's labelled ground and its objects, with its size at that scale."""
     if sample.labelled is None:
         return sample, scaled
-    points = np.vstack([sample.labelled.bounds, sample.boxes[~sample.crowd]]).reshape(-1, 2)
+    points = np.vstack([sample.labelled.bounds, sample.objects.xyxy]).reshape(-1, 2)
     bounds = np.array([np.floor(points.min(axis=0)), np.ceil(points.max(axis=0))])
     left, top, right, bottom = bounds.clip(0, sample.size).astype(int).flatten().tolist()
     part = crop(sample, (left, top, right, bottom))
@@ -30,14 +98,15 @@ def tiles(sample: Sample, grid: Grid, min_visible: float, ignore_cut: bool) -> I
     An object that shows less than `min_visible` there loses its label, and with `ignore_cut`
     becomes a crowd region.
     """
+    bounds = sample.instances.xyxy
     for row, (top, bottom) in enumerate(grid.rows):
-        strip = sample.select((sample.boxes[:, 3] > top) & (sample.boxes[:, 1] < bottom))
+        strip = sample.select((bounds[:, 3] > top) & (bounds[:, 1] < bottom))
         for column in range(len(grid.columns)):
             window = grid.window(row * len(grid.columns) + column)
             size = np.subtract(window[2:], window[:2])
-            seen = areas(clip(strip.boxes - np.tile(window[:2], 2), *size))
-            enough = seen > min_visible * np.minimum(areas(strip.boxes), size.prod())
-            ignored = (seen > 0) & (strip.crowd | (ignore_cut & ~enough))
-            tile = crop(replace(strip, crowd=ignored).select(enough | ignored), window)
+            seen = areas(within(strip.instances.xyxy, np.array(window)))
+            enough = seen > min_visible * np.minimum(areas(strip.instances.xyxy), size.prod())
+            ignored = (seen > 0) & (strip.instances.crowd | (ignore_cut & ~enough))
+            tile = crop(strip.relabelled(crowd=ignored).select(enough | ignored), window)
             if tile.labelled_share:
                 yield tile

@@ -2,61 +2,70 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import cv2
 import numpy as np
 from numpy.random import Generator
+from pydantic import AfterValidator, Field
 
 from kcfs.data.ignore import IgnoreMask, or_blank, with_boxes
 from kcfs.io.pixels import GREY, Pixels
+from kcfs.structures.arrays import Floats, Ints
 from kcfs.structures.boxes import (
-    Boxes,
-    Floats,
-    Ints,
     areas,
     centres,
     clip,
     corners,
     is_oriented,
-    moved,
     sides,
     upright,
 )
+from kcfs.structures.instances import Instances
 from kcfs.structures.quads import shared_quad_areas
 from kcfs.structures.windows import Size
+from kcfs.support.options import MAX_IMGSZ, MIN_IMGSZ
+from kcfs.support.validation import Amount, Share, Whole
 
 _MIN_SIDE = 2.0
 
 
+def _zero_or_a_size(side: int) -> int:
+    if 0 < side < MIN_IMGSZ:
+        raise ValueError(f"it must be 0, or at least {MIN_IMGSZ} pixels.")
+    return side
+
+
 @dataclass(frozen=True, kw_only=True)
 class Augmentation:
-    """The part of a recipe that shapes the views; data/hyps/default.yaml explains each key."""
+    """The part of a recipe that shapes the training crops. data/hyps/default.yaml explains each."""
 
-    crop: int
-    on_object: float
-    balance: float
-    min_visible: float
+    crop: Annotated[Whole, Field(le=MAX_IMGSZ), AfterValidator(_zero_or_a_size)]
+    on_object: Share
+    balance: Share
+    min_visible: Annotated[Amount, Field(le=0.99)]
     ignore_cut: bool
-    mosaic: float
-    mixup: float
-    scale: float
-    translate: float
-    degrees: float
-    shear: float
-    perspective: float
-    fliplr: float
-    flipud: float
-    transpose: float
-    hsv_h: float
-    hsv_s: float
-    hsv_v: float
+    mosaic: Share
+    mixup: Share
+    scale: Annotated[Amount, Field(le=0.95)]
+    translate: Share
+    degrees: Amount
+    shear: Annotated[Amount, Field(le=40)]
+    perspective: Annotated[Amount, Field(le=0.001)]
+    fliplr: Share
+    flipud: Share
+    transpose: Share
+    hsv_h: Share
+    hsv_s: Share
+    hsv_v: Share
 
 
 @dataclass(frozen=True)
-class View:
+class Crop:
+    """An image with its objects, as it is loaded or at any step of its augmentation."""
+
     pixels: Pixels
-    boxes: Boxes
-    classes: Ints
+    instances: Instances
     ignored: IgnoreMask | None = None  # where nothing is learned as background
 
     @property
@@ -85,27 +94,27 @@ def random_distortion(settings: Augmentation, rng: Generator) -> Floats:
 
 
 def warp(
-    view: View,
+    crop: Crop,
     matrix: Floats,
     width: int,
     height: int,
     min_visible: float,
     unturned: Ints | None = None,
     ignore_cut: bool = False,
-) -> View:
+) -> Crop:
     """Applies a 3×3 matrix. A box stays if `min_visible` of it is still in view.
 
     With `ignore_cut`, what shows of the others becomes ignored ground.
     Oriented boxes of the `unturned` classes stay upright squares, which is how they are labelled.
     """
     size = (width, height)
-    pixels = _resample(view.pixels, matrix, size, GREY)
-    ignored = None if view.ignored is None else _resample(view.ignored, matrix, size, 0)
-    points = corners(view.boxes) @ matrix[:, :2].T + matrix[:, 2]
+    pixels = _resample(crop.pixels, matrix, size, GREY)
+    ignored = None if crop.ignored is None else _resample(crop.ignored, matrix, size, 0)
+    points = corners(crop.instances.boxes) @ matrix[:, :2].T + matrix[:, 2]
     whole = points[..., :2] / points[..., 2:].clip(1e-6)
-    whole = whole if is_oriented(view.boxes) else upright(whole)
+    whole = whole if crop.instances.oriented else upright(whole)
     if unturned is not None:
-        rows = np.isin(view.classes, unturned)
+        rows = np.isin(crop.instances.classes, unturned)
         middles, reach = centres(whole[rows]), np.sqrt(areas(whole[rows]))[:, None] / 2
         whole[rows] = corners(np.hstack([middles - reach, middles + reach]))
     boxes = clip(whole, width, height)
@@ -119,7 +128,7 @@ def warp(
     kept = (seen > min_visible * most) & ~sliver
     if ignore_cut:
         ignored = with_boxes(ignored, boxes[~kept & (seen > 0)], size)
-    return View(pixels, boxes[kept], view.classes[kept], ignored)
+    return Crop(pixels, replace(crop.instances, boxes=boxes)[kept], ignored)
 
 
 def _resample(image: Pixels, matrix: Floats, size: Size, border: int) -> Pixels:
@@ -133,25 +142,25 @@ def _resample(image: Pixels, matrix: Floats, size: Size, border: int) -> Pixels:
     return np.asarray(warped, np.uint8)
 
 
-def round_classes(boxes: Boxes, classes: Ints) -> Ints:
-    """Those whose oriented labels are nearly all upright squares, such as storage tanks."""
-    bounds = upright(boxes)
+def round_classes(objects: Instances) -> Ints:
+    """The classes whose oriented labels are nearly all upright squares, such as storage tanks."""
+    bounds = upright(objects.boxes)
     lengths = np.sort(sides(bounds), axis=1)
-    plain = (areas(boxes) > 0.9 * areas(bounds)) & (lengths[:, 0] > 0.75 * lengths[:, 1])
-    return np.flatnonzero(np.bincount(classes, plain) > 0.7 * np.bincount(classes))
+    plain = (areas(objects.boxes) > 0.9 * areas(bounds)) & (lengths[:, 0] > 0.75 * lengths[:, 1])
+    return np.flatnonzero(np.bincount(objects.classes, plain) > 0.7 * np.bincount(objects.classes))
 
 
-def paste(pieces: Sequence[tuple[View, int, int]], side: int) -> View:
-    """Lays views on a grey square, each with its top-left corner at the given x and y."""
+def paste(pieces: Sequence[tuple[Crop, int, int]], side: int) -> Crop:
+    """Lays crops on a grey square, each with its top-left corner at the given x and y."""
     canvas = np.full((side, side, 3), GREY, np.uint8)
     ignored = None
-    for view, x, y in pieces:
-        _lay(view.pixels, canvas, x, y)
-        if view.ignored is not None:
+    for crop, x, y in pieces:
+        _lay(crop.pixels, canvas, x, y)
+        if crop.ignored is not None:
             ignored = or_blank(ignored, (side, side))
-            _lay(view.ignored, ignored, x, y)
-    boxes = clip(np.vstack([moved(view.boxes, shift=(x, y)) for view, x, y in pieces]), side, side)
-    return View(canvas, boxes, np.concatenate([view.classes for view, _, _ in pieces]), ignored)
+            _lay(crop.ignored, ignored, x, y)
+    placed = Instances.cat([crop.instances.moved(shift=(x, y)) for crop, x, y in pieces])
+    return Crop(canvas, replace(placed, boxes=clip(placed.boxes, side, side)), ignored)
 
 
 def _lay(image: Pixels, canvas: Pixels, x: int, y: int) -> None:
@@ -159,25 +168,24 @@ def _lay(image: Pixels, canvas: Pixels, x: int, y: int) -> None:
     canvas[max(y, 0) :, max(x, 0) :][: part.shape[0], : part.shape[1]] = part
 
 
-def blend(first: View, second: View, share: float) -> View:
+def mixup(first: Crop, second: Crop, share: float) -> Crop:
     pixels = cv2.addWeighted(first.pixels, share, second.pixels, 1 - share, 0)
-    masks = [view.ignored for view in (first, second) if view.ignored is not None]
-    return View(
+    masks = [crop.ignored for crop in (first, second) if crop.ignored is not None]
+    return Crop(
         np.asarray(pixels, np.uint8),
-        np.vstack([first.boxes, second.boxes]),
-        np.concatenate([first.classes, second.classes]),
+        Instances.cat([first.instances, second.instances]),
         np.max(masks, axis=0) if masks else None,
     )
 
 
-def recolour(view: View, settings: Augmentation, rng: Generator) -> View:
+def random_hsv(crop: Crop, settings: Augmentation, rng: Generator) -> Crop:
     """Multiplies hue, saturation and value by random gains."""
     spread = np.array([settings.hsv_h, settings.hsv_s, settings.hsv_v])
     if not spread.any():
-        return view
+        return crop
     table = np.arange(256)[:, None] * (1 + rng.uniform(-1, 1, 3) * spread)
     table[:, 0] %= 180  # OpenCV's hue is in units of two degrees
     hsv = cv2.LUT(
-        cv2.cvtColor(view.pixels, cv2.COLOR_RGB2HSV), table.clip(0, 255).astype(np.uint8)[None]
+        cv2.cvtColor(crop.pixels, cv2.COLOR_RGB2HSV), table.clip(0, 255).astype(np.uint8)[None]
     )
-    return replace(view, pixels=np.asarray(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB), np.uint8))
+    return replace(crop, pixels=np.asarray(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB), np.uint8))

@@ -17,14 +17,16 @@ from kcfs.data.sample import Sample
 from kcfs.data.splits.places import mapped_place
 from kcfs.io.images import orient_points, signature, stored_orientation
 from kcfs.io.scenes import ImageFile, Scene
-from kcfs.structures.boxes import Floats, clip, corners
+from kcfs.structures.boxes import clip, corners
+from kcfs.structures.instances import Instances
 from kcfs.structures.quads import rectangle_around, untangled
+from kcfs.structures.windows import Size
 from kcfs.support.errors import sentence
 
 _SLACK = 2.0  # pixels by which labelling tools overshoot an edge
 
 
-def assemble(
+def build_sample(
     file: ImageFile, name: str, annotation: Annotation, classes: Classes, problems: Problems
 ) -> Sample:
     """Clips the boxes to the image, and reports each label that cannot stand."""
@@ -77,11 +79,7 @@ def assemble(
         width=size[0],
         height=size[1],
         signature=signature(image),
-        boxes=clip(np.array([label.box for label in labels], np.float64).reshape(-1, 4), *size),
-        classes=np.array([label.category for label in labels], np.int64),
-        difficult=np.array([label.difficult for label in labels], bool),
-        crowd=np.array([label.crowd for label in labels], bool),
-        quads=_corners(labels) if any(label.quad for label in labels) else None,
+        instances=_as_instances(labels, size),
         coco=annotation.coco,
         gsd=scene.gsd,
         footprint=scene.georeference.footprint if scene.georeference else None,
@@ -122,10 +120,18 @@ def _fit(labels: list[Label], size: tuple[float, float]) -> bool:
     return all(max(label.box[2] - size[0], label.box[3] - size[1]) <= _SLACK for label in labels)
 
 
-def _corners(labels: list[Label]) -> Floats:
+def _as_instances(labels: list[Label], size: Size) -> Instances:
+    instances = Instances.labels(
+        clip(np.array([label.box for label in labels], np.float64).reshape(-1, 4), *size),
+        np.array([label.category for label in labels], np.int64),
+        difficult=np.array([label.difficult for label in labels], bool),
+        crowd=np.array([label.crowd for label in labels], bool),
+    )
+    if not any(label.quad for label in labels):
+        return instances
     points = (np.reshape(label.quad or corners(np.array([label.box])), (-1, 2)) for label in labels)
     quads = [own if len(own) == 4 else rectangle_around(own) for own in points]
-    return untangled(np.array(quads, np.float64))
+    return replace(instances, boxes=untangled(np.array(quads, float)), tight_xyxy=instances.boxes)
 
 
 def _in_pixels(label: Label, width: int, height: int) -> Label:

@@ -1,64 +1,37 @@
 """What the trainer and the predictor ask of a detector."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from kcfs.io.pixels import Pixels, normalize, stride_padding
 from kcfs.nn.graph import Graph
-from kcfs.structures.boxes import Floats
-
-
-@dataclass(frozen=True)
-class Targets:
-    """The labelled objects of a batch."""
-
-    images: Tensor  # (N,) position in the batch
-    boxes: Tensor  # (N, 4) xyxy or (N, 4, 2) corners, in input pixels
-    classes: Tensor  # (N,)
-    seed: int = 0  # for a loss that samples
-    ignored: Tensor | None = None  # (B, H, W), true where nothing is learned as background
-
-
-@dataclass(frozen=True)
-class Candidates:
-    """One image's boxes before non-maximum suppression."""
-
-    boxes: Tensor  # (N, 4) xyxy or (N, 5) rboxes, in input pixels
-    scores: Tensor  # (N,)
-    classes: Tensor  # (N,)
+from kcfs.structures.arrays import Floats
+from kcfs.structures.instances import Batch, Instances
+from kcfs.support.validation import Amount, Share
 
 
 @dataclass(frozen=True, kw_only=True)
 class LossSettings:
-    """The part of a recipe that shapes the loss; data/hyps/default.yaml explains each key."""
+    """The recipe's keys that every loss has. Each head adds its own in a subclass."""
 
-    box_loss: str
-    box: float
-    obj: float
-    cls: float
-    obj_pw: float
-    cls_pw: float
-    fl_gamma: float
-    label_smoothing: float
-    anchor_t: float
-    anchor_method: str
-    proposals: int
-    rois: int
-    border_anchors: bool
+    box: Amount
+    obj: Amount
+    cls: Amount
+    label_smoothing: Share
 
 
 class Detector(Graph, ABC):
-    """Images are (B, 3, H, W), RGB, from 0 to 1."""
+    """A graph that ends in a detection head. Its images are (B, 3, H, W) RGB, from 0 to 1."""
 
-    oriented: ClassVar[bool] = False
-    pools_regions: ClassVar[bool] = False  # else each score comes from one cell of a map
+    oriented: ClassVar[bool] = False  # whether its boxes have an angle
+    two_stage: ClassVar[bool] = False  # whether it pools regions, and so computes boxes midway
+    loss_settings: ClassVar[type[LossSettings]]
+    recipe_variant: ClassVar[str | None] = None  # `default-<this>.yaml` changes `default.yaml`
     loss_grows_with_batch: ClassVar[bool] = False  # else the gradient is a mean over views
 
     @property
@@ -79,42 +52,35 @@ class Detector(Graph, ABC):
         self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def padded(self, images: Tensor) -> Tensor:
-        below, right = (-side % self.stride for side in images.shape[2:])
+        below, right = stride_padding(images.shape[2:], self.stride)
         return pad(images, (0, right, 0, below), mode="replicate") if below or right else images
 
     def output_layers(self) -> list[nn.Module]:
         """Those whose rows are separate predictions, and not features."""
         return [self.head]
 
-    def adapt(self, sizes: Floats, settings: LossSettings, seed: int, pretrained: bool) -> None:
+    def adapt(self, sizes: Floats, settings: Any, seed: int, pretrained: bool) -> None:
         """Fits priors to the (N, 2) sizes of the training boxes, in input pixels, if it has any."""
 
     @abstractmethod
-    def loss(self, images: Tensor, targets: Targets, settings: LossSettings) -> dict[str, Tensor]:
+    def loss(self, batch: Batch, settings: Any) -> dict[str, Tensor]:
         """The terms of the loss by name, each already weighted."""
 
     @abstractmethod
-    def predict(self, images: Tensor, min_score: float) -> list[Candidates]:
-        """Each image's boxes that score above `min_score`."""
+    def predict(self, images: Tensor, min_score: float) -> list[Instances]:
+        """Each image's boxes that score above `min_score`, before NMS."""
 
     @abstractmethod
-    def outputs(self, images: Tensor) -> dict[str, Tensor]:
-        """What an export gives. `output0` is first; if others follow, `read` takes only those."""
+    def export_outputs(self, images: Tensor) -> dict[str, Tensor]:
+        """An export's outputs. `output0` is first; if others follow, the `Decoder` gets those."""
 
-    def facts(self) -> dict[str, Any]:
-        """The plain data that `read` needs."""
+    def export_metadata(self) -> dict[str, Any]:
+        """The plain data that the `Decoder` needs."""
         return {}
 
-    @staticmethod
-    @abstractmethod
-    def read(
-        outputs: Sequence[Tensor], facts: dict[str, Any], min_score: float
-    ) -> list[Candidates]:
-        """As `predict`, from an export's outputs."""
 
-
-def to_input(pixels: NDArray[np.uint8], device: torch.device) -> Tensor:
+def to_input(pixels: Pixels, device: torch.device) -> Tensor:
     """Turns (B, H, W, 3) bytes into a detector's input, which is then channels-last."""
-    if device.type == "cpu":  # where PyTorch converts bytes one by one
-        return torch.from_numpy(np.divide(pixels, 255, dtype=np.float32)).permute(0, 3, 1, 2)
-    return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 255
+    # On a CPU, NumPy converts bytes more quickly. To a GPU, they travel before they grow.
+    bytes_there = pixels if device.type == "cpu" else torch.from_numpy(pixels).to(device)
+    return torch.as_tensor(normalize(bytes_there)).permute(0, 3, 1, 2)

@@ -1,15 +1,18 @@
 """Model YAMLs that say only how they differ from another: `base`, `attention` and `neck`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from kcfs.detectors import HEADS
 from kcfs.detectors.yolo.anchors import COCO_ANCHORS
 from kcfs.detectors.yolo.necks import NECKS, neck_rows
 from kcfs.nn.graph import Graph
 from kcfs.nn.registry import MODULES
 from kcfs.nn.spec import GRAPH_KEYS, parse_spec
-from kcfs.support.errors import InputError, choose, suggest
+from kcfs.support.errors import InputError
+from kcfs.support.validation import choose, require_known_keys
 from kcfs.support.yamls import find_yaml, read_yaml
 
 MODEL_KEYS = ("base", "attention", "neck", *GRAPH_KEYS)
@@ -23,9 +26,7 @@ _ATTENTIONS = {
 
 def whole_graph(config: dict[str, Any], path: Path, depth: int = 0) -> dict[str, Any]:
     """The plain YOLOv5 graph that the content of the file at `path` stands for."""
-    for key in config:
-        if key not in MODEL_KEYS:
-            raise InputError(path, f"unknown key '{key}'. {suggest(key, MODEL_KEYS)}")
+    require_known_keys(config, MODEL_KEYS, path)
     graph = {key: value for key, value in config.items() if key in GRAPH_KEYS}
     if "base" in config:
         if depth >= MAX_BASES:
@@ -33,7 +34,7 @@ def whole_graph(config: dict[str, Any], path: Path, depth: int = 0) -> dict[str,
         base = find_yaml(str(config["base"]), "models", f"{path}: base", named_in=path)
         graph = whole_graph(read_yaml(base), base, depth + 1) | graph
     if "neck" in config:
-        graph = _with_neck(graph, choose(config["neck"], NECKS, "neck", path), path)
+        graph = _with_neck(graph, _chosen("neck", config["neck"], NECKS, path), path)
     if "attention" in config:
         graph = _with_attention(graph, str(config["attention"]), path)
     return graph
@@ -41,7 +42,7 @@ def whole_graph(config: dict[str, Any], path: Path, depth: int = 0) -> dict[str,
 
 def _with_neck(graph: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
     """The neck takes the place of the head, and reads the backbone's last row at each stride."""
-    if "OrientedRCNN" in str(graph.get("head")):
+    if any(name in str(graph.get("head")) for name in HEADS.keys() - {"Detect"}):
         raise InputError(
             path, "'neck' is for upright models. Give this one's neck as rows of 'head'."
         )
@@ -64,7 +65,7 @@ def _with_neck(graph: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
 def _with_attention(graph: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
     """The module ends the backbone, in place of any attention that did."""
     if name not in MODULES:
-        name = _ATTENTIONS[choose(name, _ATTENTIONS, "attention", path)]
+        name = _ATTENTIONS[_chosen("attention", name, _ATTENTIONS, path)]
     rows, backbone = parse_spec(graph, str(path)).rows, graph["backbone"]
     last, row = len(backbone) - 1, [-1, 1, name, []]
     if rows[last].module in _ATTENTIONS.values():
@@ -80,3 +81,10 @@ def _with_attention(graph: dict[str, Any], name: str, path: Path) -> dict[str, A
         for index, written in enumerate(graph["head"], start=last + 1)
     ]
     return graph | {"backbone": [*backbone, row], "head": head}
+
+
+def _chosen(key: str, word: object, choices: Iterable[str], path: Path) -> str:
+    try:
+        return choose(word, choices)
+    except ValueError as error:
+        raise InputError(path, f"'{key}' is {word!r}: {error}") from error

@@ -28,11 +28,17 @@ class ClassAlignment:
     synonyms: dict[str, str] = field(default_factory=dict)  # from the dataset's name
 
     def renumbered(self, found: Detections) -> Detections:
-        return replace(found, classes=np.take(self.numbers, found.classes), names=self.names)
+        """A model's detections in the shared numbering."""
+        instances = replace(found.instances, classes=np.take(self.numbers, found.classes))
+        return replace(found, instances=instances, names=self.names)
 
     def scored(self, sample: Sample) -> Sample:
         """Without the objects of classes that the model lacks."""
-        return sample.select(~np.isin(sample.classes, self.lacking)) if self.lacking else sample
+        return (
+            sample.select(~np.isin(sample.instances.classes, self.lacking))
+            if self.lacking
+            else sample
+        )
 
     def unscored(self, samples: Sequence[Sample]) -> dict[str, int]:
         """The number of objects of each class that the model lacks, where there are any."""
@@ -44,11 +50,11 @@ def of_one_kind(
     samples: list[Sample], found: list[Detections]
 ) -> tuple[list[Sample], list[Detections]]:
     """Boxes are matched as polygons only where both sides have corners."""
-    if found[0].oriented and samples[0].quads is not None:
+    if found[0].oriented and samples[0].instances.oriented:
         return samples, found
     return (
-        [replace(sample, quads=None) for sample in samples],
-        [replace(one, shapes=one.boxes) for one in found],
+        [sample.with_boxes(oriented=False) for sample in samples],
+        [replace(one, instances=replace(one.instances, boxes=one.boxes)) for one in found],
     )
 
 

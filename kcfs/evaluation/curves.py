@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kcfs.structures.boxes import Floats, Ints
+from kcfs.structures.arrays import Floats, Ints
 
 _101_LEVELS = np.linspace(0, 1, 101)
 # As the devkits compute them: their 0.3 is a hair above 3/10.

@@ -4,45 +4,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.data.sample import Sample
 from kcfs.evaluation.curves import Curves
-from kcfs.evaluation.matching import NO_LABEL, Flags, find_overlaps
+from kcfs.evaluation.matching import NO_LABEL, find_overlaps
 from kcfs.evaluation.protocols import IOU_THRESHOLDS, SIZES, Protocol
 from kcfs.inference.detections import Detections
-from kcfs.structures.boxes import Boxes, Floats, Ints, areas, is_oriented
+from kcfs.structures.arrays import Flags, Floats, Ints
+from kcfs.structures.boxes import Boxes, areas, is_oriented
+from kcfs.structures.instances import Instances
 
-RIGHT, WRONG, IGNORED = 1, 0, -1
+# A detection's outcomes: a true positive, a false positive, or neither.
+TP = 1
+FP = 0
+IGNORED = -1
 _AREA_RANGES = np.array([(0, np.inf), *SIZES.values()])  # all objects first
 
 
-class Objects(NamedTuple):
-    """The labels, or the detections, of several images, one image after another."""
-
-    shapes: Boxes
-    classes: Ints
-    images: Ints
-    spans: list[slice]  # each image's rows
-
-    @classmethod
-    def of(cls, parts: Sequence[Sample] | Sequence[Detections]) -> "Objects":
-        counts = [len(part.classes) for part in parts]
-        # An image without objects may have no corners where the others have.
-        shapes = [part.shapes for part in parts if len(part.classes)] or [parts[0].shapes]
-        return cls(
-            np.concatenate(shapes),
-            np.concatenate([part.classes for part in parts]).astype(np.int64),
-            np.repeat(np.arange(len(parts)), counts),
-            _spans(counts),
-        )
-
-
 @dataclass(frozen=True)
-class JudgedImage:
+class MatchedImage:
     sample: Sample
     found: Detections
     outcomes: NDArray[np.int8]  # (detections, area ranges, IoU thresholds)
@@ -76,9 +59,9 @@ class Pool:
     Labels and detections run class by class, and detections from the highest score down.
     """
 
-    def __init__(self, images: Sequence[JudgedImage]) -> None:
+    def __init__(self, images: Sequence[MatchedImage]) -> None:
         self.image_count = len(images)
-        labels = Objects.of([image.sample for image in images])
+        labels = Instances.batched([image.sample.instances for image in images])
         counted = np.concatenate([image.counted for image in images])
         rows = np.flatnonzero(counted[:, 0])
         rows = rows[np.argsort(labels.classes[rows], kind="stable")]
@@ -86,12 +69,11 @@ class Pool:
         self._counted = counted[rows]
         self._label_images = labels.images[rows]
 
-        found = Objects.of([image.found for image in images])
-        scores = np.concatenate([image.found.scores for image in images])
+        found = Instances.batched([image.found.instances for image in images])
         rows = np.flatnonzero(np.isin(found.classes, self.classes))
-        rows = rows[np.lexsort((-scores[rows], found.classes[rows]))]
+        rows = rows[np.lexsort((-found.scores[rows], found.classes[rows]))]
         self._bounds = np.append(np.searchsorted(found.classes[rows], self.classes), len(rows))
-        self._scores = scores[rows]
+        self._scores = found.scores[rows]
         self._images = found.images[rows]
         outcomes = np.concatenate([image.outcomes for image in images])
         self._outcomes = np.ascontiguousarray(outcomes[rows].transpose(1, 2, 0))
@@ -106,7 +88,7 @@ class Pool:
             outcomes = self._outcomes[0, 0, start:stop]
             counts = outcomes != IGNORED
             records[index] = ClassRecord(
-                self._scores[start:stop][counts], outcomes[counts] == RIGHT, images
+                self._scores[start:stop][counts], outcomes[counts] == TP, images
             )
         return records
 
@@ -122,27 +104,27 @@ class Pool:
             detections *= repeats[self._images]
             labels *= repeats[self._label_images]
         return Curves.of(
-            outcomes == RIGHT, detections, self._bounds, np.add.reduceat(labels, self._label_starts)
+            outcomes == TP, detections, self._bounds, np.add.reduceat(labels, self._label_starts)
         )
 
 
-def judge(
+def match_images(
     pairs: Sequence[tuple[Sample, Detections]], protocol: Protocol, max_size: float | None = None
-) -> list[JudgedImage]:
+) -> list[MatchedImage]:
     """Matches all images at once."""
-    labels = Objects.of([sample for sample, _ in pairs])
-    found = Objects.of([detections for _, detections in pairs])
+    labels = Instances.batched([sample.instances for sample, _ in pairs])
+    found = Instances.batched([detections.instances for _, detections in pairs])
     ranges = np.minimum(_AREA_RANGES, [np.inf, (max_size or np.inf) ** 2])
-    ignored = np.concatenate([sample.difficult | sample.crowd for sample, _ in pairs])
-    counted = _in_ranges(labels.shapes, ranges) & ~ignored[:, None]
+    ignored = labels.difficult | labels.crowd
+    counted = _in_ranges(labels.boxes, ranges) & ~ignored[:, None]
     # A detection that takes no label is wrong only within its own range of areas.
-    unmatched = np.where(_in_ranges(found.shapes, ranges), WRONG, IGNORED).astype(np.int8)
+    unmatched = np.where(_in_ranges(found.boxes, ranges), FP, IGNORED).astype(np.int8)
     outcomes = unmatched[..., None].repeat(len(IOU_THRESHOLDS), axis=2)
     partners = np.full(len(outcomes), NO_LABEL)
     groups = found.classes * len(pairs) + found.images, labels.classes * len(pairs) + labels.images
     overlaps = find_overlaps(
-        _grown(found.shapes, protocol),
-        _grown(labels.shapes, protocol),
+        _grown(found.boxes, protocol),
+        _grown(labels.boxes, protocol),
         groups,
         0.5,
         ignored if protocol.ignored_are_regions else None,
@@ -150,22 +132,25 @@ def judge(
     for area, counts in enumerate(counted.T):
         for level, threshold in enumerate(IOU_THRESHOLDS.tolist()):
             matched, taken, _ = protocol.match(overlaps, threshold, ~counts, ignored)
-            outcomes[matched, area, level] = np.where(counts[taken], RIGHT, IGNORED)
+            outcomes[matched, area, level] = np.where(counts[taken], TP, IGNORED)
             if area == level == 0:
                 partners[matched] = taken - np.searchsorted(labels.images, labels.images[taken])
-    crowds = np.concatenate([sample.crowd for sample, _ in pairs])
-    if crowds.any() and not protocol.ignored_are_regions:
-        regions = labels.shapes[crowds]
+    if labels.crowd.any() and not protocol.ignored_are_regions:
+        regions = labels.boxes[labels.crowd]
         inside = find_overlaps(
-            found.shapes, regions, (groups[0], groups[1][crowds]), 0.5, np.ones(len(regions), bool)
+            found.boxes,
+            regions,
+            (groups[0], groups[1][labels.crowd]),
+            0.5,
+            np.ones(len(regions), bool),
         )
         shares = np.zeros(len(outcomes))
         np.maximum.at(shares, inside.detections, inside.ious)
-        outcomes[(outcomes == WRONG) & (shares[:, None, None] >= IOU_THRESHOLDS)] = IGNORED
+        outcomes[(outcomes == FP) & (shares[:, None, None] >= IOU_THRESHOLDS)] = IGNORED
     return [
-        JudgedImage(sample, detections, outcomes[rows], partners[rows], counted[label_rows])
+        MatchedImage(sample, detections, outcomes[rows], partners[rows], counted[label_rows])
         for (sample, detections), rows, label_rows in zip(
-            pairs, found.spans, labels.spans, strict=True
+            pairs, _spans(found, len(pairs)), _spans(labels, len(pairs)), strict=True
         )
     ]
 
@@ -175,8 +160,10 @@ def _grown(boxes: Boxes, protocol: Protocol) -> Boxes:
     return boxes + np.array([0, 0, 1, 1]) if inclusive else boxes
 
 
-def _spans(counts: list[int]) -> list[slice]:
-    return [slice(*ends) for ends in pairwise(np.cumsum([0, *counts]).tolist())]
+def _spans(batch: Instances, images: int) -> list[slice]:
+    """Each image's rows."""
+    starts = np.searchsorted(batch.images, np.arange(images + 1))
+    return [slice(*ends) for ends in pairwise(starts.tolist())]
 
 
 def _in_ranges(boxes: Boxes, ranges: Floats) -> Flags:

@@ -10,17 +10,15 @@ from kcfs.data.sample import Sample
 from kcfs.data.splits.areas import labelled_part
 from kcfs.data.splits.history import SplitHistory
 from kcfs.inference.detections import Detections
-from kcfs.structures.boxes import centres
+from kcfs.structures.boxes import centred_in
 
 
 def on_labelled_ground(found: Detections, sample: Sample) -> Detections:
     """Without the detections that are centred where nobody labelled."""
     if sample.labelled is None:
         return found
-    kept = shapely.intersects_xy(sample.labelled, centres(found.shapes))
-    return replace(
-        found, shapes=found.shapes[kept], scores=found.scores[kept], classes=found.classes[kept]
-    )
+    kept = centred_in(found.instances.boxes, sample.labelled)
+    return replace(found, instances=found.instances[kept])
 
 
 def whole_rasters(

@@ -6,27 +6,17 @@ and gives those in which the detection takes the label. A `shared` label can be 
 
 import math
 from collections.abc import Callable
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
 from kcfs.ops.sweep import Sweep
-from kcfs.structures.boxes import (
-    Boxes,
-    Floats,
-    Ints,
-    areas,
-    is_oriented,
-    shared_areas,
-    sides,
-    upright,
-)
+from kcfs.structures.arrays import Flags, Floats, Ints
+from kcfs.structures.boxes import Boxes, areas, is_oriented, shared_areas, sides, upright
 from kcfs.structures.quads import shared_quad_areas
 
 NO_LABEL = -1
-Flags = NDArray[np.bool_]
 
 _POLYGONS_AT_ONCE = 2048  # so that the work stays in a CPU's cache
 
@@ -77,9 +67,7 @@ def find_overlaps(
         ious = overlap(shared)
         return Overlaps(rows, columns, ious).take(ious >= least)
 
-    first, second, *owners = map(torch.tensor, (*bounds, *groups))
-    sweep = Sweep(first, second, (owners[0], owners[1]))
-    parts = [enough(rows.numpy(), columns.numpy()) for rows, columns in sweep]
+    parts = list(starmap(enough, Sweep(*bounds, groups)))
     found = Overlaps(*map(np.concatenate, zip(*parts, strict=True)))
     return found.take(np.lexsort((-found.labels, -found.ious, found.detections)))
 

@@ -7,10 +7,11 @@ from itertools import chain
 import numpy as np
 
 from kcfs.data.sample import Sample
-from kcfs.evaluation.evaluator import WRONG, Objects
+from kcfs.evaluation.evaluator import FP
 from kcfs.evaluation.matching import NO_LABEL, find_overlaps, match_coco
 from kcfs.evaluation.scores import Evaluation
-from kcfs.structures.boxes import Floats
+from kcfs.structures.arrays import Floats
+from kcfs.structures.instances import Instances
 
 _TOUCHING = 0.1  # IoU
 
@@ -30,21 +31,21 @@ class Mistake:
 def find_mistakes(evaluation: Evaluation) -> list[Mistake]:
     """Each image's wrong detections from the highest score down, and then its misses."""
     images = evaluation.images
-    labels = Objects.of([image.sample for image in images])
-    found = Objects.of([image.found for image in images])
-    scores = np.concatenate([image.found.scores for image in images])
+    labels = Instances.batched([image.sample.instances for image in images])
+    found = Instances.batched([image.found.instances for image in images])
+    scores = found.scores
     partners = np.concatenate([image.partners for image in images])
     paired = np.flatnonzero(partners != NO_LABEL)
     taken = partners[paired] + np.searchsorted(labels.images, found.images[paired])
     best = np.full(len(labels.classes), -np.inf)  # the score of the detection on each label
     best[taken] = scores[paired]
     outcomes = np.concatenate([image.outcomes[:, 0, 0] for image in images])
-    wrong = np.flatnonzero((scores > evaluation.confidence) & (outcomes == WRONG))
+    wrong = np.flatnonzero((scores > evaluation.confidence) & (outcomes == FP))
     missed = np.concatenate([image.counted[:, 0] for image in images])
     missed &= best <= evaluation.confidence
 
     near = find_overlaps(
-        found.shapes[wrong], labels.shapes, (found.images[wrong], labels.images), _TOUCHING
+        found.boxes[wrong], labels.boxes, (found.images[wrong], labels.images), _TOUCHING
     )
     other_class = found.classes[wrong[near.detections]] != labels.classes[near.labels]
     none = np.zeros_like(missed)
@@ -61,7 +62,7 @@ def find_mistakes(evaluation: Evaluation) -> list[Mistake]:
         by_image[image].append(
             Mistake(
                 images[image].sample,
-                found.shapes[row],
+                found.boxes[row],
                 truth.get(place),
                 detected,
                 float(scores[row]),
@@ -72,7 +73,7 @@ def find_mistakes(evaluation: Evaluation) -> list[Mistake]:
         image, labelled = int(labels.images[row]), int(labels.classes[row])
         by_image[image].append(
             Mistake(
-                images[image].sample, labels.shapes[row], labelled, None, max(float(best[row]), 0)
+                images[image].sample, labels.boxes[row], labelled, None, max(float(best[row]), 0)
             )
         )
     return list(chain.from_iterable(by_image))

@@ -1,16 +1,15 @@
 """The options of `val.py`."""
 
-from dataclasses import dataclass
-
 from kcfs.evaluation.protocols import PROTOCOLS
 from kcfs.inference.options import SCORING_CONFIDENCE, PredictionOptions
 from kcfs.support.options import (
     DataOptions,
     option,
+    options_class,
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@options_class
 class ValOptions(PredictionOptions, DataOptions):
     weights: str | None = option(
         None,
@@ -30,19 +29,19 @@ class ValOptions(PredictionOptions, DataOptions):
         None,
         f"lowest score to keep (default: {SCORING_CONFIDENCE}, or all of --predictions)",
         "--conf",
-        low=0,
-        high=1,
+        ge=0,
+        le=1,
     )
     iou_thres: float | None = option(
         None,
         "overlap at which the weaker of two boxes is dropped (default: 0.6, or 0.1 if oriented)",
         "--iou",
-        low=0,
-        high=1,
+        ge=0,
+        le=1,
     )
-    max_det: int | None = option(None, "most objects per image (default: no limit)", low=1)
+    max_det: int | None = option(None, "most objects per image (default: no limit)", ge=1)
     max_size: float | None = option(
-        None, "score only objects up to this many pixels across: the root of their area", low=1
+        None, "score only objects up to this many pixels across: the root of their area", ge=1
     )
     single_cls: bool = option(False, "treat all classes as one")
     verbose: bool = option(False, "print every class's row, as is always done")

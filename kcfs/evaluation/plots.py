@@ -7,7 +7,7 @@ import numpy as np
 
 from kcfs.evaluation.scores import CONFIDENCES, Evaluation
 from kcfs.io.images import write_image
-from kcfs.structures.boxes import Floats
+from kcfs.structures.arrays import Floats
 from kcfs.visuals.drawing import contact_sheet, thumbnail
 from kcfs.visuals.figures import MAX_NAMED_CLASSES, figure, plot_colour, shorten
 from kcfs.visuals.labels import save_label_sheet, spread
@@ -89,7 +89,7 @@ def save_sheets(folder: Path, evaluation: Evaluation) -> None:
         save_label_sheet(folder / f"val_batch{number}_labels.jpg", samples, evaluation.names)
         shown = (image.found.above(evaluation.confidence) for image in images)
         pictures = [
-            thumbnail(found.scene(), found.shapes, found.classes, found.captions()[:_MOST_CAPTIONS])
+            thumbnail(found.scene(), found.instances, found.captions()[:_MOST_CAPTIONS])
             for found in shown
         ]
         write_image(

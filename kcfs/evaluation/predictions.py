@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +18,9 @@ from kcfs.data.problems import Problems, raise_errors
 from kcfs.data.sample import Sample
 from kcfs.inference.detections import Detections
 from kcfs.inference.writers.class_names import NAMES_FILE, file_names
-from kcfs.structures.boxes import Floats, centres, clip, corners, moved, upright
+from kcfs.structures.arrays import Floats
+from kcfs.structures.boxes import centres, clip, corners, moved, upright
+from kcfs.structures.instances import Instances
 from kcfs.structures.quads import untangled
 from kcfs.structures.windows import Size
 from kcfs.support.errors import InputError, UsageError, sentence
@@ -27,12 +28,6 @@ from kcfs.support.files import MIB, RUN_MARK, fold, read_text, walk
 from kcfs.support.progress import log
 
 _TASK_FILE = re.compile(r"task[12]_(.+)", re.IGNORECASE)
-
-
-class _Row(NamedTuple):
-    score: float
-    category: int
-    box: Floats  # xyxy, or (4, 2) corners
 
 
 class _Images:
@@ -100,7 +95,7 @@ def read_predictions(
         )
     images, classes, problems = _Images(samples, dataset), Classes(names), Problems()
     by_stem = {stem: index for index, stem in enumerate(file_names(tuple(names)))}
-    rows: dict[Path, list[_Row]] = defaultdict(list)
+    rows: dict[Path, list[Instances]] = defaultdict(list)
     owners: dict[Path, Path] = {}
     for file in files:
         try:
@@ -123,7 +118,7 @@ def read_predictions(
             f"--predictions {folder}: none is for an image of this split. Choose another --task."
         )
     log.info("Read detections for %d of %d images", len(rows), len({one.path for one in samples}))
-    oriented = any(row.box.ndim == 2 for own in rows.values() for row in own)
+    oriented = any(row.oriented for own in rows.values() for row in own)
     return [_as_detections(rows[sample.path], sample, names, oriented) for sample in samples]
 
 
@@ -172,25 +167,25 @@ def _read_names(path: Path) -> list[str]:
     return names
 
 
-def _read_yolo(file: Path, size: Size, classes: Classes, problems: Problems) -> list[_Row]:
-    def parse(fields: list[str], line: int) -> _Row:
+def _read_yolo(file: Path, size: Size, classes: Classes, problems: Problems) -> list[Instances]:
+    def parse(fields: list[str], line: int) -> Instances:
         if len(fields) not in (6, 10):
             raise ValueError("expected 'class cx cy w h score', as --save-txt --save-conf writes")
         label = parse_yolo_row(fields[:-1], line)
         box = moved(_box(label.quad or label.box), size)
-        return _Row(_score(fields[-1]), classes.index(label.category), box)
+        return _detection(box, classes.index(label.category), fields[-1])
 
     return parse_rows(file, problems, parse)
 
 
 def _read_task(
     file: Path, category: int, images: _Images, problems: Problems
-) -> list[tuple[Sample | None, _Row]]:
-    def parse(fields: list[str], _line: int) -> tuple[Sample | None, _Row]:
+) -> list[tuple[Sample | None, Instances]]:
+    def parse(fields: list[str], _line: int) -> tuple[Sample | None, Instances]:
         if len(fields) not in (6, 10):
             raise ValueError("expected an image's name, a score, and two or four corners")
         box = _box([number(text) for text in fields[2:]])
-        return images.find(fields[0].split("/")), _Row(_score(fields[1]), category, box)
+        return images.find(fields[0].split("/")), _detection(box, category, fields[1])
 
     return parse_rows(file, problems, parse)
 
@@ -199,27 +194,24 @@ def _box(values: Sequence[float]) -> Floats:
     return np.reshape(values, (4, 2)) if len(values) == 8 else np.array(enclosing_box(values))
 
 
-def _score(text: str) -> float:
-    if not 0 <= (score := number(text)) <= 1:
-        raise ValueError(f"the score {text} is not from 0 to 1")
-    return score
+def _detection(box: Floats, category: int, score: str) -> Instances:
+    if not 0 <= number(score) <= 1:
+        raise ValueError(f"the score {score} is not from 0 to 1")
+    return Instances(box[None], np.array([category]), np.array([number(score)]))
 
 
 def _as_detections(
-    rows: list[_Row], sample: Sample, names: list[str], oriented: bool
+    rows: list[Instances], sample: Sample, names: list[str], oriented: bool
 ) -> Detections:
-    rows = sorted(rows, key=lambda row: -row.score)
-    quads = np.reshape([corners(row.box[None]) for row in rows], (-1, 4, 2))
+    mixed = len({row.oriented for row in rows}) > 1
+    rows = [row.as_kind(oriented=True) for row in rows] if mixed else rows
+    found = Instances.cat([Instances.empty(oriented), *rows]).sorted()
+    quads = corners(found.boxes)
+    own = np.ones(len(found), bool)
     if region := sample.region:  # an object belongs to the part that holds its centre
         middles = centres(quads).clip(0, np.subtract(sample.file_size, 0.5))
-        own = np.flatnonzero(((middles >= region[:2]) & (middles < region[2:])).all(axis=1))
-        rows = [rows[row] for row in own]
-        quads = quads[own] - np.array(region[:2])
-    return Detections(
-        shapes=untangled(quads) if oriented else clip(upright(quads), *sample.size),
-        scores=np.array([row.score for row in rows], np.float64),
-        classes=np.array([row.category for row in rows], np.int64),
-        names=names,
-        size=(sample.width, sample.height),
-        file=sample.file,
-    )
+        own = np.asarray(((middles >= region[:2]) & (middles < region[2:])).all(axis=1))
+        quads = quads - np.array(region[:2])
+    boxes = untangled(quads) if oriented else clip(upright(quads), *sample.size)
+    instances = Instances(boxes, found.classes, found.scores)[own]
+    return Detections(instances, names, sample.size, sample.file)

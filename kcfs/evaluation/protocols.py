@@ -13,7 +13,7 @@ from kcfs.evaluation.curves import (
     average_101_points,
 )
 from kcfs.evaluation.matching import Matcher, match_coco, match_voc, match_yolov5
-from kcfs.structures.boxes import Floats
+from kcfs.structures.arrays import Floats
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}  # COCO's areas
@@ -37,5 +37,5 @@ PROTOCOLS = {
 }
 
 
-def usual_protocol(oriented: bool) -> str:
+def default_protocol(oriented: bool) -> str:
     return "dota" if oriented else "coco"

@@ -12,12 +12,13 @@ from string import Template
 import numpy as np
 from PIL import Image
 
-from kcfs.data.transforms import View, translation, warp
+from kcfs.data.transforms import Crop, translation, warp
 from kcfs.evaluation.mistakes import Mistake
 from kcfs.evaluation.scores import Evaluation
 from kcfs.evaluation.summary import class_table
 from kcfs.io.scenes import Scene
-from kcfs.structures.boxes import areas, centres, moved, sides, upright
+from kcfs.structures.boxes import areas, centres, sides, upright
+from kcfs.structures.instances import Instances
 from kcfs.support.files import write_text
 from kcfs.support.tables import format_cell
 from kcfs.visuals.drawing import draw_boxes
@@ -99,12 +100,12 @@ def _card(mistake: Mistake, scene: Scene, names: Sequence[str]) -> str:
         @ np.diag([zoom, zoom, 1])
         @ translation(origin - centres(box)[0])
     )
-    boxes = box if mistake.detected is None else np.vstack([sample.shapes, box])
+    boxes = box if mistake.detected is None else np.vstack([sample.instances.boxes, box])
     colours = np.full(len(boxes), _LABEL)
     colours[-1] = _LABEL if mistake.detected is None else _DETECTION
-    around_box = View(pixels, moved(boxes, shift=-origin), colours)
-    view = warp(around_box, matrix, _CARD_SIDE, _CARD_SIDE, min_visible=0)
-    drawn, file = draw_boxes(view.pixels, view.boxes, view.classes, thickness=2), io.BytesIO()
+    around_box = Crop(pixels, Instances(boxes, colours).moved(shift=-origin))
+    card = warp(around_box, matrix, _CARD_SIDE, _CARD_SIDE, min_visible=0)
+    drawn, file = draw_boxes(card.pixels, card.instances, thickness=2), io.BytesIO()
     Image.fromarray(drawn).save(file, "JPEG", quality=88)
     text, (x, y) = _describe(mistake, names), centres(box)[0]
     return (

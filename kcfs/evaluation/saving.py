@@ -5,10 +5,7 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
-import numpy as np
-
 from kcfs.data.formats.coco_writing import CocoNumbering
-from kcfs.evaluation.evaluator import JudgedImage
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.predictions import labels_folder
 from kcfs.evaluation.scores import Evaluation
@@ -16,7 +13,8 @@ from kcfs.inference.detections import Detections
 from kcfs.inference.writers.class_names import NAMES_FILE
 from kcfs.inference.writers.files import write_labels, write_names
 from kcfs.inference.writers.submission import task_rows, write_submission
-from kcfs.structures.boxes import moved, xyxy_to_xywh
+from kcfs.structures.boxes import xyxy_to_xywh
+from kcfs.structures.instances import Instances
 from kcfs.support.errors import UsageError
 from kcfs.support.files import write_text
 from kcfs.support.run_files import RunFiles
@@ -27,24 +25,13 @@ def _by_file(evaluation: Evaluation) -> dict[Path, Detections]:
     """Each file's detections in its own frame, with those of its scored parts joined."""
     parts = defaultdict(list)
     for image in evaluation.images:
-        parts[image.sample.path].append(image)
-    return {path: _joined(images) for path, images in parts.items()}
-
-
-def _joined(parts: list[JudgedImage]) -> Detections:
-    first = parts[0]
-    if not first.sample.region:
-        return first.found
-    shapes = [moved(part.found.shapes, shift=(part.sample.region or (0, 0))[:2]) for part in parts]
-    scores = np.concatenate([part.found.scores for part in parts])
-    order = np.argsort(-scores, kind="stable")
-    return Detections(
-        shapes=np.concatenate(shapes)[order],
-        scores=scores[order],
-        classes=np.concatenate([part.found.classes for part in parts])[order],
-        names=first.found.names,
-        size=first.sample.file_size,
-    )
+        origin = (image.sample.region or (0, 0))[:2]
+        parts[image.sample.path].append(image.found.instances.moved(shift=origin))
+    sizes = {image.sample.path: image.sample.file_size for image in evaluation.images}
+    return {
+        path: Detections(Instances.cat(own).sorted(), evaluation.names, sizes[path])
+        for path, own in parts.items()
+    }
 
 
 def require_separate_labels(options: ValOptions) -> None:

@@ -8,11 +8,11 @@ from statistics import fmean
 import numpy as np
 
 from kcfs.data.sample import Sample
-from kcfs.evaluation.evaluator import Pool, judge
-from kcfs.evaluation.protocols import IOU_THRESHOLDS, PROTOCOLS, SIZES, usual_protocol
+from kcfs.evaluation.evaluator import Pool, match_images
+from kcfs.evaluation.protocols import IOU_THRESHOLDS, PROTOCOLS, SIZES, default_protocol
 from kcfs.inference.detections import Detections
 from kcfs.inference.options import DEFAULT_CONFIDENCE
-from kcfs.structures.boxes import Floats
+from kcfs.structures.arrays import Floats
 from kcfs.support.errors import UsageError
 
 CONFIDENCES = np.arange(1000) / 1000
@@ -68,9 +68,9 @@ class Evaluation:
         """`confidence` fixes the threshold for precision and recall; else the best F1 sets it."""
         pairs = list(pairs)
         self.names, self.oriented = names, pairs[0][1].oriented
-        self.protocol_name = protocol or usual_protocol(self.oriented)
+        self.protocol_name = protocol or default_protocol(self.oriented)
         self.protocol = PROTOCOLS[self.protocol_name]
-        self.images = judge(pairs, self.protocol, max_size)
+        self.images = match_images(pairs, self.protocol, max_size)
         self.pool = Pool(self.images)
         self.records = self.pool.records
         if not self.records:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kcfs.data.dataset import Dataset
-from kcfs.data.load import open_for_use
+from kcfs.data.load import load_valid_dataset
 from kcfs.data.sample import Sample, has_objects
 from kcfs.data.splits.history import SplitHistory
 from kcfs.evaluation.alignment import (
@@ -25,11 +25,11 @@ from kcfs.evaluation.saving import save_detections
 from kcfs.evaluation.scores import Evaluation
 from kcfs.inference.detections import Detections
 from kcfs.inference.model import Model, choose_weights
-from kcfs.inference.options import SCORING_CONFIDENCE, SelectionOptions
-from kcfs.inference.postprocess import Selection, usual_iou
+from kcfs.inference.options import SCORING_CONFIDENCE, NMSOptions
+from kcfs.inference.postprocess import NMSConfig, default_nms_iou
 from kcfs.inference.predictor import Predictor
 from kcfs.support import distributed
-from kcfs.support.errors import UsageError, raising
+from kcfs.support.errors import UsageError
 from kcfs.support.progress import log, progress
 from kcfs.support.runs import make_run_folder
 from kcfs.support.yamls import write_yaml
@@ -49,7 +49,7 @@ class Scored(NamedTuple):
 def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
     """Returns the run folder, and the content of its `metrics.json`."""
     scored = score(options)
-    return distributed.by_leader(lambda: _write_run(scored))
+    return distributed.on_main_process(lambda: _write_run(scored))
 
 
 def score(options: ValOptions) -> Scored:
@@ -61,10 +61,10 @@ def score(options: ValOptions) -> Scored:
         options = replace(options, weights=choose_weights(options.weights))
         model = Model(options)
         options = _with_trained_dataset(options, model)
-    history = model.checkpoint.history() if model else SplitHistory()
-    dataset = open_for_use(options, history, oriented=not model or model.oriented)
+    history = SplitHistory.from_content(model.checkpoint.history if model else {})
+    dataset = load_valid_dataset(options, history, oriented=not model or model.oriented)
     if model:
-        dataset = model.checkpoint.preprocessed(dataset, options)
+        dataset = dataset.preprocessed(model.checkpoint.preprocessing.with_bands(options.bands))
     source = _ModelSource(model, options) if model else _SavedSource(dataset, options)
     dataset, classes = source.align(dataset)
     task = "val" if options.task == "speed" else options.task
@@ -153,32 +153,34 @@ class _SavedSource:
 def predict_samples(
     predictor: Predictor,
     samples: Sequence[Sample],
-    selection: Selection,
+    nms: NMSConfig,
     batch_size: int | None = None,
 ) -> list[Detections]:
     """Each rank detects in its share of the images, and all get every result."""
-    own = distributed.own_share(samples)
-    stream = predictor.stream([sample.file for sample in own], selection, batch_size)
-    shown = progress(raising(stream), "Validating", total=len(own), unit=" images")
-    return distributed.join_shares(list(map(on_labelled_ground, shown, own)))
+    own = distributed.shard(samples)
+    stream = predictor.predict([sample.file for sample in own], nms, batch_size)
+    shown = progress(stream, "Validating", total=len(own), unit=" images")
+    return distributed.gather_shards(list(map(on_labelled_ground, shown, own)))
 
 
 def _predict(model: Model, samples: Sequence[Sample], options: ValOptions) -> list[Detections]:
-    chosen = SelectionOptions(max_det=options.max_det, agnostic_nms=options.single_cls)
+    chosen = NMSOptions(max_det=options.max_det, agnostic_nms=options.single_cls)
     if options.task != "speed":
         iou = (
-            usual_iou(model.oriented, scoring=True)
+            default_nms_iou(model.oriented, scoring=True)
             if options.iou_thres is None
             else options.iou_thres
         )
         lowest = SCORING_CONFIDENCE if options.conf_thres is None else options.conf_thres
         chosen = replace(chosen, conf_thres=lowest, iou_thres=iou)
-    return predict_samples(model.predictor, samples, model.selection(chosen), options.batch_size)
+    return predict_samples(model.predictor, samples, model.nms_config(chosen), options.batch_size)
 
 
 def _with_trained_dataset(options: ValOptions, model: Model) -> ValOptions:
     trained = model.checkpoint.options
     options = replace(options, single_cls=options.single_cls or trained.get("single_cls", False))
     if not (options.data or options.imgsz or options.scale or options.gsd):
-        model.predictor.scaling = model.checkpoint.scaling_rule  # with the --gsd of its training
+        model.predictor.scaling = (
+            model.checkpoint.preprocessing.scaling
+        )  # with the --gsd of its training
     return model.checkpoint.with_own_dataset(options)

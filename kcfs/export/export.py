@@ -1,8 +1,9 @@
 """Writing a checkpoint as ONNX or OpenVINO, for any batch and any size."""
 
+import json
 import logging
 import warnings
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,20 +11,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS, load_checkpoint
+from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS, Checkpoint
+from kcfs.checkpoint.weights import load_checkpoint, load_detector
 from kcfs.detectors.base import Detector
 from kcfs.export.quantization import calibration_images, quantised
-from kcfs.inference.backends.exported import METADATA_KEY, describe
+from kcfs.inference.backends.runtimes import METADATA_KEY
 from kcfs.inference.model import choose_weights
-from kcfs.nn.fuse import folded
+from kcfs.nn.fuse import fuse_conv_bn
 from kcfs.support.errors import UsageError
 from kcfs.support.extras import import_extra
 from kcfs.support.files import replacing
-from kcfs.support.options import DataOptions, Options, data_root_option, option
+from kcfs.support.options import DataOptions, Options, data_root_option, option, options_class
 from kcfs.support.progress import log
 
 
-@dataclass(frozen=True, kw_only=True)
+@options_class
 class ExportOptions(Options):
     weights: str | None = option(None, "the checkpoint (default: the shipped NWPU model)")
     include: list[str] | None = option(
@@ -33,7 +35,7 @@ class ExportOptions(Options):
     int8: bool = option(False, "quantise the OpenVINO model, with ranges from training images")
     data: str | None = option(None, "the dataset for --int8 (default: the checkpoint's)")
     data_root: str | None = data_root_option()
-    opset: int = option(18, "of ONNX", low=18, high=23)
+    opset: int = option(18, "of ONNX", ge=18, le=23)
     dynamic: bool = option(False, "take any batch and size, as is always done")
     simplify: bool = option(False, "fold constants, as is always done")
 
@@ -44,7 +46,7 @@ class _Outputs(nn.Module):
         self.detector = detector
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.detector.outputs(images).values())
+        return tuple(self.detector.export_outputs(images).values())
 
 
 def export(options: ExportOptions) -> None:
@@ -56,10 +58,13 @@ def export(options: ExportOptions) -> None:
     checkpoint = load_checkpoint(weights)
     for package in ("onnxscript", *formats, *["nncf"] * options.int8):
         import_extra(package)
-    detector = folded(checkpoint.build(weights))
+    detector = fuse_conv_bn(load_detector(checkpoint, weights))
     detector.predict(torch.zeros(1, 3, 4 * detector.stride, 4 * detector.stride), 1)  # refuses NaN
-    if options.int8 and detector.oriented:
-        raise UsageError("--int8 is for upright models: an oriented one computes boxes midway.")
+    if options.int8 and detector.two_stage:
+        raise UsageError(
+            "--int8 is for one-stage models, such as the upright ones: "
+            "this one computes boxes midway."
+        )
     folder = Path(
         options.out or (weights.parent if weights.exists() and weights != SHIPPED_WEIGHTS else ".")
     ).expanduser()
@@ -69,7 +74,7 @@ def export(options: ExportOptions) -> None:
             DataOptions(data=options.data, data_root=options.data_root)
         )
         images = calibration_images(checkpoint, data, detector.stride)
-    graph, metadata = _to_onnx(detector, options.opset), describe(checkpoint, detector)
+    graph, metadata = _to_onnx(detector, options.opset), _metadata(checkpoint, detector)
     written = []
     if "onnx" in formats:
         graph.metadata_props.add(key=METADATA_KEY, value=metadata)
@@ -84,6 +89,12 @@ def export(options: ExportOptions) -> None:
         )
     for path in written:
         log.info("Wrote %s", path)
+
+
+def _metadata(checkpoint: Checkpoint, detector: Detector) -> str:
+    """The JSON that makes an exported file self-contained."""
+    head = {"multiple": detector.stride, **detector.export_metadata()}
+    return json.dumps(replace(checkpoint, weights={}, training=None).content() | {"head": head})
 
 
 def _to_onnx(detector: Detector, opset: int) -> Any:
@@ -101,7 +112,7 @@ def _to_onnx(detector: Detector, opset: int) -> Any:
             _Outputs(detector).eval(),
             (example,),
             input_names=["images"],
-            output_names=list(detector.outputs(example)),
+            output_names=list(detector.export_outputs(example)),
             dynamic_shapes=[shape],
             opset_version=opset,
             verbose=False,

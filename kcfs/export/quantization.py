@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.checkpoint.metadata import Checkpoint
-from kcfs.data.load import open_for_use
-from kcfs.inference.backends.exported import as_input, logits_only
-from kcfs.inference.tiling import WindowView
+from kcfs.data.load import load_valid_dataset
+from kcfs.data.splits.history import SplitHistory
+from kcfs.inference.backends.runtimes import logits_only, to_planes
+from kcfs.inference.tiling import Tile
 from kcfs.io.scenes import Scene
 from kcfs.structures.windows import Grid
 from kcfs.support.extras import import_extra
@@ -23,16 +24,20 @@ def calibration_images(
     checkpoint: Checkpoint, data: DataOptions, stride: int
 ) -> list[NDArray[np.float32]]:
     """Windows of the train split, as the network sees them."""
-    dataset = checkpoint.preprocessed(open_for_use(data, checkpoint.history()), data)
-    samples, rng, views = dataset.labelled("train"), np.random.default_rng(0), []
+    dataset = load_valid_dataset(data, SplitHistory.from_content(checkpoint.history))
+    preprocessing = checkpoint.preprocessing.with_bands(data.bands)
+    samples = dataset.preprocessed(preprocessing).labelled("train")
+    rng = np.random.default_rng(0)
+    images = []
     for index in np.resize(rng.permutation(len(samples)), _IMAGES):
         scene = Scene(samples[index].file)
         grid = Grid(
-            scene.size, checkpoint.scaling_rule.scaled(scene.size, scene.gsd), _SIDE, 0, stride
+            scene.size, preprocessing.scaling.scaled(scene.size, scene.gsd), _SIDE, 0, stride
         )
-        window = grid.window(int(rng.integers(len(grid))))
-        views.append(as_input(WindowView(scene, window, grid.view, stride).padded[None]))
-    return views
+        images.append(
+            to_planes(Tile(scene, grid, int(rng.integers(len(grid))), stride).padded[None])
+        )
+    return images
 
 
 def quantised(model: Any, images: Sequence[NDArray[np.float32]]) -> Any:

@@ -2,7 +2,7 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import groupby
@@ -17,13 +17,13 @@ from kcfs.inference.options import SCORING_CONFIDENCE, DetectOptions
 from kcfs.inference.resume import find_unfinished, restored_options, start_run
 from kcfs.inference.writers.class_names import NAMES_FILE
 from kcfs.inference.writers.files import csv_header, write_names
-from kcfs.inference.writers.heatmaps import Heatmaps
 from kcfs.inference.writers.outputs import Outputs, Summary
 from kcfs.inference.writers.submission import write_submission
+from kcfs.io.pixels import Pixels
 from kcfs.io.sources import find_inputs, output_names
 from kcfs.io.video import Video, is_video
 from kcfs.support import distributed
-from kcfs.support.errors import InputError, UsageError, raising
+from kcfs.support.errors import InputError, UsageError
 from kcfs.support.progress import log, progress
 from kcfs.support.run_files import RunFiles
 from kcfs.support.tables import as_text_cell, write_csv
@@ -39,7 +39,7 @@ def detect(options: DetectOptions) -> list[InputError]:
     with ExitStack() as locks:
         resumed = None
         if options.resume:
-            resumed = distributed.by_leader(lambda: find_unfinished(options, locks))
+            resumed = distributed.on_main_process(lambda: find_unfinished(options, locks))
             options = restored_options(options, resumed)
         if options.source is None:
             raise UsageError("Give --source: an image, a video, a folder or a glob.")
@@ -47,7 +47,7 @@ def detect(options: DetectOptions) -> list[InputError]:
         names = dict(zip(inputs, output_names(inputs, options.source), strict=True))
         options = replace(options, weights=choose_weights(options.weights))
         job = _Job(options, names)
-        folder = resumed or distributed.by_leader(lambda: start_run(options, inputs, locks))
+        folder = resumed or distributed.on_main_process(lambda: start_run(options, inputs, locks))
         return _run(job, folder)
 
 
@@ -56,14 +56,14 @@ def _run(job: "_Job", folder: Path) -> list[InputError]:
     log.info(
         "Detecting with %s on %s, above a score of %.3g",
         options.weights,
-        job.model.predictor.network.device,
-        job.selection.confidence,
+        job.model.predictor.backend.device,
+        job.nms.confidence,
     )
     journal = Journal(folder)
-    earlier = distributed.by_leader(lambda: _begin(job, folder, journal))
+    earlier = distributed.on_main_process(lambda: _begin(job, folder, journal))
     left = [path for path in job.names if path not in earlier]
-    own = job.run(distributed.own_share(left), Outputs(folder, options, job.heatmaps), journal)
-    results = earlier | dict(zip(left, distributed.join_shares(list(own)), strict=True))
+    own = job.run(distributed.shard(left), Outputs(folder, options, job.heatmap), journal)
+    results = earlier | dict(zip(left, distributed.gather_shards(list(own)), strict=True))
     summaries: dict[Path, Summary] = {}
     errors: list[InputError] = []
     for path in job.names:
@@ -74,8 +74,8 @@ def _run(job: "_Job", folder: Path) -> list[InputError]:
         if "damage" in result:
             errors.append(PartlyRead(path, result["damage"]))
     unfinished = any(isinstance(one, PartlyRead) or journal.was_begun(one.path) for one in errors)
-    distributed.by_leader(lambda: _write_tables(job, folder, summaries))
-    if distributed.is_leader() and not unfinished:
+    distributed.on_main_process(lambda: _write_tables(job, folder, summaries))
+    if distributed.is_main_process() and not unfinished:
         shutil.rmtree(journal.folder)
     counts = sum((Counter(summary["counts"]) for summary in summaries.values()), Counter[str]())
     log.info("Found %s.", describe_counts(dict(counts.most_common())))
@@ -83,12 +83,18 @@ def _run(job: "_Job", folder: Path) -> list[InputError]:
     log.info("Results are in %s", folder)
     if unfinished:
         log.info('Once the damaged files are mended, --resume "%s" does the rest.', folder)
-    return errors if distributed.is_leader() else []  # torchrun kills all ranks once one has failed
+    return (
+        errors if distributed.is_main_process() else []
+    )  # torchrun kills all ranks once one has failed
 
 
 def _begin(job: "_Job", folder: Path, journal: Journal) -> dict[Path, Summary]:
     """Returns what is finished, and removes what an earlier attempt wrote for the rest."""
-    finished = {path: one for path in job.names if (one := journal.result(job.model.file(path)))}
+    finished = {
+        path: one
+        for path in job.names
+        if (one := journal.result(job.model.preprocessing.file(path)))
+    }
     files = RunFiles(folder, "detect")
     files.clear_sources(set(map(job.called, finished)))
     if job.options.save_txt or job.options.save_conf:
@@ -122,21 +128,22 @@ class _Job:
             self.model.rename(class_names_in(options.data), options.data)
         if options.save_dota:  # AP counts faint detections too
             self.model.confidence = SCORING_CONFIDENCE
-        self.selection = self.model.selection(options)
+        self.nms = self.model.nms_config(options)
         wants_heat = options.heatmap or options.heatmap_layer is not None
-        self.heatmaps = self._heatmaps(self.model.path) if wants_heat else None
+        self.heatmap = self._heatmap_painter(self.model.path) if wants_heat else None
         if options.aoi:
             from kcfs.io.layers.aoi import AreaOfInterest
 
             self.aoi = AreaOfInterest(Path(options.aoi).expanduser())
 
-    def _heatmaps(self, weights: Path) -> Heatmaps:
+    def _heatmap_painter(self, weights: Path) -> Callable[[Detections], Pixels]:
         if is_exported(weights):
             raise UsageError(
                 f"--heatmap needs gradients, which {weights} lacks. Give its checkpoint."
             )
-        detector, predictor = self.model.checkpoint.build(weights), self.model.predictor
-        return Heatmaps(detector, predictor, self.selection.confidence, self.options.heatmap_layer)
+        from kcfs.inference.writers.heatmaps import Heatmaps  # which needs torch
+
+        return Heatmaps(self.model, self.nms.confidence, self.options.heatmap_layer).draw
 
     def run(
         self, paths: Sequence[Path], outputs: Outputs, journal: Journal
@@ -170,14 +177,14 @@ class _Job:
             try:
                 return outputs.image(
                     self.names[path], self.called(path), found
-                ), f" ({found.sighting})"
+                ), f" ({found.tiling})"
             except InputError as error:
                 return error, ""
 
         options = self.options
         stream = self.model.predictor.stream(
-            list(map(self.model.file, paths)),
-            self.selection,
+            list(map(self.model.preprocessing.file, paths)),
+            self.nms,
             options.batch_size,
             keep_open=outputs.need_pixels,
             aoi=self.aoi,
@@ -193,14 +200,12 @@ class _Job:
         for path in paths:
             try:
                 if self.aoi:
-                    raise self.aoi.unplaceable(path)
+                    raise InputError(path, "a video is on no map, so --aoi cannot be placed on it.")
                 journal.begin(path)
                 video = Video(path, self.options.vid_stride)
-                pixels = map(self.model.array, video)
-                stream = self.model.predictor.stream(
-                    pixels, self.selection, self.options.batch_size
-                )
-                frames = progress(raising(stream), path.name, total=video.length, unit=" frames")
+                pixels = map(self.model.preprocessing.array, video)
+                stream = self.model.predictor.predict(pixels, self.nms, self.options.batch_size)
+                frames = progress(stream, path.name, total=video.length, unit=" frames")
                 with closing(stream):
                     summary = outputs.video(self.names[path], self.called(path), frames, video.fps)
                 if damage := video.damage():

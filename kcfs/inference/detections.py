@@ -7,13 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from PIL import Image
 
+from kcfs.inference.tiling import TilingInfo
 from kcfs.io.images import WRITABLE_SUFFIXES, write_image
 from kcfs.io.pixels import Pixels
 from kcfs.io.scenes import ImageFile, Scene
-from kcfs.structures.boxes import Boxes, Floats, Ints, clip, corners, is_oriented, upright
-from kcfs.structures.quads import to_rboxes
+from kcfs.structures.arrays import Floats, Ints
+from kcfs.structures.boxes import clip, corners
+from kcfs.structures.instances import Instances
+from kcfs.structures.rboxes import min_area_rboxes
 from kcfs.structures.windows import Window
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.files import replacing_path
@@ -26,54 +30,49 @@ PREVIEW_SIDE = 4096
 _NOTEBOOK_SIDE = 1280
 
 
-@dataclass(frozen=True)
-class Sighting:
-    """How the network was shown an image."""
-
-    scale: float
-    reason: str
-    windows: int
-
-    def __str__(self) -> str:
-        return f"scaled by {self.scale:.3g}, {self.reason}" + f"; {self.windows:,} windows" * (
-            self.windows > 1
-        )
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Detections:
     """Objects from the highest score down. `names[classes[i]]` is the class of `boxes[i]`."""
 
-    shapes: Boxes  # in the source's pixels
-    scores: Floats
-    classes: Ints
+    instances: Instances  # in the source's pixels
     names: Sequence[str]
     size: tuple[int, int]  # the image's width and height
     file: ImageFile | None = None
     georeference: "Georeference | None" = None
-    sighting: Sighting | None = None
+    tiling: TilingInfo | None = None
     opened: Scene | None = None  # if absent, drawing opens `file` again
     unread: Sequence[Window] = ()  # ground that could not be read; only `detect.py` allows any
     unread_cause: str = ""
 
     @property
+    def scores(self) -> Floats:
+        """The (N,) scores, from 0 to 1."""
+        return np.asarray(self.instances.scores)
+
+    @property
+    def classes(self) -> Ints:
+        """The (N,) indexes into `names`."""
+        return np.asarray(self.instances.classes)
+
+    @property
     def oriented(self) -> bool:
-        return is_oriented(self.shapes)
+        """Whether an oriented model found them."""
+        return self.instances.oriented
 
     @property
     def boxes(self) -> Floats:
         """(N, 4) xyxy. For oriented objects, the upright boxes around them within the image."""
-        return clip(upright(self.shapes), *self.size) if self.oriented else self.shapes
+        return clip(self.instances.xyxy, *self.size) if self.oriented else self.instances.xyxy
 
     @property
     def corners(self) -> Floats:
         """(N, 4, 2)"""
-        return corners(self.shapes)
+        return corners(self.instances.boxes)
 
     @property
     def rboxes(self) -> Floats:
         """(N, 5): centre, long side, short side, and the long side's clockwise angle in radians."""
-        return to_rboxes(self.corners)
+        return np.asarray(min_area_rboxes(self.corners))
 
     @property
     def path(self) -> Path | None:
@@ -93,12 +92,8 @@ class Detections:
         return self.first(int((self.scores > score).sum()))
 
     def first(self, count: int | None) -> "Detections":
-        return replace(
-            self,
-            shapes=self.shapes[:count],
-            scores=self.scores[:count],
-            classes=self.classes[:count],
-        )
+        """The best `count` objects, or all of them."""
+        return replace(self, instances=self.instances[:count])
 
     def counts(self) -> dict[str, int]:
         """The number of objects of each class that was found."""
@@ -106,7 +101,7 @@ class Detections:
 
     def captions(self, with_scores: bool = True) -> list[str]:
         return [
-            self.names[index] + f" {score:.2f}" * with_scores
+            f"{self.names[index]} {score:.2f}" if with_scores else self.names[index]
             for index, score in zip(self.classes, self.scores, strict=True)
         ]
 
@@ -122,9 +117,7 @@ class Detections:
     ) -> Pixels:
         """An RGB copy of the image with the boxes, shrunk to PREVIEW_SIDE if it is larger."""
         captions = self.captions(scores) if labels else []
-        return thumbnail(
-            self.scene(), self.shapes, self.classes, captions, self.preview_side, thickness
-        )
+        return thumbnail(self.scene(), self.instances, captions, self.preview_side, thickness)
 
     def save(self, path: str | Path) -> None:
         """Writes the picture from `draw` or, for .gpkg and .geojson, a map layer."""
@@ -134,7 +127,7 @@ class Detections:
                 raise InputError(path, "the image has no georeference, so its boxes are on no map.")
             from kcfs.io.layers.writing import write_layer  # GDAL is slow to import
 
-            write_layer(path, self, self.georeference)
+            write_layer(path, self.instances, self.names, self.georeference)
             return
         if path.suffix.lower() not in WRITABLE_SUFFIXES:
             raise InputError(path, "give it a suffix such as .jpg, .png or .gpkg.")
@@ -145,7 +138,7 @@ class Detections:
 
     def _repr_png_(self) -> bytes:
         side, file = min(max(self.size), _NOTEBOOK_SIDE), io.BytesIO()
-        picture = thumbnail(self.scene(), self.shapes, self.classes, self.captions(), side)
+        picture = thumbnail(self.scene(), self.instances, self.captions(), side)
         Image.fromarray(picture).save(file, "PNG")
         return file.getvalue()
 

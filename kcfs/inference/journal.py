@@ -2,17 +2,17 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kcfs.inference.merging import Found
-from kcfs.inference.tiling import WindowMemory
 from kcfs.io.scenes import ImageFile, Scene
 from kcfs.io.video import is_video
+from kcfs.structures.instances import Instances
 from kcfs.support import distributed
 from kcfs.support.errors import InputError
 from kcfs.support.files import append_records, read_records
@@ -22,13 +22,25 @@ FOLDER = ".unfinished"
 _Version = tuple[str, str]  # the stamp of a file, and a digest of those of its sources
 
 
+@dataclass(frozen=True)
+class WindowMemory:
+    """What windows own, by their index in the grid."""
+
+    keep: Callable[[int, int, Instances], None]  # takes an index, a checksum, and what was found
+    finished: dict[int, Instances] = field(default_factory=dict)
+    # From before the file changed, and so only for a window that still has this checksum.
+    by_checksum: dict[tuple[int, int | None], Instances] = field(default_factory=dict)
+
+
 class Journal:
     """Lines of JSON, in a file for each rank. An input that has changed since is done again."""
 
     def __init__(self, run: Path) -> None:
         self.folder = run / FOLDER
         self._results: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
-        self._windows: dict[str, list[tuple[_Version, int, int | None, Found]]] = defaultdict(list)
+        self._windows: dict[str, list[tuple[_Version, int, int | None, Instances]]] = defaultdict(
+            list
+        )
         self._opened: dict[Path, _Version] = {}
         for path in sorted(self.folder.glob("*.jsonl")):
             for entry in read_records(path):
@@ -52,8 +64,8 @@ class Journal:
         """To call before an input is read, so that a change in the meantime is noticed too."""
         version = self._opened[path] = (stamp(path), _digest(sources))
 
-        def keep(index: int, checksum: int, found: Found) -> None:
-            parts = [part.tolist() for part in found]
+        def keep(index: int, checksum: int, found: Instances) -> None:
+            parts = [found.boxes.tolist(), found.scores.tolist(), found.classes.tolist()]
             self._append(version, {"window": index, "checksum": checksum, "found": parts})
 
         memory = WindowMemory(keep)
@@ -78,7 +90,7 @@ class Journal:
             self._windows.pop(path, None)
         else:
             boxes, scores, classes = entry["found"]
-            found = Found(np.array(boxes), np.array(scores), np.array(classes, np.int64))
+            found = Instances(np.array(boxes), np.array(classes, np.int64), np.array(scores))
             self._windows[path].append((version, entry["window"], entry.get("checksum"), found))
 
 

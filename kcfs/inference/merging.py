@@ -6,18 +6,18 @@ border between two cores, and pieces of long ones.
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
+from kcfs.inference.postprocess import NMSConfig
 from kcfs.ops.sweep import touching_pairs
+from kcfs.structures.arrays import Floats, Ints
 from kcfs.structures.boxes import (
     Boxes,
-    Floats,
-    Ints,
     around,
     centres,
     paired_iou,
@@ -26,6 +26,7 @@ from kcfs.structures.boxes import (
     upright,
     within,
 )
+from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Grid
 
 _LEEWAY_PIXELS, _LEEWAY_SHARE = 4, 0.08  # how far two windows may differ about one box
@@ -33,38 +34,23 @@ _SAME_OBJECT = 0.5  # IoU of a piece with the same part of a whole box
 _SAME_PIECES = 0.15  # IoU within the overlap; the pieces of a slanted object agree only in part
 
 
-class Found(NamedTuple):
-    """Objects in the scene's pixels."""
-
-    boxes: Boxes
-    scores: Floats
-    classes: Ints
-
-    def take(self, rows: NDArray[np.bool_] | Ints) -> "Found":
-        return Found(self.boxes[rows], self.scores[rows], self.classes[rows])
-
-
-def nothing(oriented: bool) -> Found:
-    return Found(np.zeros((0, 4, 2) if oriented else (0, 4)), np.zeros(0), np.zeros(0, np.int64))
-
-
-def owned(found: Found, grid: Grid, index: int) -> Found:
+def owned(found: Instances, grid: Grid, index: int) -> Instances:
     """Drops what another window sees better, such as the fragment of a car."""
     core, middles, leeway = grid.core(index), centres(found.boxes), _leeway(found.boxes, grid)
     inside = (middles > core[:2] - leeway) & (middles < core[2:] + leeway)
-    return found.take(inside[:, 0] & inside[:, 1])
+    return found[inside[:, 0] & inside[:, 1]]
 
 
-def merge(
-    windows: Mapping[int, Found], grid: Grid, iou: float, across_classes: bool, oriented: bool
-) -> Found:
-    """Takes what each window owns. The result runs from the highest score down."""
-    windows = {index: found for index, found in windows.items() if len(found.scores)}
+def merge_tiles(
+    windows: Mapping[int, Instances], grid: Grid, nms: NMSConfig, oriented: bool
+) -> Instances:
+    """Joins what each window owns, by its index in the grid. The best comes first."""
+    windows = {index: found for index, found in windows.items() if len(found)}
     if not windows:
-        return nothing(oriented)
+        return Instances.empty(oriented)
     cut = {index: _is_cut(found.boxes, grid, index) for index, found in windows.items()}
     order = sorted(windows)
-    counts = (len(windows[index].scores) for index in order)
+    counts = (len(windows[index]) for index in order)
     starts = dict(zip(order, accumulate(counts, initial=0), strict=False))
     links = []
     for index in order:
@@ -75,14 +61,13 @@ def merge(
             ]
             links += [
                 (starts[index] + row, starts[other] + other_row)
-                for row, other_row in _matches(seen[0], seen[1], iou, across_classes)
+                for row, other_row in _matches(seen[0], seen[1], nms)
             ]
-    found = _joined([windows[index] for index in order])
+    found = Instances.cat([windows[index] for index in order])
     is_cut = np.concatenate([cut[index] for index in order])
-    parts = [found.take(np.setdiff1d(np.arange(len(is_cut)), links))]
-    parts += [_one_of(found.take(rows), is_cut[rows]) for rows in _groups(links)]
-    found = _joined(parts)
-    return found.take(np.argsort(-found.scores, kind="stable"))
+    parts = [found[np.setdiff1d(np.arange(len(is_cut)), links)]]
+    parts += [_one_of(found[rows], is_cut[rows]) for rows in _groups(links)]
+    return Instances.cat(parts).sorted()
 
 
 def _groups(links: list[tuple[int, int]]) -> list[Ints]:
@@ -96,24 +81,21 @@ def _groups(links: list[tuple[int, int]]) -> list[Ints]:
 
 
 class _Seen(NamedTuple):
-    found: Found
+    found: Instances
     cut: NDArray[np.bool_]
     window: Floats
 
 
-def _matches(
-    first: _Seen, second: _Seen, iou: float, across_classes: bool
-) -> Iterator[tuple[int, int]]:
+def _matches(first: _Seen, second: _Seen, nms: NMSConfig) -> Iterator[tuple[int, int]]:
     """Pairs of rows that are one object. Each has one partner at most, so neighbours stay apart."""
     near = [
-        np.flatnonzero(shared_areas(upright(one.found.boxes), other.window) > 0)
+        np.flatnonzero(shared_areas(one.found.xyxy, other.window) > 0)
         for one, other in ((first, second), (second, first))
     ]
-    a, b = first.found.take(near[0]), second.found.take(near[1])
-    groups = None if across_classes else (torch.tensor(a.classes), torch.tensor(b.classes))
-    bounds = torch.tensor(upright(a.boxes)), torch.tensor(upright(b.boxes))
-    rows, columns = (part.numpy() for part in touching_pairs(*bounds, groups))
-    a, b = a.take(rows), b.take(columns)
+    a, b = first.found[near[0]], second.found[near[1]]
+    groups = None if nms.agnostic else (a.classes, b.classes)
+    rows, columns = touching_pairs(a.xyxy, b.xyxy, groups)
+    a, b = a[rows], b[columns]
     rows, columns = near[0][rows], near[1][columns]
     a_cut, b_cut = first.cut[rows], second.cut[columns]
     # A box is compared with a piece by only the part that the piece's window could see.
@@ -121,7 +103,9 @@ def _matches(
     b.boxes[a_cut] = within(b.boxes[a_cut], first.window)
     agreement = paired_iou(a.boxes, b.boxes)
     needed = np.where(
-        a_cut & b_cut, _SAME_PIECES, np.where(a_cut | b_cut, _SAME_OBJECT, min(iou, _SAME_OBJECT))
+        a_cut & b_cut,
+        _SAME_PIECES,
+        np.where(a_cut | b_cut, _SAME_OBJECT, min(nms.iou, _SAME_OBJECT)),
     )
     order = np.lexsort((columns, rows, -agreement * np.minimum(a.scores, b.scores)))
     taken: tuple[set[int], set[int]] = (set(), set())
@@ -133,11 +117,11 @@ def _matches(
             yield row, column
 
 
-def _one_of(members: Found, cut: NDArray[np.bool_]) -> Found:
+def _one_of(members: Instances, cut: NDArray[np.bool_]) -> Instances:
     """The best whole box or, where there are only pieces, the box around them."""
-    rivals = members if cut.all() else members.take(~cut)
-    best = rivals.take(np.array([rivals.scores.argmax()]))
-    return best._replace(boxes=around(members.boxes)) if cut.all() else best
+    rivals = members if cut.all() else members[~cut]
+    best = rivals[np.array([rivals.scores.argmax()])]
+    return replace(best, boxes=around(members.boxes)) if cut.all() else best
 
 
 def _is_cut(boxes: Boxes, grid: Grid, index: int) -> NDArray[np.bool_]:
@@ -150,7 +134,3 @@ def _is_cut(boxes: Boxes, grid: Grid, index: int) -> NDArray[np.bool_]:
 def _leeway(boxes: Boxes, grid: Grid) -> Floats:
     pixels = _LEEWAY_PIXELS / grid.scale
     return np.clip(_LEEWAY_SHARE * sides(upright(boxes)), pixels, 8 * pixels)
-
-
-def _joined(parts: list[Found]) -> Found:
-    return Found(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,50 +1,50 @@
 """The options of `detect.py`."""
 
-from dataclasses import dataclass
-
 from kcfs.support.errors import UsageError
 from kcfs.support.options import (
     DeviceOptions,
     FolderOptions,
+    ImageSize,
     Options,
     SceneOptions,
     imgsz_option,
     option,
+    options_class,
 )
 
 DEFAULT_CONFIDENCE = 0.25  # where val has suggested no other
 SCORING_CONFIDENCE = 0.001
 
 
-@dataclass(frozen=True, kw_only=True)
-class SelectionOptions(Options):
+@options_class
+class NMSOptions(Options):
     conf_thres: float | None = option(
-        None, "lowest score to keep (default: the model's best F1 on val)", "--conf", low=0, high=1
+        None, "lowest score to keep (default: the model's best F1 on val)", "--conf", ge=0, le=1
     )
     iou_thres: float | None = option(
         None,
         "overlap at which the weaker of two boxes is dropped (default: 0.45, or 0.1 if oriented)",
         "--iou",
-        low=0,
-        high=1,
+        ge=0,
+        le=1,
     )
-    max_det: int | None = option(None, "most objects per image (default: no limit)", low=1)
-    classes: list[str] | None = option(None, "keep only these classes, by number or name")
+    max_det: int | None = option(None, "most objects per image (default: no limit)", ge=1)
+    classes: list[str | int] | None = option(None, "keep only these classes, by number or name")
     agnostic_nms: bool = option(False, "let a box suppress boxes of other classes")
 
 
-@dataclass(frozen=True, kw_only=True)
+@options_class
 class ModelOptions(DeviceOptions, SceneOptions):
     """What opening a model takes."""
 
     weights: str | None = option(
         None, "a checkpoint or an exported model (default: the shipped NWPU model)"
     )
-    imgsz: list[int] | None = imgsz_option(
+    imgsz: list[ImageSize] | None = imgsz_option(
         "long side, or height and width, to scale images to (default: as trained)"
     )
     augment: bool = option(
-        False, "merge four flipped, turned and scaled looks, at five times the cost"
+        False, "merge four flipped, turned and scaled passes, at five times the cost"
     )
 
     def __post_init__(self) -> None:
@@ -53,7 +53,7 @@ class ModelOptions(DeviceOptions, SceneOptions):
             raise UsageError("--imgsz takes one value, or a height and a width.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@options_class
 class PredictionOptions(FolderOptions, ModelOptions):
     """What `val.py` and `detect.py` share."""
 
@@ -61,7 +61,7 @@ class PredictionOptions(FolderOptions, ModelOptions):
         None,
         "images per batch (default: up to 16 on a GPU; a CPU gives each core its own)",
         "--batch",
-        low=1,
+        ge=1,
     )
     half: bool = option(False, "compute in 16 bits where the device has them, as is the default")
     save_txt: bool = option(
@@ -71,14 +71,14 @@ class PredictionOptions(FolderOptions, ModelOptions):
     save_dota: bool = option(False, "write Task1.zip (Task2.zip if upright) for DOTA's server")
 
 
-@dataclass(frozen=True, kw_only=True)
-class DetectOptions(PredictionOptions, SelectionOptions):
+@options_class
+class DetectOptions(PredictionOptions, NMSOptions):
     source: str | None = option(None, "an image, a raster, a video, a folder tree or a glob")
     aoi: str | None = option(None, "a layer of polygons to limit the work to")
     resume: str | None = option(
         None, "carry on the latest unfinished run, or this one", bare="latest"
     )
-    vid_stride: int = option(1, "take every Nth frame of a video", low=1)
+    vid_stride: int = option(1, "take every Nth frame of a video", ge=1)
     geo_format: str = option(
         "gpkg", "of a raster's layer: in its own CRS, or in WGS84", choices=("gpkg", "geojson")
     )
@@ -87,11 +87,11 @@ class DetectOptions(PredictionOptions, SelectionOptions):
     save_crop: bool = option(False, "write each object to crops/<class>/")
     heatmap: bool = option(False, "write class activation maps to heatmaps/")
     heatmap_layer: int | None = option(
-        None, "the row of the graph to map (default: the inputs of its head)", low=0
+        None, "the row of the graph to map (default: the inputs of its head)", ge=0
     )
     nosave: bool = option(False, "write no pictures")
     line_thickness: int | None = option(
-        None, "of boxes, in pixels (default: by image size)", low=1, high=100
+        None, "of boxes, in pixels (default: by image size)", ge=1, le=100
     )
     hide_labels: bool = option(False, "draw no captions")
     hide_conf: bool = option(False, "draw no scores")

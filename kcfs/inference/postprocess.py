@@ -1,47 +1,45 @@
-"""Choosing detections among a network's candidates."""
+"""From a network's candidates to one tile's detections: filtering by class, then NMS."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import torch
+import numpy as np
+from array_api_compat import array_namespace
 
-from kcfs.detectors.base import Candidates
-from kcfs.inference.merging import Found
 from kcfs.ops.nms import rotated_nms, upright_nms
+from kcfs.structures.arrays import to_numpy
+from kcfs.structures.instances import Instances
 from kcfs.structures.rboxes import rboxes_to_quads
 
 
 @dataclass(frozen=True, kw_only=True)
-class Selection:
+class NMSConfig:
     """Which candidates become detections."""
 
     confidence: float
     iou: float
-    limit: int | None = None
-    candidates: int | None = None  # the most of a view to take into suppression
+    max_detections: int | None = None  # of an image
+    max_candidates: int | None = None  # of a tile, to take into NMS
     classes: Sequence[int] | None = None
-    across_classes: bool = False  # whether a box suppresses those of other classes too
+    agnostic: bool = False  # whether a box suppresses those of other classes too
 
 
-def usual_iou(oriented: bool, scoring: bool = False) -> float:
-    """For suppression. Oriented boxes of neighbours hardly overlap, unlike upright ones."""
+def default_nms_iou(oriented: bool, scoring: bool = False) -> float:
+    """The IoU threshold of NMS. Oriented boxes of neighbours hardly overlap, unlike upright."""
     return 0.1 if oriented else 0.6 if scoring else 0.45
 
 
-def select(found: Candidates, selection: Selection) -> Found:
-    boxes, scores, classes = found.boxes, found.scores, found.classes
-    if selection.classes is not None:
-        wanted = torch.isin(classes, classes.new_tensor(selection.classes))
-        boxes, scores, classes = boxes[wanted], scores[wanted], classes[wanted]
-    if selection.candidates and len(scores) > selection.candidates:
-        scores, best = scores.topk(selection.candidates)
-        boxes, classes = boxes[best], classes[best]
-    groups = torch.zeros_like(classes) if selection.across_classes else classes
-    oriented = boxes.shape[1] == 5
-    order = (rotated_nms if oriented else upright_nms)(boxes, scores, groups, selection.iou)
-    boxes = boxes[order].cpu().double()
-    return Found(
-        (rboxes_to_quads(boxes) if oriented else boxes).numpy(),
-        scores[order].cpu().double().numpy(),
-        classes[order].cpu().numpy(),
-    )
+def postprocess(candidates: Instances, config: NMSConfig) -> Instances:
+    """What NMS keeps, best first, as NumPy arrays. Rboxes become corners."""
+    xp = array_namespace(candidates.scores)
+    if config.classes is not None:
+        wanted = xp.asarray(config.classes, device=candidates.classes.device)
+        candidates = candidates[(candidates.classes[:, None] == wanted).any(1)]
+    if config.max_candidates and len(candidates) > config.max_candidates:
+        candidates = candidates[xp.argsort(-candidates.scores)[: config.max_candidates]]
+    groups = 0 * candidates.classes if config.agnostic else candidates.classes
+    nms = rotated_nms if candidates.oriented else upright_nms
+    kept = candidates[nms(candidates.boxes, candidates.scores, groups, config.iou)].map(to_numpy)
+    boxes = kept.boxes.astype(np.float64)
+    boxes = rboxes_to_quads(boxes) if kept.oriented else boxes
+    return Instances(boxes, kept.classes, kept.scores.astype(np.float64))

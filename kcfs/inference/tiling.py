@@ -1,39 +1,72 @@
-"""Running a network on windows of a scene."""
+"""Cutting an image into the overlapping tiles that a network sees."""
 
-import time
 import zlib
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-import cv2
 import numpy as np
 
-from kcfs.inference.backends.pytorch import Network
-from kcfs.inference.merging import Found
-from kcfs.inference.postprocess import Selection, select
-from kcfs.io.pixels import GREY, is_mostly_nodata
+from kcfs.io.pixels import is_mostly_nodata, pad_to_stride
+from kcfs.io.preprocessing import Scaling
 from kcfs.io.scenes import Scene
 from kcfs.structures.boxes import centres, clip, moved, sides, upright
-from kcfs.structures.windows import Grid, Size, Window
+from kcfs.structures.instances import Instances
+from kcfs.structures.windows import Grid
+from kcfs.support.errors import InputError
+
+WINDOW = 1280  # the side of a tile, in the network's pixels
+OVERLAP = 192
+MAX_ENLARGEMENT = 16
+_MAX_WINDOW = 2560  # where --imgsz asks for more than WINDOW
 
 
-class WindowView:
-    """A window of a scene, scaled, and padded to a multiple of the stride."""
+@dataclass(frozen=True)
+class TilingInfo:
+    """How the network was shown an image."""
 
-    def __init__(self, scene: Scene, window: Window, size: Size, stride: int) -> None:
-        self.pixels, self._valid = scene.read_masked(window, size)
-        self.window = window
-        rows, columns = (-side % stride for side in self.pixels.shape[:2])
-        self.top, self.left = rows // 2, columns // 2
-        margins = (self.top, rows - self.top, self.left, columns - self.left)
-        self.padded = np.asarray(
-            cv2.copyMakeBorder(self.pixels, *margins, cv2.BORDER_CONSTANT, value=(GREY,) * 3),
-            np.uint8,
+    scale: float
+    reason: str
+    windows: int
+
+    def __str__(self) -> str:
+        windows = f"; {self.windows:,} windows" if self.windows > 1 else ""
+        return f"scaled by {self.scale:.3g}, {self.reason}{windows}"
+
+
+def plan_tiles(scene: Scene, scaling: Scaling, stride: int) -> tuple[Grid, TilingInfo]:
+    """The windows in which a network sees a scene."""
+    side = max(WINDOW, int(np.max(scaling.imgsz)))
+    factors, reason = scaling.choose(scene.size, scene.gsd)
+    if factors.max() > MAX_ENLARGEMENT and max(factors * scene.size) > side + 1:
+        raise InputError(
+            scene.file.path if scene.file else Path("array"),
+            f"it would be enlarged {factors.max():,.0f} times, {reason}. "
+            "Give --scale to run it anyway.",
         )
+    scaled = scaling.scaled(scene.size, scene.gsd)
+    grid = Grid(scene.size, scaled, min(side, _MAX_WINDOW), OVERLAP, stride)
+    return grid, TilingInfo(float(grid.scale[1]), reason, len(grid))
 
-    def place(self, found: Found) -> Found:
+
+class Tile:
+    """One window of a scene, scaled, and padded to a multiple of the stride."""
+
+    def __init__(self, scene: Scene, grid: Grid, index: int, stride: int) -> None:
+        self.window = grid.window(index)
+        self.pixels, self._valid = scene.read_masked(self.window, grid.tile_size)
+        self.padded, (self.left, self.top) = pad_to_stride(self.pixels, stride, centred=True)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has one colour: nodata, or a collar that was never declared so."""
+        pixels = self.pixels
+        return not ((pixels[0] != pixels[0, 0]).any() or (pixels != pixels[0]).any())
+
+    def checksum(self, grid: Grid) -> int:
+        """A checksum of what the network sees, and of where all the windows lie."""
+        return zlib.crc32(self.padded.data, zlib.crc32(repr((grid.columns, grid.rows)).encode()))
+
+    def to_scene(self, found: Instances) -> Instances:
         """Moves boxes into the scene's pixels, and drops those on padding or on nodata."""
         size = np.array(self.pixels.shape[1::-1])
         boxes = clip(moved(found.boxes, shift=(-self.left, -self.top)), *size)
@@ -44,44 +77,4 @@ class WindowView:
                 left, top, right, bottom = upright(boxes[[row]])[0].clip(0).astype(int)
                 kept[row] = not is_mostly_nodata(self._valid[top : bottom + 1, left : right + 1])
         scale = np.subtract(self.window[2:], self.window[:2]) / size
-        return found._replace(boxes=moved(boxes, scale, self.window[:2])).take(kept)
-
-
-class Stopwatch:
-    def __init__(self) -> None:
-        self.seconds: dict[str, float] = defaultdict(float)  # so far, by stage
-
-    @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[stage] += time.perf_counter() - start
-
-
-def detect_in(
-    views: Sequence[WindowView], network: Network, selection: Selection, stopwatch: Stopwatch
-) -> list[Found]:
-    """The views have one shape."""
-    with stopwatch.timing("inference"):
-        candidates = network.predict(
-            np.stack([view.padded for view in views]), selection.confidence
-        )
-    with stopwatch.timing("NMS"):
-        return [
-            view.place(select(one, selection)) for view, one in zip(views, candidates, strict=True)
-        ]
-
-
-@dataclass(frozen=True)
-class WindowMemory:
-    """What windows own, by their index in the grid."""
-
-    keep: Callable[[int, int, Found], None]  # takes an index, a checksum, and what was found
-    finished: dict[int, Found] = field(default_factory=dict)
-    # From before the file changed, and so only for a window that still has this checksum.
-    by_checksum: dict[tuple[int, int], Found] = field(default_factory=dict)
-
-
-def checksum(view: WindowView, grid: Grid) -> int:
-    """Of what the network sees, and of where all the windows lie."""
-    return zlib.crc32(view.padded.data, zlib.crc32(repr((grid.columns, grid.rows)).encode()))
+        return replace(found, boxes=moved(boxes, scale, self.window[:2]))[kept]

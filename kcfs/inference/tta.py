@@ -1,113 +1,106 @@
-"""Test-time augmentation: a network looks at a view in several ways, and the looks vote."""
+"""Test-time augmentation: a network sees each tile flipped, turned and scaled, and boxes vote."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import pad
 
-from kcfs.detectors.base import Candidates
-from kcfs.inference.backends.pytorch import Network
-from kcfs.io.pixels import GREY, Pixels, resize
+from kcfs.inference.backends.base import Backend
+from kcfs.io.pixels import Pixels, pad_to_stride, resize
 from kcfs.ops.nms import rotated_nms
 from kcfs.ops.rotated_iou import overlapping
+from kcfs.structures.arrays import Array, columns, to_numpy
 from kcfs.structures.boxes import xyxy_to_cxcywh
-from kcfs.structures.rboxes import aligned, rboxes_to_xyxy, regular
+from kcfs.structures.instances import Instances
+from kcfs.structures.rboxes import align_rboxes, normalize_rboxes, rboxes_to_xyxy
 
 _SAME_OBJECT = 0.55  # IoU
 _FAINTEST_VOTE = 0.02
 
 
-class Look(NamedTuple):
-    """Applied in this order. Flips with a transpose make the quarter turns."""
+class Transform(NamedTuple):
+    """One way to show a tile, applied in this order. Flips with a transpose make quarter turns."""
 
     fliplr: bool
     flipud: bool
     transpose: bool
     scale: float
 
-    def of(self, pixels: Pixels, stride: int) -> Pixels:
-        """For (B, H, W, 3) bytes. The result is padded below and to the right."""
+    def apply(self, pixels: Pixels, stride: int) -> Pixels:
+        """Transforms (B, H, W, 3) bytes. The result is padded below and to the right."""
         pixels = pixels[:, :: -1 if self.flipud else 1, :: -1 if self.fliplr else 1]
         pixels = np.ascontiguousarray(pixels.swapaxes(1, 2) if self.transpose else pixels)
         height, width = (round(side * self.scale) for side in pixels.shape[1:3])
-        scaled = np.stack([resize(image, (width, height)) for image in pixels])
-        margins = [(0, 0), (0, -height % stride), (0, -width % stride), (0, 0)]
-        return np.pad(scaled, margins, constant_values=GREY)
+        scaled = (resize(image, (width, height)) for image in pixels)
+        return np.stack([pad_to_stride(image, stride, centred=False)[0] for image in scaled])
 
-    def undo(self, rboxes: Tensor, height: int, width: int) -> Tensor:
-        """Takes rboxes back to the view of this size."""
-        (x, y, long, short), angle = (rboxes[:, :4] / self.scale).unbind(1), rboxes[:, 4]
+    def undo(self, found: Instances, height: int, width: int) -> Instances:
+        """Takes boxes back to the tile of this size, as rboxes."""
+        rboxes = found.boxes if found.oriented else _add_column(xyxy_to_cxcywh(found.boxes), 0)
+        x, y, long, short = columns(rboxes[:, :4] / self.scale)
+        angle = rboxes[:, 4]
         if self.transpose:
-            x, y, angle = y, x, math.pi / 2 - angle
-        if self.fliplr:
-            x, angle = width - x, -angle
-        if self.flipud:
-            y, angle = height - y, -angle
-        return torch.stack([x, y, long, short, angle], dim=1)
+            x, y = y, x
+            angle = math.pi / 2 - angle
+        x = width - x if self.fliplr else x
+        y = height - y if self.flipud else y
+        angle = -angle if self.fliplr != self.flipud else angle
+        return replace(found, boxes=np.column_stack([x, y, long, short, angle]))
 
 
-# Scales in eighths keep the sides of a padded view whole.
-LOOKS = (
-    Look(False, False, False, 1),
-    Look(True, True, True, 1),
-    Look(True, False, False, 0.75),
-    Look(False, True, True, 1.25),
+# Scales in eighths keep the sides of a padded tile whole.
+TRANSFORMS = (
+    Transform(False, False, False, 1),
+    Transform(True, True, True, 1),
+    Transform(True, False, False, 0.75),
+    Transform(False, True, True, 1.25),
 )
 
 
-class Augmented:
-    """A `Network` made of another."""
+class TTABackend(Backend):
+    """Runs another backend once for each of the `TRANSFORMS`, and merges the results."""
 
-    def __init__(self, network: Network) -> None:
-        self._network = network
-        self.stride, self.oriented = network.stride, network.oriented
-        self.device, self.lanes = network.device, network.lanes
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self.stride = backend.stride
+        self.oriented = backend.oriented
+        self.streams = backend.streams
+        self.device = backend.device
+        self.map = backend.map  # type: ignore[method-assign]
 
-    def predict(self, pixels: Pixels, min_score: float) -> list[Candidates]:
+    def predict(self, pixels: Pixels, min_score: float) -> list[Instances]:
         faintest = min(min_score, _FAINTEST_VOTE)
-        seen = [self._network.predict(look.of(pixels, self.stride), faintest) for look in LOOKS]
-        return [
-            self._merge(ballots, pixels.shape[1], pixels.shape[2], min_score)
-            for ballots in zip(*seen, strict=True)
-        ]
-
-    def _merge(
-        self, ballots: tuple[Candidates, ...], height: int, width: int, min_score: float
-    ) -> Candidates:
-        rboxes = [
-            look.undo(
-                one.boxes if self.oriented else pad(xyxy_to_cxcywh(one.boxes), (0, 1)),
-                height,
-                width,
-            )
-            for look, one in zip(LOOKS, ballots, strict=True)
-        ]
-        looks = [torch.full_like(one.classes, number) for number, one in enumerate(ballots)]
-        scores, classes = [one.scores for one in ballots], [one.classes for one in ballots]
-        voted = _vote(*map(torch.cat, (rboxes, scores, classes, looks)))
-        kept = voted.scores > min_score
-        boxes = (regular if self.oriented else rboxes_to_xyxy)(voted.boxes[kept])
-        return Candidates(boxes, voted.scores[kept], voted.classes[kept])
+        passes = []
+        for transform in TRANSFORMS:
+            found = self._backend.predict(transform.apply(pixels, self.stride), faintest)
+            passes.append([transform.undo(one.map(to_numpy), *pixels.shape[1:3]) for one in found])
+        convert = normalize_rboxes if self.oriented else rboxes_to_xyxy
+        voted = (_vote(Instances.batched(own)) for own in zip(*passes, strict=True))
+        return [replace(one, boxes=convert(one.boxes))[one.scores > min_score] for one in voted]
 
 
-def _vote(rboxes: Tensor, scores: Tensor, classes: Tensor, looks: Tensor) -> Candidates:
-    """An object's box is the weighted mean of all its boxes, and its score the mean over looks
-    of their best. So what only one look sees counts for little.
+def _vote(votes: Instances) -> Instances:
+    """Merges the boxes of all passes, whose numbers are in `images`.
+
+    An object's box is the weighted mean of all its boxes. Its score is the mean over the passes of
+    their best, so what only one pass sees counts for little.
     """
-    leaders = rotated_nms(rboxes, scores, classes, _SAME_OBJECT)
-    ranks, members, _ = overlapping(
-        rboxes[leaders], rboxes, _SAME_OBJECT, (classes[leaders], classes)
-    )
-    # A box joins the best leader that it overlaps. One without area joins a group that is dropped.
-    groups = torch.full_like(classes, len(leaders))
-    groups.scatter_reduce_(0, members, ranks, "amin")
-    best = scores.new_zeros((len(leaders) + 1) * len(LOOKS))
-    best.scatter_reduce_(0, groups * len(LOOKS) + looks, scores, "amax")
-    terms = pad(aligned(rboxes, rboxes[pad(leaders, (0, 1))[groups], 4]), (0, 1), value=1)
-    sums = terms.new_zeros(len(leaders) + 1, 6).index_add_(0, groups, terms * scores[:, None])[:-1]
-    return Candidates(
-        sums[:, :5] / sums[:, 5:], best.view(-1, len(LOOKS))[:-1].mean(dim=1), classes[leaders]
-    )
+    leaders = votes[rotated_nms(votes.boxes, votes.scores, votes.classes, _SAME_OBJECT)]
+    classes = (leaders.classes, votes.classes)
+    ranks, members, _ = overlapping(leaders.boxes, votes.boxes, _SAME_OBJECT, classes)
+    # A box joins the best leader that it overlaps. One without area joins none.
+    groups = np.full(len(votes), len(leaders))
+    np.minimum.at(groups, members, ranks)
+    votes = votes[groups < len(leaders)]
+    groups = groups[groups < len(leaders)]
+    best = np.zeros((len(leaders), len(TRANSFORMS)), np.float32)
+    np.maximum.at(best, (groups, votes.images), votes.scores)
+    terms = _add_column(align_rboxes(votes.boxes, leaders.boxes[groups, 4]), 1)
+    sums = np.zeros((len(leaders), 6), np.float32)
+    np.add.at(sums, groups, terms * votes.scores[:, None])
+    return Instances(sums[:, :5] / sums[:, 5:].clip(1e-12), leaders.classes, best.mean(axis=1))
+
+
+def _add_column(table: Array, value: float) -> Array:
+    return np.pad(table, [(0, 0), (0, 1)], constant_values=value)

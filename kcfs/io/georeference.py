@@ -14,7 +14,7 @@ from rasterio._err import CPLE_BaseError
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
-from kcfs.structures.boxes import Floats
+from kcfs.structures.arrays import Floats
 from kcfs.support.errors import InputError
 
 WGS84 = "EPSG:4326"

@@ -24,7 +24,7 @@ from PIL import (
 
 from kcfs.io.jpegs import END_MARKER, decode_jpeg
 from kcfs.io.pixels import Pixels, require_pixel_count
-from kcfs.structures.boxes import Floats
+from kcfs.structures.arrays import Floats
 from kcfs.support.errors import InputError
 
 LAYER_SUFFIXES = (".geojson", ".gpkg", ".shp")

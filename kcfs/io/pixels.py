@@ -1,5 +1,6 @@
 """How stored values become what the network sees."""
 
+from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,12 +9,14 @@ import cv2
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from kcfs.structures.arrays import Array
 from kcfs.support.errors import InputError
 
 Pixels = NDArray[np.uint8]  # (H, W, 3), RGB
 Mask = NDArray[np.bool_]  # (H, W), true where a pixel holds data
 
 GREY = 114  # what the network sees of padding and of nodata; real pixels may have it too
+DIVISOR = 255
 MAX_PIXELS = 1_000_000_000
 STRETCH_PERCENTILES = (0.5, 99.5)
 STRETCH_SAMPLE_SIDE = 1000
@@ -133,3 +136,24 @@ def _stretch(bands: NDArray[Any], low: float, high: float) -> Pixels:
     for row, source in zip(stretched, bands, strict=True):  # by rows, to need no float copy
         row[:] = np.nan_to_num(np.interp(source, [low, high], [0, 255])).round()
     return stretched
+
+
+def normalize(pixels: Array) -> Array:
+    """Bytes as the 32-bit floats from 0 to 1 that a network takes."""
+    if isinstance(pixels, np.ndarray):
+        return np.divide(pixels, DIVISOR, dtype=np.float32)
+    return pixels / DIVISOR
+
+
+def stride_padding(sides: Sequence[int], stride: int) -> list[int]:
+    """The pixels that each side lacks to be a multiple of a network's stride."""
+    return [-side % stride for side in sides]
+
+
+def pad_to_stride(pixels: Pixels, stride: int, centred: bool) -> tuple[Pixels, tuple[int, int]]:
+    """Pads with grey, all round or only below and to the right. Also gives the image's x and y."""
+    rows, columns = stride_padding(pixels.shape[:2], stride)
+    top, left = (rows // 2, columns // 2) if centred else (0, 0)
+    margins = (top, rows - top, left, columns - left)
+    padded = cv2.copyMakeBorder(pixels, *margins, cv2.BORDER_CONSTANT, value=(GREY,) * 3)
+    return np.asarray(padded, np.uint8), (left, top)

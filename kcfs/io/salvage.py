@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from kcfs.io.pixels import MaskedPixels
-from kcfs.io.scenes import ImageFile, ImageSource, Scene
+from kcfs.io.scenes import ImageSource, Scene
 from kcfs.structures.windows import Size, Window
 from kcfs.support.errors import InputError
 
@@ -44,11 +44,10 @@ class SalvagedScene(Scene):
 
     def _pass_over(self, error: InputError) -> None:
         """Changes to the slower way of reading, which lists what fails."""
-        file = self._image
-        if self._damaged or not self._raster or self._orientation != 1:
+        file = self.file
+        if self._damaged or not file or not self._raster or self._orientation != 1:
             raise error
         from kcfs.io.rasters.damaged import DamagedRaster  # GDAL is slow to import
 
-        assert isinstance(file, ImageFile)
         self.error = error
         self._raster = self._damaged = DamagedRaster(file.path, file.bands, file.stretch)

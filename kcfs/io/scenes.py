@@ -56,6 +56,7 @@ class Scene:
         self._image = MaskedPixels(image) if isinstance(image, np.ndarray) else image
         self._raster: Raster | None = None
         self._orientation = 1
+        self.file = image if isinstance(image, ImageFile) else None
         self.georeference: Georeference | None = None
         if isinstance(self._image, ImageFile):
             size = self._open(self._image)
@@ -84,9 +85,9 @@ class Scene:
         """None for 8-bit values."""
         if self._raster:
             return self._raster.own_stretch
-        if not isinstance(self._image, ImageFile):
+        if not self.file:
             return None
-        values, valid = split_alpha(decode_image(self._image.path))
+        values, valid = split_alpha(decode_image(self.file.path))
         return None if values.dtype == np.uint8 else fit_stretch(values, valid)
 
     def report_bands(self) -> None:
@@ -110,8 +111,8 @@ class Scene:
         """What `read` gives, and which of those pixels hold data."""
         left, top, right, bottom = window = self._in_image(window)
         size = size or (right - left, bottom - top)
-        if isinstance(self._image, ImageFile):
-            require_pixel_count(self._image.path, *size)
+        if self.file:
+            require_pixel_count(self.file.path, *size)
         if self._raster and self._orientation == 1:
             return self._raster.read(window, size, rough)
         return self._decoded.cropped(window).resized(size)

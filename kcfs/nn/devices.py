@@ -3,13 +3,9 @@
 import os
 
 import torch
-from torch import Tensor
 
+from kcfs.nn.compat import cpu_has_bf16
 from kcfs.support.errors import UsageError
-
-
-class NonFiniteError(UsageError):
-    """A network gave NaN or infinity. It reaches a user only where 32 bits do not help."""
 
 
 def select_device(name: str | int = "") -> torch.device:
@@ -50,7 +46,7 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     """The 16-bit type that the device computes natively, or float32: emulation is slower."""
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
-    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+    if device.type == "cpu" and cpu_has_bf16():
         return torch.bfloat16
     return torch.float32
 
@@ -63,14 +59,3 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     """Mixed precision in `dtype`; float32 turns it off."""
     mixed = dtype != torch.float32
     return torch.autocast(device.type, dtype if mixed else None, enabled=mixed)
-
-
-def require_finite(*outputs: Tensor) -> None:
-    """Raises on NaN or infinity, which would fail every threshold and so look like no objects."""
-    # Extremes carry NaN along, and unlike a sum they cannot overflow.
-    extremes = [extreme for output in outputs for extreme in output.detach().aminmax()]
-    if not torch.stack(extremes).isfinite().all():
-        raise NonFiniteError(
-            "The model's outputs are not finite, even in 32 bits: its weights are damaged, or "
-            "its training diverged. Give other --weights, or train again with a lower lr0."
-        )

@@ -1,26 +1,28 @@
 """Merging BatchNorm into convolutions, for inference."""
 
 import copy
+from typing import TypeVar
 
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from kcfs.detectors.base import Detector
 from kcfs.nn.backbones import Timm
 from kcfs.nn.blocks import Conv
 
+Network = TypeVar("Network", bound=nn.Module)
 
-def folded(detector: Detector) -> Detector:
+
+def fuse_conv_bn(network: Network) -> Network:
     """A copy that computes the same more quickly, and can no longer train."""
-    detector = copy.deepcopy(detector).eval().requires_grad_(False)
-    for module in list(detector.modules()):
+    network = copy.deepcopy(network).eval().requires_grad_(False)
+    for module in list(network.modules()):
         if isinstance(module, Conv) and isinstance(module.bn, nn.BatchNorm2d):
             module.conv, module.bn = fuse_conv_bn_eval(module.conv, module.bn), nn.Identity()
             if isinstance(module.act, nn.SiLU):
                 module.act.inplace = True
         elif isinstance(module, Timm):
             module.body = _fold_traced(module.body)
-    return detector
+    return network
 
 
 def _fold_traced(body: nn.Module) -> nn.Module:

@@ -3,6 +3,8 @@
 These are the operators that `torch.compile` emits, without its minutes of compiling.
 """
 
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 
@@ -28,8 +30,19 @@ class _ConvSiLU(nn.Module):
 
 def fuse_activations(network: nn.Module, dtype: torch.dtype) -> None:
     """Changes a folded network, which can then be neither copied nor moved."""
-    if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+    if not torch.backends.cpu.get_cpu_capability().startswith("AVX") or not _works(dtype):
         return
     for block in list(network.modules()):
         if isinstance(block, Conv) and isinstance(block.act, nn.SiLU):
             block.conv, block.act = _ConvSiLU(block.conv, dtype), nn.Identity()  # type: ignore[assignment]
+
+
+@cache
+def _works(dtype: torch.dtype) -> bool:
+    """Whether this PyTorch still has the private operators, and takes our arguments for them."""
+    try:
+        with torch.no_grad(), torch.random.fork_rng([]):
+            _ConvSiLU(nn.Conv2d(1, 1, 1).requires_grad_(False), dtype)(torch.zeros(1, 1, 1, 1))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return True

@@ -3,16 +3,17 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
+from pydantic import Field
 from torch import nn
 
 from kcfs.support.errors import UsageError, suggest
+from kcfs.support.validation import validated
 
-_REQUIRED = ("nc", "backbone", "head")
-GRAPH_KEYS = (*_REQUIRED, "depth_multiple", "width_multiple", "anchors", "ch", "activation")
 _ACTIVATIONS: dict[str, Callable[..., nn.Module]] = {
     "nn.SiLU": nn.SiLU,
     "nn.ReLU": nn.ReLU,
@@ -24,6 +25,21 @@ _ACTIVATIONS: dict[str, Callable[..., nn.Module]] = {
 }
 MAX_LAYERS = 1000
 MAX_REPEATS = 100
+
+
+@dataclass(frozen=True)
+class _GraphKeys:
+    nc: Annotated[int, Field(gt=0, strict=True)]
+    backbone: Annotated[list[Any], Field(min_length=1)]
+    head: Annotated[list[Any], Field(min_length=1)]
+    depth_multiple: Annotated[float, Field(gt=0, le=10, strict=True)] = 1
+    width_multiple: Annotated[float, Field(gt=0, le=10, strict=True)] = 1
+    anchors: Any = None
+    ch: Any = 3
+    activation: Any = None
+
+
+GRAPH_KEYS = tuple(entry.name for entry in fields(_GraphKeys))
 
 
 @dataclass(frozen=True)
@@ -49,26 +65,15 @@ class GraphSpec:
 
 def parse_spec(config: dict[str, Any], origin: str) -> GraphSpec:
     """Checks a model YAML's content. `origin` names it in errors."""
-    for key in _REQUIRED:
-        if key not in config:
-            raise UsageError(f"{origin}: a model YAML needs the key '{key}'.")
-    for key, value in config.items():
-        if key in ("backbone", "head") and not (isinstance(value, list) and value):
-            raise UsageError(f"{origin}: '{key}' must be a list of [from, number, module, args].")
-        if key == "ch" and value != 3:
-            raise UsageError(
-                f"{origin}: 'ch' must be 3. --bands chooses three bands, or one for grey."
-            )
-        if key == "nc" and not (isinstance(value, int) and value > 0):
-            raise UsageError(f"{origin}: '{key}' must be a whole number above 0, not {value!r}.")
-        if key.endswith("_multiple") and not (isinstance(value, int | float) and 0 < value <= 10):
-            raise UsageError(f"{origin}: '{key}' must be above 0 and at most 10, not {value!r}.")
-    rows = config["backbone"] + config["head"]
+    checked = validated(_GraphKeys, config, Path(origin))
+    if checked.ch != 3:
+        raise UsageError(f"{origin}: 'ch' must be 3. --bands chooses three bands, or one for grey.")
+    rows = checked.backbone + checked.head
     if len(rows) > MAX_LAYERS:
         raise UsageError(f"{origin}: over the limit of {MAX_LAYERS} layers.")
     return GraphSpec(
         rows=[_parse_row(row, index, config, origin) for index, row in enumerate(rows)],
-        width_multiple=config.get("width_multiple", 1),
+        width_multiple=checked.width_multiple,
         activation=_parse_activation(config.get("activation"), origin),
         origin=origin,
     )

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from kcfs.structures.rboxes import turn
+from kcfs.structures.rboxes import rotate
 
 _SAMPLES = 2  # along each side of a bin
 
@@ -51,7 +51,7 @@ def _sample_points(rboxes: Tensor, bins: int) -> tuple[Tensor, Tensor]:
         for grid in torch.broadcast_tensors(shares[:, None, :, None], shares[None, :, None, :])
     )
     x, y, width, height, angle = rboxes[..., None, None].unbind(1)
-    right, down = turn(along * width, across * height, angle)
+    right, down = rotate(along * width, across * height, angle)
     return x + right, y + down
 
 

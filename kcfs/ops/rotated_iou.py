@@ -2,95 +2,109 @@
 
 from collections.abc import Callable
 
-import torch
-from torch import Tensor
+import numpy as np
+from array_api_compat import array_namespace
 
-from kcfs.ops.sweep import Pairs, Sweep, paired_areas
-from kcfs.structures.rboxes import rboxes_to_xyxy, turn
+from kcfs.ops.sweep import Pairs, Sweep
+from kcfs.structures.arrays import Array, columns, take, true_rows
+from kcfs.structures.boxes import shared_areas
+from kcfs.structures.rboxes import rboxes_to_xyxy, rotate
 
 _PAIRS_AT_ONCE = 16_384  # so that the work stays in a CPU's cache
 _ROUNDING = 1e-5  # the share of a box that another may seem to cover by only touching it
 
 
-def rotated_iou(first: Tensor, second: Tensor) -> Tensor:
-    """Of (N, 5) pairs of rboxes. It is 0 for a box without area."""
-    if first.is_cpu and len(first) > _PAIRS_AT_ONCE:
-        parts = first.split(_PAIRS_AT_ONCE), second.split(_PAIRS_AT_ONCE)
-        return torch.cat(list(map(rotated_iou, *parts)))
+def rotated_iou(first: Array, second: Array) -> Array:
+    """The IoU of (N, 5) pairs of rboxes. It is 0 for a box without area."""
+    xp = array_namespace(first)
+    if str(first.device) == "cpu" and len(first) > _PAIRS_AT_ONCE:
+        parts = (np.s_[row : row + _PAIRS_AT_ONCE] for row in range(0, len(first), _PAIRS_AT_ONCE))
+        return xp.concat([rotated_iou(first[part], second[part]) for part in parts])
     areas = first[:, 2] * first[:, 3], second[:, 2] * second[:, 3]
-    shared, most = _shared_area(first, second), torch.minimum(*areas)
-    shared = torch.where(shared > _ROUNDING * most, torch.minimum(shared, most), 0)
-    return shared / (areas[0] + areas[1] - shared).clamp(min=torch.finfo(shared.dtype).tiny)
+    shared = _shared_area(first, second)
+    most = xp.minimum(*areas)
+    shared = xp.where(shared > _ROUNDING * most, xp.minimum(shared, most), 0)
+    return shared / (areas[0] + areas[1] - shared).clip(min=_tiny(shared))
 
 
 def overlapping(
-    first: Tensor, second: Tensor, least: float, groups: Pairs | None = None
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The rows of two sets of rboxes whose IoU is `least` or more, and that IoU."""
-    reach, found = reaching(first, second, least), []
-    for rows, columns in Sweep(cores(first, least), cores(second, least), groups):
-        places, ious = reach(rows, columns)
-        found.append((rows[places], columns[places], ious))
-    rows, columns, ious = map(torch.cat, zip(*found, strict=True))
-    return rows, columns, ious
+    first: Array, second: Array, min_iou: float, groups: Pairs | None = None
+) -> tuple[Array, Array, Array]:
+    """The rows of two sets of rboxes whose IoU is at least `min_iou`, and that IoU."""
+    reaches = iou_filter(first, second, min_iou)
+    found = []
+    for rows, others in Sweep(cores(first, min_iou), cores(second, min_iou), groups):
+        places, ious = reaches(rows, others)
+        found.append((rows[places], others[places], ious))
+    rows, others, ious = map(array_namespace(first).concat, zip(*found, strict=True))
+    return rows, others, ious
 
 
-def cores(rboxes: Tensor, least: float) -> Tensor:
-    """Upright boxes that overlap wherever the rboxes have an IoU of `least`.
+def cores(rboxes: Array, min_iou: float) -> Array:
+    """Upright boxes that overlap wherever the rboxes have an IoU of `min_iou`.
 
     Up to its middle, the first share t of a rectangle's extent holds at most t of its area.
     """
-    share = min(1.01 - min(least, 0.5), 1)
-    return rboxes_to_xyxy(rboxes * rboxes.new_tensor([1, 1, share, share, 1]))
+    share = min(1.01 - min(min_iou, 0.5), 1)
+    parts = [rboxes[:, :2], rboxes[:, 2:4] * share, rboxes[:, 4:]]
+    return rboxes_to_xyxy(array_namespace(rboxes).concat(parts, axis=1))
 
 
-def reaching(first: Tensor, second: Tensor, least: float) -> Callable[[Tensor, Tensor], Pairs]:
-    """A test of rows in pairs. It gives the places of those that reach `least`, and their IoU."""
+def iou_filter(first: Array, second: Array, min_iou: float) -> Callable[[Array, Array], Pairs]:
+    """A function of paired rows, giving the places of those that reach `min_iou` and their IoU."""
+    xp = array_namespace(first)
     bounds = rboxes_to_xyxy(first), rboxes_to_xyxy(second)
     areas = first[:, 2] * first[:, 3], second[:, 2] * second[:, 3]
 
-    def test(rows: Tensor, columns: Tensor) -> Pairs:
+    def reaches(rows: Array, others: Array) -> Pairs:
         # Areas and enclosing boxes rule out most pairs cheaply.
-        own, theirs = areas[0].index_select(0, rows), areas[1].index_select(0, columns)
-        shared = paired_areas(bounds[0].index_select(0, rows), bounds[1].index_select(0, columns))
-        most = torch.minimum(shared, torch.minimum(own, theirs))
-        places = (1.01 * most >= least * (own + theirs - most)).nonzero()[:, 0]
-        ious = rotated_iou(first[rows[places]], second[columns[places]])
-        enough = (ious >= least) & (ious > 0)
+        own, theirs = take(areas[0], rows), take(areas[1], others)
+        shared = shared_areas(take(bounds[0], rows), take(bounds[1], others))
+        most = xp.minimum(shared, xp.minimum(own, theirs))
+        places = true_rows(1.01 * most >= min_iou * (own + theirs - most))
+        ious = rotated_iou(take(first, rows[places]), take(second, others[places]))
+        enough = (ious >= min_iou) & (ious > 0)
         return places[enough], ious[enough]
 
-    return test
+    return reaches
 
 
-def _shared_area(first: Tensor, second: Tensor) -> Tensor:
-    """Seen from the second box, which is then upright, this is ∮ x dy along the first's outline
+@np.errstate(over="ignore")  # a quotient that overflows is clipped at once
+def _shared_area(first: Array, second: Array) -> Array:
+    """The area in which pairs of rboxes overlap.
+
+    Seen from the second box, which is then upright, this is ∮ x dy along the first's outline
     with both coordinates clamped to that box. No step divides by a value that can vanish alone,
     so parallel and shared edges need no cases of their own.
     """
-    x, y, width, height, angle = first.T.contiguous()
-    other_x, other_y, other_width, other_height, other_angle = second.T.contiguous()
-    x, y = turn(x - other_x, y - other_y, -other_angle)
-    right, down = turn(
-        torch.stack([-width, width, width, -width, -width]) / 2,
-        torch.stack([-height, -height, height, height, -height]) / 2,
+    xp = array_namespace(first)
+    x, y, width, height, angle = xp.stack(columns(first))
+    other_x, other_y, other_width, other_height, other_angle = xp.stack(columns(second))
+    x, y = rotate(x - other_x, y - other_y, -other_angle)
+    right, down = rotate(
+        xp.stack([-width, width, width, -width, -width]) / 2,
+        xp.stack([-height, -height, height, height, -height]) / 2,
         angle - other_angle,
     )
     xs, ys = x + right, y + down
-    levels = ys.clamp(-other_height / 2, other_height / 2)
-    run, rise = xs.diff(dim=0), ys.diff(dim=0)
-    rise = torch.where(rise == 0, 1, rise)
-    start, end = (
-        xs[:-1] + run * ((level - ys[:-1]) / rise).clamp(0, 1)
-        for level in (levels[:-1], levels[1:])
-    )
-    return (_mean_clamped(start, end, other_width / 2) * levels.diff(dim=0)).sum(dim=0)
+    levels = ys.clip(-other_height / 2, other_height / 2)
+    run, rise = xs[1:] - xs[:-1], ys[1:] - ys[:-1]
+    rise = xp.where(rise == 0, 1, rise)
+    start = xs[:-1] + run * ((levels[:-1] - ys[:-1]) / rise).clip(0, 1)
+    end = xs[:-1] + run * ((levels[1:] - ys[:-1]) / rise).clip(0, 1)
+    return (_mean_clamped(start, end, other_width / 2) * (levels[1:] - levels[:-1])).sum(0)
 
 
-def _mean_clamped(start: Tensor, end: Tensor, reach: Tensor) -> Tensor:
+def _mean_clamped(start: Array, end: Array, reach: Array) -> Array:
     """The mean of x clamped to ±reach, as x runs from start to end."""
-    low, high = torch.minimum(start, end), torch.maximum(start, end)
-    inner_low, inner_high = low.clamp(-reach, reach), high.clamp(-reach, reach)
-    span = (high - low).clamp(min=torch.finfo(low.dtype).tiny)
+    xp = array_namespace(start)
+    low, high = xp.minimum(start, end), xp.maximum(start, end)
+    inner_low, inner_high = low.clip(-reach, reach), high.clip(-reach, reach)
+    span = (high - low).clip(min=_tiny(low))
     # The shares of the way before x enters the range, and before it leaves.
-    entering, leaving = (((inner - low) / span).clamp(0, 1) for inner in (inner_low, inner_high))
-    return torch.lerp(inner_high, inner_low, (entering + leaving) / 2)
+    entering, leaving = (((inner - low) / span).clip(0, 1) for inner in (inner_low, inner_high))
+    return inner_high + (inner_low - inner_high) * ((entering + leaving) / 2)
+
+
+def _tiny(array: Array) -> float:
+    return float(array_namespace(array).finfo(array.dtype).smallest_normal)

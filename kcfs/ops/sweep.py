@@ -3,31 +3,20 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-import torch
-from torch import Tensor
+from array_api_compat import array_namespace, to_device
 
-Pairs = tuple[Tensor, Tensor]  # rows of a first set, and rows of a second
+from kcfs.structures.arrays import Array, columns, take, true_rows
+
+Pairs = tuple[Array, Array]  # rows of a first set, and rows of a second
 
 _PAIRS_AT_ONCE = 1 << 18
 
 
-def touching_pairs(first: Tensor, second: Tensor, groups: Pairs | None = None) -> Pairs:
+def touching_pairs(first: Array, second: Array, groups: Pairs | None = None) -> Pairs:
     """The rows of two sets of `xyxy` boxes that overlap, and whose `groups` are the same."""
-    rows, columns = map(torch.cat, zip(*Sweep(first, second, groups), strict=True))
+    batches = zip(*Sweep(first, second, groups), strict=True)
+    rows, columns = map(array_namespace(first).concat, batches)
     return rows, columns
-
-
-def touching_areas(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """As `touching_pairs`, with the area that each pair shares."""
-    rows, columns = touching_pairs(first, second)
-    return rows, columns, paired_areas(first.index_select(0, rows), second.index_select(0, columns))
-
-
-def paired_areas(first: Tensor, second: Tensor) -> Tensor:
-    """The area that each pair of `xyxy` boxes shares."""
-    a, b = first.T, second.T
-    width, height = ((a[n + 2].minimum(b[n + 2]) - a[n].maximum(b[n])).clamp(min=0) for n in (0, 1))
-    return width * height
 
 
 class Sweep:
@@ -37,49 +26,47 @@ class Sweep:
     Without a second set it gives the pairs within the first, each once and in either order.
     """
 
-    def __init__(self, first: Tensor, second: Tensor | None, groups: Pairs | None = None) -> None:
+    def __init__(self, first: Array, second: Array | None, groups: Pairs | None = None) -> None:
+        self._xp = xp = array_namespace(first)
         self._device = first.device
-        self._passes: list[tuple[_Strips, _Strips, Tensor, Tensor]] = []
+        self._passes: list[tuple[_Strips, _Strips, Array, Array]] = []
         sets = [first] if second is None else [first, second]
         if not all(map(len, sets)):
             return
-        if self._device.type == "mps":  # which has no 64-bit floats
+        if str(self._device).startswith("mps"):  # which has no 64-bit floats
             sets = [boxes.cpu() for boxes in sets]
-        together = torch.cat(sets)
-        height = together[:, 1::2].diff().mean().clamp(min=1e-3)
-        reach = float(together.abs().max()) + 1
-        strips = [
-            _Strips(boxes, height, reach, own)
-            for boxes, own in zip(sets, groups or (None, None), strict=False)
-        ]
+        together = xp.concat(sets)
+        height = max(float((together[:, 3] - together[:, 1]).mean()), 1e-3)
+        reach = float(abs(together).max()) + 1
+        grouped = zip(sets, groups or (None, None), strict=False)
+        strips = [_Strips(boxes, height, reach, own) for boxes, own in grouped]
         a, b = strips[0], strips[-1]
         self._first = a
         # Each entry meets those whose left edge lies in it.
         if second is None:
-            starts = [(a, a, torch.arange(1, len(a.left) + 1, device=a.left.device))]
+            starts = [(a, a, xp.arange(1, len(a.left) + 1, device=a.left.device))]
         else:
             starts = [
-                (b, a, torch.searchsorted(a.left, b.left)),
-                (a, b, torch.searchsorted(b.left, a.left, right=True)),
+                (b, a, xp.searchsorted(a.left, b.left)),
+                (a, b, xp.searchsorted(b.left, a.left, side="right")),
             ]
         for outer, inner, start in starts:
-            stop = torch.searchsorted(inner.left, outer.right, right=True)
-            self._passes.append((outer, inner, start, (stop - start).clamp(min=0)))
+            stop = xp.searchsorted(inner.left, outer.right, side="right")
+            self._passes.append((outer, inner, start, (stop - start).clip(min=0)))
 
     def work(self) -> int:
-        """How many pairs it has to look at."""
+        """The number of pairs that it has to look at."""
         return sum(int(counts.sum()) for *_, counts in self._passes)
 
     def __iter__(self) -> Iterator[Pairs]:
         if not self._passes:
-            none = torch.zeros(0, dtype=torch.int64, device=self._device)
+            none = self._xp.zeros(0, dtype=self._xp.int64, device=self._device)
             yield none, none
         for outer, inner, starts, counts in self._passes:
             for low, high in _batches(counts):
                 own, theirs = _ranges(starts[low:high], counts[low:high])
-                own, theirs = (
-                    rows.to(self._device) for rows in outer.meets(own + low, inner, theirs)
-                )
+                met = outer.meets(own + low, inner, theirs)
+                own, theirs = (to_device(rows, self._device) for rows in met)
                 yield (own, theirs) if outer is self._first else (theirs, own)
 
 
@@ -89,42 +76,43 @@ class _Strips:
     No coordinate is as far from 0 as `reach`, so all entries can be sorted along one line.
     """
 
-    def __init__(self, boxes: Tensor, height: Tensor, reach: float, groups: Tensor | None) -> None:
-        highest, lowest = (boxes[:, 1::2] / height).floor().long().unbind(1)
-        rows, strips = _ranges(highest, (lowest + 1 - highest).clamp(min=0))
-        lines = strips.double()
+    def __init__(self, boxes: Array, height: float, reach: float, groups: Array | None) -> None:
+        xp = array_namespace(boxes)
+        highest, lowest = columns(xp.astype(xp.floor(boxes[:, 1::2] / height), xp.int64))
+        rows, strips = _ranges(highest, (lowest + 1 - highest).clip(min=0))
+        lines = strips
         if groups is not None:
-            lines += groups.to(rows.device)[rows].double() * (2 * (reach // float(height)) + 4)
-        origins = lines * (4 * reach)
-        self.left, order = (origins + boxes[rows, 0]).sort()
-        self.rows = rows[order]
-        self.edges = boxes.index_select(0, self.rows).T.contiguous()
-        self.right = origins[order] + self.edges[2]
-        self.begins = strips[order] == highest[self.rows]
+            lines = lines + to_device(groups, rows.device)[rows] * (2 * int(reach // height) + 4)
+        origins = xp.astype(lines, xp.float64) * (4 * reach)
+        lefts = origins + boxes[rows, 0]
+        order = xp.argsort(lefts, stable=False)
+        self.left = take(lefts, order)
+        self.rows = take(rows, order)
+        self.edges = xp.stack(columns(take(boxes, self.rows)))
+        self.right = take(origins, order) + self.edges[2]
+        self.begins = take(strips, order) == highest[self.rows]
 
-    def meets(self, own: Tensor, other: "_Strips", theirs: Tensor) -> Pairs:
+    def meets(self, own: Array, other: "_Strips", theirs: Array) -> Pairs:
         """The rows of those pairs of entries that overlap."""
         # A pair meets in each strip that both cross. It counts where the lower of them begins.
-        once = self.begins.index_select(0, own) | other.begins.index_select(0, theirs)
+        once = take(self.begins, own) | take(other.begins, theirs)
         for low, high in ((1, 3), (0, 2)):
-            once &= self.edges[low].index_select(0, own) < other.edges[high].index_select(0, theirs)
-            once &= other.edges[low].index_select(0, theirs) < self.edges[high].index_select(0, own)
-        kept = once.nonzero()[:, 0]
-        return (
-            self.rows.index_select(0, own.index_select(0, kept)),
-            other.rows.index_select(0, theirs.index_select(0, kept)),
-        )
+            once &= take(self.edges[low], own) < take(other.edges[high], theirs)
+            once &= take(other.edges[low], theirs) < take(self.edges[high], own)
+        kept = true_rows(once)
+        return take(self.rows, take(own, kept)), take(other.rows, take(theirs, kept))
 
 
-def _batches(counts: Tensor) -> Iterator[tuple[int, int]]:
+def _batches(counts: Array) -> Iterator[tuple[int, int]]:
     """Runs of rows whose counts add up to about `_PAIRS_AT_ONCE`."""
-    totals = counts.cumsum(0)
-    marks = torch.arange(0, int(counts.sum()), _PAIRS_AT_ONCE, device=counts.device)[1:]
-    return pairwise([0, *torch.searchsorted(totals, marks).tolist(), len(counts)])
+    xp = array_namespace(counts)
+    marks = xp.arange(0, int(counts.sum()), _PAIRS_AT_ONCE, device=counts.device)[1:]
+    return pairwise([0, *xp.searchsorted(counts.cumsum(0), marks).tolist(), len(counts)])
 
 
-def _ranges(starts: Tensor, counts: Tensor) -> Pairs:
+def _ranges(starts: Array, counts: Array) -> Pairs:
     """For each number in each range: the range's row, and the number."""
-    rows = torch.repeat_interleave(counts)
+    xp = array_namespace(counts)
+    rows = xp.repeat(xp.arange(len(counts), device=counts.device), counts)
     shifts = starts - (counts.cumsum(0) - counts)
-    return rows, torch.arange(len(rows), device=rows.device) + shifts.index_select(0, rows)
+    return rows, xp.arange(len(rows), device=rows.device) + take(shifts, rows)

@@ -8,26 +8,31 @@ A `quad` is four corners, of shape (4, 2).
 the functions here serves both.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-import torch
-from numpy.typing import ArrayLike, NDArray
-from torch import Tensor
+from array_api_compat import array_namespace
+from numpy.typing import ArrayLike
 
 from kcfs.structures import quads
+from kcfs.structures.arrays import Array, Flags, Floats, columns
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+if TYPE_CHECKING:
+    from shapely import Geometry
+
 Boxes = Floats
 
 
-def cxcywh_to_xyxy(boxes: Tensor) -> Tensor:
+def cxcywh_to_xyxy(boxes: Array) -> Array:
+    """Converts (..., 4) centres and sizes to corners."""
     centre, half = boxes[..., :2], boxes[..., 2:] / 2
-    return torch.cat([centre - half, centre + half], dim=-1)
+    return array_namespace(boxes).concat([centre - half, centre + half], axis=-1)
 
 
-def xyxy_to_cxcywh(boxes: Tensor) -> Tensor:
+def xyxy_to_cxcywh(boxes: Array) -> Array:
+    """Converts (..., 4) corners to centres and sizes."""
     low, high = boxes[..., :2], boxes[..., 2:]
-    return torch.cat([(low + high) / 2, high - low], dim=-1)
+    return array_namespace(boxes).concat([(low + high) / 2, high - low], axis=-1)
 
 
 def xyxy_to_xywh(xyxy: Floats) -> Floats:
@@ -90,10 +95,20 @@ def around(boxes: Boxes) -> Boxes:
 
 def paired_iou(first: Boxes, second: Boxes) -> Floats:
     shared = (quads.shared_quad_areas if is_oriented(first) else shared_areas)(first, second)
-    return shared / (areas(first) + areas(second) - shared + 1e-12)
+    return np.asarray(shared / (areas(first) + areas(second) - shared + 1e-12))
 
 
-def shared_areas(first: Floats, second: Floats) -> Floats:
-    """Of xyxy boxes, which are broadcast against each other."""
-    low, high = np.maximum(first, second)[..., :2], np.minimum(first, second)[..., 2:]
-    return np.asarray((high - low).clip(0).prod(axis=-1))
+def shared_areas(first: Array, second: Array) -> Array:
+    """The area in which (..., 4) xyxy boxes overlap. They are broadcast against each other."""
+    xp = array_namespace(first)
+    low = xp.maximum(first[..., :2], second[..., :2])
+    high = xp.minimum(first[..., 2:], second[..., 2:])
+    width, height = columns((high - low).clip(min=0))
+    return width * height
+
+
+def centred_in(boxes: Boxes, area: "Geometry") -> Flags:
+    """Which boxes have their centre in a shapely geometry."""
+    import shapely  # slow to import, and most images are used whole
+
+    return np.asarray(shapely.intersects_xy(area, centres(boxes)))

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from kcfs.structures.boxes import Floats
+from kcfs.structures.arrays import Floats
 from kcfs.structures.windows import Size
 
 

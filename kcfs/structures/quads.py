@@ -1,10 +1,9 @@
 """Oriented boxes as (N, 4, 2) corners in NumPy: the form that labels and detections have."""
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from kcfs.structures.rboxes import rboxes_at, rboxes_to_quads, smallest_rboxes
+from kcfs.structures.rboxes import rboxes_at, rboxes_to_quads
 
 Quads = NDArray[np.float64]
 
@@ -28,15 +27,6 @@ def untangled(quads: Quads) -> Quads:
     return np.take_along_axis(quads, np.array(_ORDERS)[widest * crossed, :, None], axis=1)
 
 
-def to_rboxes(points: Quads) -> NDArray[np.float64]:
-    """The smallest rectangles around (N, K, 2) points, as `geometry.rotated` describes them."""
-    return smallest_rboxes(torch.tensor(points)).numpy()
-
-
-def from_rboxes(rboxes: NDArray[np.float64]) -> Quads:
-    return rboxes_to_quads(torch.tensor(rboxes)).numpy()
-
-
 def trimmed(quads: Quads, window: NDArray[np.float64]) -> Quads:
     """Around the part of each rectangle that lies in an xyxy window, one at the same angle."""
     import shapely  # slow to import, and upright boxes do without
@@ -54,8 +44,7 @@ def trimmed(quads: Quads, window: NDArray[np.float64]) -> Quads:
     starts, counts = np.searchsorted(owners, np.arange(len(rows))), np.bincount(owners)
     outlines = points[starts[:, None] + np.arange(8) % counts[:, None]]  # none has more corners
     across, down = edges(quads[rows])[:, 0].T
-    rboxes = rboxes_at(torch.from_numpy(outlines), torch.from_numpy(np.arctan2(down, across)))
-    result[rows] = from_rboxes(rboxes.numpy())
+    result[rows] = rboxes_to_quads(rboxes_at(outlines, np.arctan2(down, across)))
     return result
 
 

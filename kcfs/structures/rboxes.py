@@ -6,76 +6,88 @@ long side, so its θ is in [−π/4, π/4).
 """
 
 import math
+from itertools import combinations
 
-import torch
-from torch import Tensor
+from array_api_compat import array_namespace
+
+from kcfs.structures.arrays import Array, columns
 
 _QUARTER_TURN = math.pi / 2
 _SAME = 1e-5  # sides or areas that differ by this share differ by rounding alone
 
 
-def wrap(angles: Tensor, period: float = math.pi) -> Tensor:
-    """The equal angles in [−period/2, period/2)."""
-    return angles - period * torch.floor(angles / period + 0.5)
+def wrap_angles(angles: Array, period: float = math.pi) -> Array:
+    """The equivalent angles in [−period/2, period/2)."""
+    return angles - period * array_namespace(angles).floor(angles / period + 0.5)
 
 
-def turn(x: Tensor, y: Tensor, angles: Tensor) -> tuple[Tensor, Tensor]:
-    cos, sin = angles.cos(), angles.sin()
+def rotate(x: Array, y: Array, angles: Array) -> tuple[Array, Array]:
+    """Turns points about the origin, clockwise on the screen."""
+    xp = array_namespace(angles)
+    cos, sin = xp.cos(angles), xp.sin(angles)
     return x * cos - y * sin, x * sin + y * cos
 
 
-def regular(rboxes: Tensor) -> Tensor:
+def normalize_rboxes(rboxes: Array) -> Array:
     """The same rectangles, from any sides and angle, in the convention above."""
-    x, y, width, height, angle = rboxes.unbind(-1)
-    long, short = torch.maximum(width, height), torch.minimum(width, height)
-    angle = torch.where(height > width, angle + _QUARTER_TURN, angle)
-    angle = torch.where(long - short <= _SAME * long, wrap(angle, _QUARTER_TURN), wrap(angle))
-    return torch.stack([x, y, long, short, angle], dim=-1)
+    xp = array_namespace(rboxes)
+    x, y, width, height, angle = columns(rboxes)
+    long, short = xp.maximum(width, height), xp.minimum(width, height)
+    angle = xp.where(height > width, angle + _QUARTER_TURN, angle)
+    is_square = long - short <= _SAME * long
+    angle = xp.where(is_square, wrap_angles(angle, _QUARTER_TURN), wrap_angles(angle))
+    return xp.stack([x, y, long, short, angle], axis=-1)
 
 
-def aligned(rboxes: Tensor, angles: Tensor) -> Tensor:
+def align_rboxes(rboxes: Array, angles: Array) -> Array:
     """The same (N, 5) rectangles, each described by its angle that is nearest to `angles`."""
+    xp = array_namespace(rboxes)
     turns = ((rboxes[:, 4:] - angles[:, None]) / _QUARTER_TURN).round()
-    sides = torch.where(turns % 2 == 1, rboxes[:, [3, 2]], rboxes[:, 2:4])
-    return torch.cat([rboxes[:, :2], sides, rboxes[:, 4:] - turns * _QUARTER_TURN], dim=1)
+    sides = xp.where(turns % 2 == 1, rboxes[:, [3, 2]], rboxes[:, 2:4])
+    return xp.concat([rboxes[:, :2], sides, rboxes[:, 4:] - turns * _QUARTER_TURN], axis=1)
 
 
-def rboxes_to_quads(rboxes: Tensor) -> Tensor:
-    """(..., 4, 2) corners, clockwise on the screen. The first edge runs along w."""
-    x, y, width, height, angle = rboxes[..., None].unbind(-2)
-    along = torch.cat([-width, width, width, -width], dim=-1) / 2
-    across = torch.cat([-height, -height, height, height], dim=-1) / 2
-    right, down = turn(along, across, angle)
-    return torch.stack([x + right, y + down], dim=-1)
+def rboxes_to_quads(rboxes: Array) -> Array:
+    """The (..., 4, 2) corners of rboxes, clockwise on the screen. The first edge runs along w."""
+    xp = array_namespace(rboxes)
+    x, y, width, height, angle = columns(rboxes[..., None, :])
+    along = xp.concat([-width, width, width, -width], axis=-1) / 2
+    across = xp.concat([-height, -height, height, height], axis=-1) / 2
+    right, down = rotate(along, across, angle)
+    return xp.stack([x + right, y + down], axis=-1)
 
 
-def rboxes_to_xyxy(rboxes: Tensor) -> Tensor:
-    """The upright boxes that enclose them."""
-    x, y, width, height, angle = rboxes.unbind(-1)
-    cos, sin = angle.cos().abs(), angle.sin().abs()
+def rboxes_to_xyxy(rboxes: Array) -> Array:
+    """The upright boxes that enclose rboxes."""
+    xp = array_namespace(rboxes)
+    x, y, width, height, angle = columns(rboxes)
+    cos, sin = abs(xp.cos(angle)), abs(xp.sin(angle))
     right, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
-    return torch.stack([x - right, y - down, x + right, y + down], dim=-1)
+    return xp.stack([x - right, y - down, x + right, y + down], axis=-1)
 
 
-def smallest_rboxes(points: Tensor) -> Tensor:
+def min_area_rboxes(points: Array) -> Array:
     """The rectangle of least area around each of (N, K, 2) sets of a few points, in any order."""
-    first, second = torch.triu_indices(points.shape[1], points.shape[1], 1, device=points.device)
-    step = points[:, second] - points[:, first]
+    xp = array_namespace(points)
+    first, second = map(list, zip(*combinations(range(points.shape[1]), 2), strict=True))
+    right, down = columns(points[:, second] - points[:, first])
     # One of its sides lies along two of the points. Sorting settles ties whatever their order.
-    angles = wrap(torch.atan2(step[..., 1], step[..., 0]), _QUARTER_TURN).sort(dim=1).values
+    angles = xp.sort(wrap_angles(xp.atan2(down, right), _QUARTER_TURN), axis=1)
     tried = rboxes_at(points[:, None], angles)
     areas = tried[..., 2] * tried[..., 3]
-    best = (areas <= areas.amin(dim=1, keepdim=True) * (1 + _SAME)).byte().argmax(dim=1)
-    return regular(tried.take_along_dim(best[:, None, None], dim=1)[:, 0])
+    is_least = areas <= xp.min(areas, axis=1, keepdims=True) * (1 + _SAME)
+    best = xp.argmax(xp.astype(is_least, xp.uint8), axis=1)
+    return normalize_rboxes(tried[xp.arange(len(best), device=best.device), best])
 
 
-def rboxes_at(points: Tensor, angles: Tensor) -> Tensor:
-    """The rectangles at these angles around (..., K, 2) points. They are not `regular`."""
+def rboxes_at(points: Array, angles: Array) -> Array:
+    """The rectangles at these angles around (..., K, 2) points. They are not normalized."""
+    xp = array_namespace(points)
     origin = points[..., 0, :]
-    xs, ys = (points - origin[..., None, :]).unbind(-1)
-    along, across = turn(xs, ys, -angles[..., None])
-    (left, right), (top, bottom) = along.aminmax(dim=-1), across.aminmax(dim=-1)
-    x, y = turn((left + right) / 2, (top + bottom) / 2, angles)
-    return torch.stack(
-        [origin[..., 0] + x, origin[..., 1] + y, right - left, bottom - top, angles], dim=-1
-    )
+    xs, ys = columns(points - origin[..., None, :])
+    along, across = rotate(xs, ys, -angles[..., None])
+    left, right = xp.min(along, axis=-1), xp.max(along, axis=-1)
+    top, bottom = xp.min(across, axis=-1), xp.max(across, axis=-1)
+    x, y = rotate((left + right) / 2, (top + bottom) / 2, angles)
+    centre = [origin[..., 0] + x, origin[..., 1] + y]
+    return xp.stack([*centre, right - left, bottom - top, angles], axis=-1)

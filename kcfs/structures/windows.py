@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from kcfs.structures.boxes import Floats
+from kcfs.structures.arrays import Floats
 
 Size = tuple[int, int]  # width and height
 Window = tuple[int, int, int, int]  # xyxy
@@ -23,7 +23,7 @@ class Grid:
     ) -> None:
         self.scale: Floats = np.divide(scaled, size)
         across, down = (_spans(length, side, overlap, multiple) for length in scaled)
-        self.view: Size = (across[0][1], down[0][1])  # of each window, scaled
+        self.tile_size: Size = (across[0][1], down[0][1])  # of each window, scaled
         self.columns, self.rows = (
             [
                 (math.floor(start / scale + 1e-6), min(math.ceil(end / scale - 1e-6), length))

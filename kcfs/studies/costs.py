@@ -8,7 +8,8 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from kcfs.detectors.base import Detector
-from kcfs.inference.backends.pytorch import Network, TorchNetwork
+from kcfs.inference.backends.base import Backend
+from kcfs.inference.backends.pytorch import TorchBackend
 
 _WARM_UPS, _MOST_TIMINGS, _ENOUGH_SECONDS = 2, 50, 2
 
@@ -16,7 +17,7 @@ _WARM_UPS, _MOST_TIMINGS, _ENOUGH_SECONDS = 2, 50, 2
 def costs(
     detector: Detector, side: int, device: torch.device, noamp: bool = False
 ) -> dict[str, float]:
-    milliseconds = _latency(TorchNetwork(detector, device, noamp), side)
+    milliseconds = _latency(TorchBackend(detector, device, noamp), side)
     return {
         "parameters": detector.parameter_count,
         "gflops": gflops(detector, side),
@@ -32,7 +33,7 @@ def gflops(detector: Detector, side: int) -> float:
     return float(counter.get_total_flops()) / 1e9
 
 
-def _latency(network: Network, side: int) -> float:
+def _latency(network: Backend, side: int) -> float:
     """The median milliseconds from pixels to candidates, without suppression."""
     pixels = np.random.default_rng(0).integers(256, size=(1, side, side, 3), dtype=np.uint8)
     seconds: list[float] = []

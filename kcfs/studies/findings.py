@@ -77,7 +77,7 @@ def _method(rows: list[PlannedVariant], findings: list[Finding]) -> str:
     sentences = [
         f"Per cent under {scoring}, on {objects} in {first['images']:,} {first['split']} images:",
         f"the mean and standard deviation over seeds ({len(rows[0].runs)}),",
-        f"each trained for {budget} steps of {train.batch_size} views with {recipe},",
+        f"each trained for {budget} steps of {train.batch_size} crops with {recipe},",
         f"at width {' or '.join(f'{width:g}' for width in widths)}.",
         f"Costs are for one image of {rows[0].side} px, without suppression.",
         "An interval is at 95%, over seeds and images, and * marks one that leaves out zero.",

@@ -1,18 +1,18 @@
 """The runs that a study needs, all checked before the first one starts."""
 
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from kcfs import __version__
 from kcfs.data.dataset import Dataset
-from kcfs.data.load import open_for_use
-from kcfs.data.preprocessing import DEFAULT_IMGSZ
-from kcfs.detectors import build_detector
+from kcfs.data.load import load_valid_dataset
+from kcfs.detectors.base import Detector
+from kcfs.detectors.build import build_detector
 from kcfs.detectors.variants import whole_graph
 from kcfs.evaluation.options import ValOptions
 from kcfs.inference.journal import stamp
+from kcfs.io.preprocessing import DEFAULT_IMGSZ
 from kcfs.nn.devices import select_device
 from kcfs.studies.costs import costs
 from kcfs.studies.digests import code_digest, data_digest, digest, options_digest
@@ -22,7 +22,7 @@ from kcfs.studies.study import Study, Table, Variant
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.options import DataOptions, Options
 from kcfs.training.options import TrainOptions
-from kcfs.training.recipe import ORIENTED_ONLY, UPRIGHT_ONLY, load_recipe
+from kcfs.training.recipe import Recipe, load_recipe, recipe_keys
 
 _BATCH_SIZE = 16  # not fitted to the device, or a heavier variant could get more steps
 
@@ -63,19 +63,21 @@ def _chosen_tables(study: Study, options: AblateOptions) -> list[Table]:
 def _plan_table(study: Study, table: Table, options: AblateOptions, folder: Path) -> Plan:
     train, val = _options(study, table, options)
     graphs = [_graph(variant, study.path, options.width) for variant in study.variants]
-    oriented = _are_oriented(study, graphs)
-    dataset, recipe = _open(study, train, oriented), load_recipe(train, oriented)
+    kinds = _detector_classes(study, graphs)
+    dataset = _open(study, train, kinds[0].oriented)
+    recipe = load_recipe(train, kinds[0])
     dataset.labelled(val.task)
     if train.batch_size == -1:
         train = replace(train, batch_size=recipe.batch or _BATCH_SIZE)
     weights = train.weights and stamp(Path(train.weights).expanduser())
-    shared = [__version__, options_digest(train), data_digest(dataset), weights]
+    shared = [options_digest(train), data_digest(dataset), weights]
     side, rows = train.imgsz or max(DEFAULT_IMGSZ, recipe.crop), []
-    for variant, written in zip(study.variants, graphs, strict=True):
-        _require_effect(variant, study.path, train, oriented)
+    for variant, written, kind in zip(study.variants, graphs, kinds, strict=True):
+        _require_effect(variant, study.path, train, kind)
         graph = written | {"nc": 1 if train.single_cls else len(dataset.names)}
         detector = build_detector(graph, str(study.path))
-        settings = asdict(load_recipe(train, oriented, variant.recipe))
+        Recipe.from_content(load_recipe(train, kind).content() | variant.recipe, kind, study.path)
+        settings = load_recipe(train, kind, variant.recipe).content()
         code = code_digest(graph, detector)
         name = f"{_slug(variant.name)}-{digest([graph, settings, code, shared])}"
         runs = [
@@ -87,22 +89,22 @@ def _plan_table(study: Study, table: Table, options: AblateOptions, folder: Path
     return Plan(table, rows)
 
 
-def _are_oriented(study: Study, graphs: list[dict[str, Any]]) -> bool:
-    kinds = {
-        build_detector(graph, f"{study.path}, variant '{variant.name}'").oriented
+def _detector_classes(study: Study, graphs: list[dict[str, Any]]) -> list[type[Detector]]:
+    kinds = [
+        type(build_detector(graph, f"{study.path}, variant '{variant.name}'"))
         for variant, graph in zip(study.variants, graphs, strict=True)
-    }
-    if len(kinds) > 1:
+    ]
+    if len({kind.oriented for kind in kinds}) > 1:
         raise InputError(study.path, "oriented and upright variants cannot share a table.")
-    return kinds.pop()
+    return kinds
 
 
-def _require_effect(variant: Variant, path: Path, train: TrainOptions, oriented: bool) -> None:
+def _require_effect(
+    variant: Variant, path: Path, train: TrainOptions, kind: type[Detector]
+) -> None:
     """Else a table would show noise as the effect of a key."""
     causes = dict.fromkeys(("epochs", "batch"), "all variants share the budget under 'train'")
-    causes |= dict.fromkeys(
-        UPRIGHT_ONLY if oriented else ORIENTED_ONLY, "this detector has no use for it"
-    )
+    causes |= dict.fromkeys(recipe_keys() - recipe_keys([kind]), "this detector has no use for it")
     for key in ("optimizer", "label_smoothing"):
         if getattr(train, key) is not None:
             causes[key] = "'train' overrules it"
@@ -136,7 +138,7 @@ def _given(options: Options, *names: str) -> dict[str, Any]:
 
 def _open(study: Study, options: DataOptions, oriented: bool) -> Dataset:
     try:
-        return open_for_use(options, oriented=oriented)
+        return load_valid_dataset(options, oriented=oriented)
     except UsageError as error:
         if (
             len(datasets := {table.data for table in study.tables}) == 1

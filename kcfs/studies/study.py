@@ -1,20 +1,29 @@
 """What a study YAML says. docs/studies.md describes the format."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from kcfs.detectors.variants import MODEL_KEYS
 from kcfs.studies.options import MAX_SEEDS
-from kcfs.support.errors import InputError, suggest
+from kcfs.support.errors import InputError
+from kcfs.support.validation import require_known_keys, validated
 from kcfs.support.yamls import find_yaml, read_yaml
-from kcfs.training.recipe import Recipe, checked_setting
+from kcfs.training.recipe import recipe_keys
 
 _TABLE_KEYS = ("data", "train", "val", "paper")
 _STUDY_KEYS = ("title", "seeds", "common", "cumulative", "variants", "tables", *_TABLE_KEYS)
-_VARIANT_KEYS = (*MODEL_KEYS, *(entry.name for entry in fields(Recipe)))
+_VARIANT_KEYS = (*MODEL_KEYS, *recipe_keys())
 _NOT_FOR_STUDIES = ("cfg", "data", "seed", "resume", "project", "name", "exist_ok", "predictions")
+
+
+@dataclass(frozen=True)
+class _Settings:
+    seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS, strict=True)] = 3
+    cumulative: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,19 +63,15 @@ class Study:
 def read_study(name: str | Path) -> Study:
     path = find_yaml(name, "data/studies", "The study")
     content = _mapping(read_yaml(path), "the file", path, _STUDY_KEYS)
-    seeds, cumulative = content.get("seeds", 3), content.get("cumulative", False)
-    if type(seeds) is not int or not 1 <= seeds <= MAX_SEEDS:
-        raise InputError(path, f"'seeds' must be a count from 1 to {MAX_SEEDS}, not {seeds!r}.")
-    if not isinstance(cumulative, bool):
-        raise InputError(path, f"'cumulative' must be true or false, not {cumulative!r}.")
+    settings = validated(_Settings, content, path)
     tables = _mapping(content.get("tables"), "'tables'", path) or {"": {}}
     first = next(iter(tables))
     return Study(
         path,
         str(content.get("title") or path.stem),
-        seeds,
-        cumulative,
-        _variants(content, cumulative, path),
+        settings.seeds,
+        settings.cumulative,
+        _variants(content, settings.cumulative, path),
         [_table(heading, own, content, path) for heading, own in tables.items()],
         _table(first, {"paper": (content | (tables[first] or {})).get("paper")}, content, path),
     )
@@ -81,7 +86,7 @@ def _variants(content: dict[str, Any], cumulative: bool, path: Path) -> list[Var
             raise InputError(
                 path, f"the variant '{name}' needs a model, such as 'base: kcfs.yaml'."
             )
-        recipe = {key: checked_setting(key, keys[key], path) for key in keys if key not in model}
+        recipe = {key: value for key, value in keys.items() if key not in model}
         variants.append(Variant(name, model, recipe))
         common = keys if cumulative else common
     if not variants:
@@ -129,7 +134,5 @@ def _paper(given: object, path: Path) -> dict[str, dict[str, float]]:
 def _mapping(value: object, what: str, path: Path, keys: Collection[str] = ()) -> dict[str, Any]:
     if not isinstance(value, dict | None):
         raise InputError(path, f"{what} must hold lines of the form 'key: value', not {value!r}.")
-    for key in value or ():
-        if keys and key not in keys:
-            raise InputError(path, f"unknown key '{key}' in {what}. {suggest(key, keys)}")
+    require_known_keys((value or ()) if keys else (), keys, path, f" in {what}")
     return {str(key): one for key, one in (value or {}).items()}

@@ -13,7 +13,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-_PATCHABLE = ("kcfs.detectors", "kcfs.nn", "kcfs.structures", "kcfs.data.views")
+_PATCHABLE = ("kcfs.detectors", "kcfs.nn", "kcfs.ops", "kcfs.structures", "kcfs.data")
 _PLAIN = str | bytes | int | float | complex | range | slice | Enum | PurePath | None
 
 

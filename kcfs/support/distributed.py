@@ -3,12 +3,9 @@
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
-
-import torch
-from torch import Tensor, distributed
 
 from kcfs.support.errors import UsageError
 from kcfs.support.progress import log
@@ -19,45 +16,66 @@ T = TypeVar("T")
 _PATIENCE = timedelta(days=1)
 
 
+_group: Any = None  # torch.distributed, while this process is connected to others
+
+
 @contextmanager
 def joined() -> Iterator[None]:
-    """Connects to the other ranks, if `torchrun` started any. Only the leader then logs."""
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or distributed.is_initialized():
+    """Connects to the other ranks, if `torchrun` started any. Only the main process then logs."""
+    global _group
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or _group:
         yield
         return
-    distributed.init_process_group("gloo", timeout=_PATIENCE)
-    level = log.level
-    log.setLevel(level if is_leader() else logging.ERROR)
+    from torch import distributed  # which a single process can do without
+
+    with ExitStack() as stack:
+        if not distributed.is_initialized():
+            distributed.init_process_group("gloo", timeout=_PATIENCE)
+            stack.callback(distributed.destroy_process_group)
+        _group = distributed
+        stack.callback(log.setLevel, log.level)
+        log.setLevel(log.level if is_main_process() else logging.ERROR)
+        try:
+            yield
+        finally:
+            _group = None
+
+
+@contextmanager
+def communicating() -> Iterator[None]:
+    """Turns the failure of an exchange with the other ranks into a message."""
     try:
         yield
     except RuntimeError as error:
-        if "gloo" not in str(error).lower():
+        if not _group:
             raise
-        raise UsageError(f"Rank {rank()} stops, as another rank has failed.") from error
-    finally:
-        log.setLevel(level)
-        distributed.destroy_process_group()
+        cause = str(error).partition("\n")[0]
+        raise UsageError(
+            f"Rank {rank()} stops, most likely as another rank has failed: {cause}"
+        ) from error
 
 
 def rank() -> int:
-    return distributed.get_rank() if distributed.is_initialized() else 0
+    """This process's number, from 0."""
+    return int(_group.get_rank()) if _group else 0
 
 
 def world_size() -> int:
-    return distributed.get_world_size() if distributed.is_initialized() else 1
+    """The number of processes."""
+    return int(_group.get_world_size()) if _group else 1
 
 
-def is_leader() -> bool:
+def is_main_process() -> bool:
     """Whether this is the rank that writes files."""
     return rank() == 0
 
 
-def own_share(items: Sequence[T]) -> Sequence[T]:
+def shard(items: Sequence[T]) -> Sequence[T]:
     return items[rank() :: world_size()]
 
 
-def join_shares(share: list[T]) -> list[T]:
-    """Undoes `own_share`: every rank gets all items, in their first order."""
+def gather_shards(share: list[T]) -> list[T]:
+    """Undoes `shard`: every rank gets all items, in their first order."""
     shares = gather(share)
     return [shares[n % len(shares)][n // len(shares)] for n in range(sum(map(len, shares)))]
 
@@ -66,29 +84,12 @@ def gather(value: T) -> list[T]:
     """Every rank's value."""
     values = [value] * world_size()
     if len(values) > 1:
-        distributed.all_gather_object(values, value)
+        with communicating():
+            _group.all_gather_object(values, value)
     return values
 
 
-def by_leader(work: Callable[[], T]) -> T:
-    """Only the leader does the work, and all get its result."""
-    result: Any = work() if is_leader() else None
-    return gather(result)[0]  # type: ignore[no-any-return]
-
-
-def tensor_group(device: torch.device) -> Any:
-    """The process group for tensors on `device`, or None if there is no other rank."""
-    if world_size() == 1:
-        return None
-    if device.type == "cuda" and distributed.is_nccl_available():
-        return distributed.new_group(backend="nccl")
-    return distributed.group.WORLD
-
-
-def average(tensors: list[Tensor], group: Any) -> None:
-    """Replaces each tensor with its mean over the ranks."""
-    if group and tensors:
-        joint = torch.cat([tensor.flatten() for tensor in tensors]) / world_size()
-        distributed.all_reduce(joint, group=group)
-        parts = joint.split([tensor.numel() for tensor in tensors])
-        torch._foreach_copy_(tensors, list(map(Tensor.view_as, parts, tensors)))
+def on_main_process(work: Callable[[], T]) -> T:
+    """Only the main process does the work, and all get its result."""
+    result: Any = work() if is_main_process() else None
+    return gather(result)[0]

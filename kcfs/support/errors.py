@@ -1,11 +1,8 @@
 """The error for mistakes that a user can mend."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class UsageError(Exception):
@@ -31,28 +28,12 @@ class Interrupted(KeyboardInterrupt):
         self.signal, self.advice = signal, advice
 
 
-def suggest(word: object, choices: Iterable[str], closeness: float = 0.6) -> str:
+def suggest(word: object, choices: Iterable[str]) -> str:
     """A sentence with the choice nearest to a mistyped word, or else with all choices."""
     known = sorted(choices)
-    nearest = difflib.get_close_matches(str(word), known, n=1, cutoff=closeness)
+    nearest = difflib.get_close_matches(str(word), known, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."
-
-
-def choose(word: object, choices: Iterable[str], what: str, path: Path) -> str:
-    """The choice that a file's word means, whatever its letter case and spaces."""
-    known = {choice.lower().replace(" ", ""): choice for choice in choices}
-    if (key := str(word).lower().replace(" ", "")) not in known:
-        raise InputError(path, f"unknown {what} '{word}'. {suggest(word, known.values())}")
-    return known[key]
 
 
 def sentence(error: Exception) -> str:
     return str(error) if str(error).endswith((".", "?")) else f"{error}."
-
-
-def raising(results: Iterable[T | InputError]) -> Iterator[T]:
-    """For callers to whom one bad file is the end."""
-    for result in results:
-        if isinstance(result, InputError):
-            raise result
-        yield result

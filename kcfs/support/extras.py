@@ -3,6 +3,7 @@
 import os
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from kcfs.support.errors import UsageError
@@ -18,3 +19,12 @@ def import_extra(name: str) -> Any:
         raise UsageError(
             f'{name} is not installed. Install kcfs with its extra: pip install ".[export]"'
         ) from error
+
+
+def require_torch(purpose: str) -> None:
+    """Explains what to do where kcfs was installed without PyTorch."""
+    if not find_spec("torch"):
+        raise UsageError(
+            f"{purpose} needs PyTorch, which is not installed. Run `pip install .`. Without it, "
+            "--weights takes an ONNX or OpenVINO model from `kcfs export`."
+        )

@@ -1,48 +1,52 @@
 """Options as dataclasses, from which the command line and the Python API both work."""
 
-import math
 import os
-import sys
-from collections.abc import Collection, Mapping
-from dataclasses import MISSING, Field, dataclass, field, fields
-from types import UnionType
-from typing import Any, Self, get_args, get_origin
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import MISSING, field, fields
+from dataclasses import Field as DataclassField
+from typing import Annotated, Any, Self, TypeVar, cast, dataclass_transform, get_args, get_origin
+
+import pydantic
+from pydantic import (
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from kcfs.support.errors import UsageError, suggest
+from kcfs.support.validation import choose, explain
 
-MIN_IMGSZ, MAX_IMGSZ = 64, 16_384
-_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+MIN_IMGSZ = 64
+MAX_IMGSZ = 16_384
 _FINDING_THE_RUN = ("resume", "project", "name", "exist_ok")
+_CONFIG = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
+
+Kind = TypeVar("Kind")
+ImageSize = Annotated[int, Field(ge=MIN_IMGSZ, le=MAX_IMGSZ)]
 
 
-@dataclass(frozen=True)
-class Rule:
-    help: str
-    aliases: tuple[str, ...]
-    low: float
-    high: float
-    choices: Collection[str]
-    bare: str | None  # the value when the flag is given without one
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+def options_class(cls: type[Kind]) -> type[Kind]:
+    """Makes a frozen dataclass whose values pydantic checks whenever one is built."""
+    checked: Any = pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=_CONFIG)
+    return cast(type[Kind], checked)
 
 
-def option(
-    default: Any,
-    help: str,
-    *aliases: str,
-    low: float = -math.inf,
-    high: float = math.inf,
-    choices: Collection[str] = (),
-    bare: str | None = None,
-) -> Any:
-    """A field with its help text, its other spellings, and the values that it takes.
+def option(default: Any, help: str, *aliases: str, **rules: Any) -> Any:
+    """A field with its help text and its other spellings. A `MISSING` default makes it positional.
 
-    One whose default is `MISSING` is a command's positional argument.
+    `rules` are pydantic's limits, such as `ge` and `le`; `choices`; or `bare`, the value of a flag
+    that is given without one.
     """
-    return field(default=default, metadata={"rule": Rule(help, aliases, low, high, choices, bare)})
+    return field(default=default, metadata={"help": help, "aliases": aliases, **rules})
 
 
 def imgsz_option(help: str) -> Any:
-    return option(None, help, "--img", "--img-size", low=MIN_IMGSZ, high=MAX_IMGSZ)
+    """The field of `--imgsz`, with YOLOv5's other spellings."""
+    return option(None, help, "--img", "--img-size")
 
 
 def data_root_option() -> Any:
@@ -53,13 +57,9 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-@dataclass(frozen=True, kw_only=True)
+@options_class
 class Options:
-    def __post_init__(self) -> None:
-        for entry in fields(self):
-            rule, value = entry.metadata["rule"], getattr(self, entry.name)
-            for one in value if isinstance(value, list | tuple) else [value]:
-                _check(flag(entry.name), one, rule)
+    """The base of every command's options."""
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Self:
@@ -67,49 +67,85 @@ class Options:
         entries = {
             spelling.lstrip("-").replace("-", "_"): entry
             for entry in fields(cls)
-            for spelling in (entry.name, *entry.metadata["rule"].aliases)
+            for spelling in (entry.name, *entry.metadata["aliases"])
         }
         values = {}
         for key, value in keywords.items():
             if key not in entries:
                 raise UsageError(f"Unknown option '{key}'. {suggest(key, entries)}")
             if value is not None or entries[key].default is MISSING:
-                values[entries[key].name] = _typed(entries[key], _plain(value))
+                values[entries[key].name] = value
         return cls(**values)
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _expand_shorthand(cls, value: Any, info: ValidationInfo) -> Any:
+        entry = cls.__dataclass_fields__[str(info.field_name)]
+        value = _plain(value)
+        kind, is_list = option_type(entry)
+        if isinstance(value, bool) and "bare" in entry.metadata:
+            return entry.metadata["bare"] if value else None
+        if value is None:
+            return None
+        items = value if is_list and isinstance(value, list) else [value]
+        if choices := entry.metadata.get("choices"):
+            items = [choose(one, choices) if isinstance(one, str) else one for one in items]
+        # A class's number is its index, whereas the same digits as text may be its name.
+        if (
+            type(value) is int
+            and info.field_name != "classes"
+            and (kind is str or (kind is bool and value in (0, 1)))
+        ):
+            items = [kind(value)]
+        return items if is_list else items[0]
 
-@dataclass(frozen=True, kw_only=True)
+    @model_validator(mode="wrap")
+    @classmethod
+    def _name_the_flag(cls, values: Any, check: Callable[[Any], Self]) -> Self:
+        try:
+            return check(values)
+        except ValidationError as error:
+            raise UsageError(explain(error, flag)) from error
+
+
+def option_type(entry: DataclassField[Any]) -> tuple[Any, bool]:
+    """The plain type of an option's values, and whether it takes a list of them."""
+    kind = entry.type
+    is_list = False
+    while get_origin(kind):  # through `X | None`, `list[X]` and `Annotated[X, …]`
+        is_list |= get_origin(kind) is list
+        kind = get_args(kind)[0]
+    return kind, is_list
+
+
+@options_class
 class FolderOptions(Options):
     name: str = option("exp", "the run folder's name; a taken one gets a number")
     exist_ok: bool = option(False, "write into the run folder even if it exists")
 
 
-@dataclass(frozen=True, kw_only=True)
+@options_class
 class DeviceOptions(Options):
     device: str = option("", "cpu, mps or a GPU's number (default: CUDA if there is one)")
     noamp: bool = option(False, "compute in 32 bits throughout")
 
 
-@dataclass(frozen=True, kw_only=True)
+@options_class
 class SceneOptions(Options):
-    bands: list[int] | None = option(
-        None,
-        "the bands to take as red, green and blue, or one as grey, from 1",
-        low=1,
-        high=65_535,
+    bands: list[Annotated[int, Field(ge=1, le=65_535)]] | None = option(
+        None, "the bands to take as red, green and blue, or one as grey, from 1"
     )
     gsd: float | None = option(
-        None, "metres per pixel of images that have no georeference", low=1e-4, high=1e5
+        None, "metres per pixel of images that have no georeference", ge=1e-4, le=1e5
     )
-    scale: float | None = option(None, "resize every image by this factor", low=1e-3, high=16)
+    scale: float | None = option(None, "resize every image by this factor", ge=1e-3, le=16)
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if self.bands is not None and len(self.bands) not in (1, 3):
             raise UsageError("--bands takes three bands, such as 3 2 1, or one.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@options_class
 class DataOptions(SceneOptions):
     data: str | None = option(None, "a dataset YAML, a dataset's folder, or one scene")
     data_root: str | None = data_root_option()
@@ -160,40 +196,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return list(map(_plain, value))
     return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _typed(entry: Field[Any], value: Any) -> Any:
-    """A keyword's value in its option's type, as argparse gives it for the command line."""
-    kind = get_args(entry.type)[0] if isinstance(entry.type, UnionType) else entry.type
-    if isinstance(value, bool) and (bare := entry.metadata["rule"].bare):
-        return bare if value else entry.default
-    if get_origin(kind) is list:
-        listed = value if isinstance(value, list) else [value]
-        return [_typed_item(entry.name, one, get_args(kind)[0]) for one in listed]
-    return _typed_item(entry.name, value, kind)
-
-
-def _typed_item(name: str, value: Any, kind: Any) -> Any:
-    if type(value) is int:
-        # A class's number is its index, whereas the same digits as text may be its name.
-        if kind in (int, float) or name == "classes":
-            return value
-        if kind is str or value in (0, 1):
-            return kind(value)
-    elif isinstance(value, kind) and kind is not int:
-        return value
-    raise UsageError(f"{flag(name)} {value!r}: it must be {_TYPE_NAMES[kind]}.")
-
-
-def _check(name: str, value: object, rule: Rule) -> None:
-    if isinstance(value, str) and rule.choices and value not in rule.choices:
-        raise UsageError(f"{name} {value}: unknown. {suggest(value, rule.choices)}")
-    if isinstance(value, int | float) and not (
-        abs(value) <= sys.float_info.max and rule.low <= value <= rule.high
-    ):
-        limits = (
-            f"from {rule.low:g} to {rule.high:g}"
-            if rule.high < math.inf
-            else f"at least {rule.low:g}"
-        )
-        raise UsageError(f"{name} {value}: it must be {limits}.")

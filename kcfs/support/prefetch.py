@@ -1,4 +1,4 @@
-"""Doing work ahead of its consumer."""
+"""Doing work ahead of its consumer, in threads or in a process of its own."""
 
 import os
 import pickle
@@ -39,8 +39,12 @@ def prefetch(
             yield pending.popleft().result()
 
 
-def produced_apart(produce: Callable[[], Iterable[Item]]) -> Generator[Item, None, None]:
-    """Yields the endless items of `produce()`, which has to be picklable."""
+def prefetch_in_process(produce: Callable[[], Iterable[Item]]) -> Generator[Item, None, None]:
+    """Yields the endless items of `produce()`, which has to be picklable.
+
+    They are made in another process, which cannot hold our interpreter's lock. Unlike
+    `multiprocessing`, this neither forks nor imports the user's script again.
+    """
     command = [sys.executable, "-P", "-m", __name__]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     pipe = subprocess.PIPE

@@ -6,13 +6,19 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 
+from kcfs.data.sample import Sample
+from kcfs.data.sampler import CropSampler
 from kcfs.detectors.base import Detector
+from kcfs.io.preprocessing import Scaling
+from kcfs.nn.devices import precision
 from kcfs.support import distributed
 from kcfs.support.errors import UsageError
+from kcfs.training.options import TrainOptions
+from kcfs.training.recipe import Recipe
 
-CPU_BATCH = 8  # a view costs a CPU as much in a larger batch, which only means fewer updates
+CPU_BATCH = 8  # a crop costs a CPU as much in a larger batch, which only means fewer updates
 _GPU_BATCH = 16
-_MAX_VIEWS_PER_DEVICE = 64
+_MAX_CROPS_PER_DEVICE = 64
 _MIN_UPDATES_PER_EPOCH = 32
 _MEMORY_SHARE = 0.5  # gradients, workspaces and validation need the rest
 
@@ -24,19 +30,19 @@ def require_even_shares(size: int) -> None:
         )
 
 
-def fitting_batch_size(views_per_epoch: int, view_bytes: int, free_bytes: int) -> int:
-    """Views per device: the largest power of 2 that fits, and leaves a small set enough updates."""
-    useful = views_per_epoch // _MIN_UPDATES_PER_EPOCH // distributed.world_size()
-    useful = min(max(useful, _GPU_BATCH), _MAX_VIEWS_PER_DEVICE)
-    most = max(min(useful, int(_MEMORY_SHARE * free_bytes / view_bytes)), 1)
+def fitting_batch_size(crops_per_epoch: int, crop_bytes: int, free_bytes: int) -> int:
+    """Crops per device: the largest power of 2 that fits, and leaves a small set enough updates."""
+    useful = crops_per_epoch // _MIN_UPDATES_PER_EPOCH // distributed.world_size()
+    useful = min(max(useful, _GPU_BATCH), _MAX_CROPS_PER_DEVICE)
+    most = max(min(useful, int(_MEMORY_SHARE * free_bytes / crop_bytes)), 1)
     return 1 << (most.bit_length() - 1)
 
 
-def bytes_per_view(detector: Detector, side: int, dtype: torch.dtype) -> int:
+def bytes_per_crop(detector: Detector, side: int, dtype: torch.dtype) -> int:
     """What a forward pass keeps for the backward one. Weights are the same for any batch."""
     probe = copy.deepcopy(detector).cpu().train()
 
-    def kept(views: int) -> int:
+    def kept(crops: int) -> int:
         storages = {}
 
         def note(tensor: Tensor) -> Tensor:
@@ -44,20 +50,28 @@ def bytes_per_view(detector: Detector, side: int, dtype: torch.dtype) -> int:
             return tensor.detach()
 
         with saved_tensors_hooks(note, lambda tensor: tensor):
-            _alive = probe.run(torch.zeros(views, 3, side, side))
+            _alive = probe.run(torch.zeros(crops, 3, side, side))
         return sum(storages.values())
 
     return (kept(3) - kept(2)) * dtype.itemsize // 4
 
 
-def automatic_batch_size(
-    detector: Detector, side: int, views_per_epoch: int, device: torch.device, dtype: torch.dtype
+def choose_batch_size(
+    options: TrainOptions,
+    recipe: Recipe,
+    detector: Detector,
+    samples: list[Sample],
+    scaling: Scaling,
+    device: torch.device,
 ) -> int:
-    """The batch of all ranks together."""
-    per_device = CPU_BATCH if device.type == "cpu" else _GPU_BATCH
-    if device.type == "cuda":
+    """The batch of all ranks together: that of the options, of the recipe, or one that fits."""
+    if options.batch_size > 0:
+        return options.batch_size
+    per_device = recipe.batch or (CPU_BATCH if device.type == "cpu" else _GPU_BATCH)
+    if device.type == "cuda" and not recipe.batch:
+        sampler = CropSampler(samples, recipe, scaling, options.seed)
+        side = detector.nearest_side(sampler.side * (1.5 if options.multi_scale else 1))
+        crop_bytes = bytes_per_crop(detector, side, precision(device, options.noamp))
         free = min(distributed.gather(torch.cuda.mem_get_info(device)[0]))
-        per_device = fitting_batch_size(
-            views_per_epoch, bytes_per_view(detector, side, dtype), free
-        )
+        per_device = fitting_batch_size(sampler.crops_per_epoch, crop_bytes, free)
     return per_device * distributed.world_size()

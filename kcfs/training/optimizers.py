@@ -9,11 +9,12 @@ from kcfs.detectors.base import Detector
 from kcfs.nn.backbones import Timm
 from kcfs.training.muon import Muon
 from kcfs.training.recipe import Recipe
+from kcfs.training.schedule import Rates
 
 
 def build_optimizers(detector: Detector, recipe: Recipe) -> list[optim.Optimizer]:
     """Only convolutions decay: biases, BatchNorm's scales and fusion weights do not."""
-    paces = _backbone_paces(detector, recipe)
+    lr_scales = _backbone_lr_scales(detector, recipe)
     stem = next(parameter for parameter in detector.parameters() if parameter.ndim > 1)
     outer = {stem, *(own for layer in detector.output_layers() for own in layer.parameters())}
     sorted_parameters: dict[tuple[str, float], list[Tensor]] = defaultdict(list)
@@ -23,15 +24,15 @@ def build_optimizers(detector: Detector, recipe: Recipe) -> list[optim.Optimizer
         else:
             kind = "hidden" if recipe.optimizer == "Muon" and parameter not in outer else "weights"
         if parameter.requires_grad:
-            sorted_parameters[kind, paces.get(parameter, 1)].append(parameter)
+            sorted_parameters[kind, lr_scales.get(parameter, 1)].append(parameter)
     groups: list[dict[str, Any]] = []
     hidden: list[dict[str, Any]] = []
-    for (kind, pace), parameters in sorted_parameters.items():
+    for (kind, lr_scale), parameters in sorted_parameters.items():
         decay = 0.0 if kind in ("biases", "scales") else recipe.weight_decay
         group = {
             "params": parameters,
             "weight_decay": decay,
-            "pace": pace,
+            "lr_scale": lr_scale,
             "biases": kind == "biases",
         }
         (hidden if kind == "hidden" else groups).append(group)
@@ -48,7 +49,17 @@ def build_optimizers(detector: Detector, recipe: Recipe) -> list[optim.Optimizer
     return optimizers
 
 
-def _backbone_paces(detector: Detector, recipe: Recipe) -> dict[Tensor, float]:
+def step_optimizers(optimizers: list[optim.Optimizer], rates: Rates) -> None:
+    """Updates the weights, at the schedule's rates."""
+    for optimizer in optimizers:
+        for group in optimizer.param_groups:
+            group["lr"] = (rates.biases if group["biases"] else rates.weights) * group["lr_scale"]
+            if "momentum" in group:
+                group["momentum"] = rates.momentum
+        optimizer.step()
+
+
+def _backbone_lr_scales(detector: Detector, recipe: Recipe) -> dict[Tensor, float]:
     return {
         parameter: recipe.backbone_lr
         for layer in detector.model

@@ -8,16 +8,16 @@ from statistics import fmean
 
 from matplotlib.ticker import MaxNLocator
 
-from kcfs.data.sampler import Batch
 from kcfs.evaluation.scores import Scores
 from kcfs.io.images import write_image
 from kcfs.io.scenes import Scene
+from kcfs.structures.instances import Batch
 from kcfs.support.errors import UsageError
 from kcfs.support.files import write_text
 from kcfs.support.progress import log
 from kcfs.support.yamls import write_yaml
 from kcfs.training.schedule import Rates
-from kcfs.training.setup import Start
+from kcfs.training.setup import TrainSetup
 from kcfs.visuals.areas import save_labelled_areas
 from kcfs.visuals.drawing import contact_sheet, hatch, thumbnail
 from kcfs.visuals.figures import figure
@@ -32,36 +32,35 @@ METRICS = {
 }
 
 
-def write_settings(start: Start) -> None:
-    write_yaml(start.folder / "opt.yaml", asdict(start.options))
-    write_yaml(start.folder / "hyp.yaml", asdict(start.recipe))
-    for split, samples in start.dataset.splits.items():
+def write_settings(setup: TrainSetup) -> None:
+    write_yaml(setup.folder / "opt.yaml", asdict(setup.options))
+    write_yaml(setup.folder / "hyp.yaml", setup.recipe.content())
+    for split, samples in setup.dataset.splits.items():
         write_text(
-            start.folder / "splits" / f"{split}.txt",
+            setup.folder / "splits" / f"{split}.txt",
             "".join(f"{sample.id}\n" for sample in samples),
         )
 
 
-def plot_inputs(start: Start, batches: Sequence[Batch]) -> None:
-    names = start.dataset.names
+def plot_inputs(setup: TrainSetup, batches: Sequence[Batch]) -> None:
+    names = setup.dataset.names
     plot_labels(
-        start.folder / "labels.jpg",
-        start.dataset.splits["train"],
+        setup.folder / "labels.jpg",
+        setup.dataset.splits["train"],
         names,
-        start.checkpoint.scaling_rule,
+        setup.checkpoint.preprocessing.scaling,
     )
-    save_labelled_areas(start.folder, start.dataset)
+    save_labelled_areas(setup.folder, setup.dataset)
     for number, batch in enumerate(batches):
         pictures = []
-        for position, pixels in enumerate(batch.pixels[:16]):
-            own = batch.images == position
-            boxes, classes = batch.boxes[own], batch.classes[own]
+        for position, pixels in enumerate(batch.images[:16]):
+            own = batch.instances[batch.instances.images == position]
             if batch.ignored is not None:
                 pixels = hatch(pixels, batch.ignored[position])
             pictures.append(
-                thumbnail(Scene(pixels), boxes, classes, [names[index] for index in classes], 384)
+                thumbnail(Scene(pixels), own, [names[index] for index in own.classes], 384)
             )
-        write_image(start.folder / f"train_batch{number}.jpg", contact_sheet(pictures))
+        write_image(setup.folder / f"train_batch{number}.jpg", contact_sheet(pictures))
 
 
 def epoch_row(epoch: int, losses: Sequence[Row], rates: Rates) -> Row:

@@ -4,13 +4,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from kcfs.checkpoint.metadata import Checkpoint
+from kcfs.checkpoint.weights import load_detector
+from kcfs.data.splits.history import SplitHistory
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.options import changes_on_resume
 from kcfs.support.runs import latest_run
 from kcfs.training.data import open_training_data, with_absolute_data
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import Recipe
-from kcfs.training.setup import Start
+from kcfs.training.setup import TrainSetup
 from kcfs.training.transfer import freeze
 
 _FREE_ON_RESUME = ("device", "workers", "compile", "cache", "data", "data_root", "labels", "aoi")
@@ -28,23 +30,26 @@ def find_last(options: TrainOptions) -> Path:
     return folder / "weights" / "last.pt"
 
 
-def start_again(given: TrainOptions, path: Path, checkpoint: Checkpoint) -> Start:
+def set_up_resumed_run(given: TrainOptions, path: Path, checkpoint: Checkpoint) -> TrainSetup:
     """Restores a run's options. Only those that say where and on what it runs may change."""
     saved = TrainOptions(**checkpoint.options)
     instead = f"start a new run with --weights {path}"
     options = replace(saved, **changes_on_resume(given, saved, _FREE_ON_RESUME, instead))
-    detector, recipe = checkpoint.build(path), Recipe.of(checkpoint.recipe)
-    history = checkpoint.history()
+    detector = load_detector(checkpoint, path)
+    recipe = Recipe.from_content(checkpoint.recipe, type(detector), path)
+    history = SplitHistory.from_content(checkpoint.history)
     dataset = open_training_data(options, history, detector.oriented, resuming=True)
-    dataset = checkpoint.preprocessed(dataset, options)
+    dataset = dataset.preprocessed(checkpoint.preprocessing.with_bands(options.bands))
     if dataset.names != checkpoint.names:
         raise InputError(
-            dataset.origin, f"its classes have changed. Start a new run with --weights {path}."
+            dataset.origin, f"its classes have changed. TrainSetup a new run with --weights {path}."
         )
     options = with_absolute_data(options, dataset)
     freeze(detector, options, recipe)
-    checkpoint = replace(checkpoint, options=asdict(options)).remembering(history.after(dataset))
-    return Start(options, recipe, dataset, detector, checkpoint, run_folder_of(path))
+    checkpoint = replace(
+        checkpoint, options=asdict(options), history=history.after(dataset).content()
+    )
+    return TrainSetup(options, recipe, dataset, detector, checkpoint, run_folder_of(path))
 
 
 def run_folder_of(checkpoint: Path) -> Path:

@@ -44,10 +44,3 @@ class Schedule:
             momentum=warmed(recipe.warmup_momentum, recipe.momentum),
             batches_per_update=max(round(warmed(1, recipe.nominal_batch / self.batch_size)), 1),
         )
-
-
-def averaging_rate(updates: int, share: float) -> float:
-    """The weight that the newest model gets in the moving average."""
-    if share:
-        return 1 / (1 + share * updates)
-    return 1 - 0.9999 * (1 - math.exp(-updates / 2000))

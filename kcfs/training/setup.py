@@ -2,31 +2,25 @@
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 
-from kcfs.checkpoint.metadata import PIXEL_RULE, Checkpoint, load_checkpoint
+from kcfs.checkpoint.metadata import Checkpoint
+from kcfs.checkpoint.weights import load_checkpoint
 from kcfs.data.dataset import Dataset
-from kcfs.data.preprocessing import (
-    DEFAULT_IMGSZ,
-    Scaling,
-    box_sizes,
-    fit_scaling,
-    require_learnable,
-    shared_stretch,
-)
-from kcfs.data.sample import Sample
-from kcfs.data.sampler import ViewSampler
+from kcfs.data.preprocessing import box_sizes, fit_scaling, require_learnable, shared_stretch
 from kcfs.data.splits.history import SplitHistory
-from kcfs.detectors import build_detector, read_graph
 from kcfs.detectors.base import Detector
+from kcfs.detectors.build import build_detector, detector_class, read_graph
 from kcfs.io.images import is_raster
-from kcfs.nn.devices import precision
+from kcfs.io.preprocessing import DEFAULT_IMGSZ, Preprocessing
 from kcfs.support import distributed
 from kcfs.support.progress import log
 from kcfs.support.runs import make_run_folder
 from kcfs.support.tables import format_table
-from kcfs.training.batch_size import automatic_batch_size
+from kcfs.training.batch_size import choose_batch_size
 from kcfs.training.data import open_training_data, with_absolute_data
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import Recipe, load_recipe
@@ -36,7 +30,7 @@ _DEFAULT_PATIENCE = 100
 
 
 @dataclass(frozen=True)
-class Start:
+class TrainSetup:
     options: TrainOptions
     recipe: Recipe
     dataset: Dataset
@@ -45,96 +39,86 @@ class Start:
     folder: Path
 
 
-def start_new(options: TrainOptions, device: torch.device) -> Start:
-    source = load_checkpoint(options.weights) if options.weights else None
-    if source and not options.cfg:
-        graph, origin = source.graph, str(options.weights)
+def set_up_new_run(given: TrainOptions, device: torch.device) -> TrainSetup:
+    """Opens the data, builds the detector, and settles all that the options leave open."""
+    source = load_checkpoint(given.weights) if given.weights else None
+    if source and not given.cfg:
+        graph, origin = source.graph, str(given.weights)
     else:
-        graph, origin = read_graph(options.cfg or "kcfs.yaml")
-    oriented = build_detector(graph, origin).oriented  # a bad graph is reported before any data
-    recipe = load_recipe(options, oriented)
-    history = source.history() if source else SplitHistory()
-    dataset = open_training_data(options, history, oriented, resuming=False)
-    bands = _band_rule(options, dataset, source)
-    if not options.bands:
-        dataset = dataset.with_bands(bands["bands"], bands["picture_bands"])
-    each_fits = bool(options.imgsz) or not recipe.crop
-    stretch = shared_stretch(dataset.splits["train"])
-    dataset = dataset.with_stretch(stretch)
-    options = _with_defaults(with_absolute_data(options, dataset), recipe, source)
-    graph = (
-        graph | {"nc": len(dataset.names)} | ({"anchors": recipe.anchors} if recipe.anchors else {})
-    )
+        graph, origin = read_graph(given.cfg or "kcfs.yaml")
+    kind = detector_class(graph, origin)
+    recipe = load_recipe(given, kind)
+    history = SplitHistory.from_content(source.history if source else {})
+    dataset = open_training_data(given, history, kind.oriented, resuming=False)
+    graph = graph | {"nc": len(dataset.names)}
+    if recipe.anchors:
+        graph["anchors"] = recipe.anchors
     with torch.random.fork_rng([]):
-        torch.manual_seed(options.seed)
+        torch.manual_seed(given.seed)
         detector = build_detector(graph, origin)
-    freeze(detector, options, recipe)
+    freeze(detector, given, recipe)
     _log_layers(detector, origin)
-    has_anchors = source is not None and take_weights(detector, source, options)
-    start_backbones(detector, source, options)
-    assert options.imgsz
-    options = replace(options, imgsz=-(-options.imgsz // detector.stride) * detector.stride)
+    has_anchors = source is not None and take_weights(detector, source, given)
+    start_backbones(detector, source, given)
+    imgsz = given.imgsz or _default_imgsz(recipe, source)
+    imgsz += -imgsz % detector.stride
+    preprocessing = _fit_preprocessing(dataset, given, imgsz, recipe, source)
+    dataset = dataset.preprocessed(preprocessing.with_bands(given.bands))
     samples = dataset.splits["train"]
-    scaling = _fit_scaling(samples, options, each_fits, recipe.crop)
-    if not options.noautoanchor:
-        detector.adapt(box_sizes(samples, scaling), recipe, options.seed, has_anchors)
-    if options.batch_size == -1:
-        sampler = ViewSampler(samples, recipe, scaling, options.seed)
-        side = detector.nearest_side(sampler.side * (1.5 if options.multi_scale else 1))
-        dtype = precision(device, options.noamp)
-        size = automatic_batch_size(detector, side, sampler.views_per_epoch, device, dtype)
-        options = replace(options, batch_size=size)
+    if not given.noautoanchor:
+        sizes = box_sizes(samples, preprocessing.scaling)
+        detector.adapt(sizes, recipe.loss, given.seed, has_anchors)
+    batch_size = choose_batch_size(given, recipe, detector, samples, preprocessing.scaling, device)
+    options = replace(
+        with_absolute_data(given, dataset),
+        imgsz=imgsz,
+        batch_size=batch_size,
+        **_budget(given, recipe),
+    )
     checkpoint = Checkpoint(
         graph=graph,
         names=dataset.names,
         weights={},
-        scaling=asdict(scaling),
-        pixel_rule=PIXEL_RULE | bands | {"stretch": stretch and list(stretch)},
+        preprocessing=preprocessing,
         options=asdict(options),
-        recipe=asdict(recipe),
-    ).remembering(history.after(dataset))
-    folder = distributed.by_leader(
+        recipe=recipe.content(),
+        history=history.after(dataset).content(),
+    )
+    folder = distributed.on_main_process(
         lambda: make_run_folder(options.project, options.name, options.exist_ok)
     )
-    return Start(options, recipe, dataset, detector, checkpoint, folder)
+    return TrainSetup(options, recipe, dataset, detector, checkpoint, folder)
 
 
-def _band_rule(
-    options: TrainOptions, dataset: Dataset, source: Checkpoint | None
-) -> dict[str, list[int] | None]:
-    """The bands of rasters and of pictures: those of `--bands`, or else of the starting weights."""
-    if not options.bands:
-        rule = source.pixel_rule if source else PIXEL_RULE
-        return {key: rule[key] for key in ("bands", "picture_bands")}
-    on_pictures = not all(is_raster(sample.path) for sample in dataset.splits["train"])
-    return {"bands": options.bands, "picture_bands": options.bands if on_pictures else None}
+def _default_imgsz(recipe: Recipe, source: Checkpoint | None) -> int:
+    return (
+        int(np.max(source.preprocessing.scaling.imgsz))
+        if source
+        else max(DEFAULT_IMGSZ, recipe.crop)
+    )
 
 
-def _with_defaults(
-    options: TrainOptions, recipe: Recipe, source: Checkpoint | None
-) -> TrainOptions:
-    """Fills in what the options leave to the recipe, or to the starting weights."""
-    if not options.imgsz:
-        options = replace(
-            options, imgsz=source.imgsz if source else max(DEFAULT_IMGSZ, recipe.crop)
-        )
-    if options.batch_size == -1 and recipe.batch:
-        options = replace(options, batch_size=recipe.batch * distributed.world_size())
-    if not options.time:
-        patience = _DEFAULT_PATIENCE if options.patience is None else options.patience
-        options = replace(options, epochs=options.epochs or recipe.epochs, patience=patience)
-    return options
+def _budget(given: TrainOptions, recipe: Recipe) -> dict[str, Any]:
+    """The defaults of a run that has no `--time`."""
+    patience = _DEFAULT_PATIENCE if given.patience is None else given.patience
+    return {} if given.time else {"epochs": given.epochs or recipe.epochs, "patience": patience}
 
 
-def _fit_scaling(
-    samples: list[Sample], options: TrainOptions, each_fits: bool, crop: int
-) -> Scaling:
-    assert options.imgsz
-    scaling = fit_scaling(samples, options.imgsz, each_fits, options.scale, options.gsd, crop)
+def _fit_preprocessing(
+    dataset: Dataset, given: TrainOptions, imgsz: int, recipe: Recipe, source: Checkpoint | None
+) -> Preprocessing:
+    """The bands of `--bands` or else of the starting weights, and a stretch and scale that fit."""
+    bands = replace(source.preprocessing, stretch=None) if source else Preprocessing()
+    samples = dataset.preprocessed(bands.with_bands(given.bands)).splits["train"]
+    if given.bands:
+        on_pictures = not all(is_raster(sample.path) for sample in samples)
+        bands = Preprocessing(bands=given.bands, picture_bands=given.bands if on_pictures else None)
+    each_fits = bool(given.imgsz) or not recipe.crop
+    scaling = fit_scaling(samples, imgsz, each_fits, given.scale, given.gsd, recipe.crop)
     require_learnable(samples, scaling)
     factors, reason = scaling.choose(samples[0].size, samples[0].gsd)
     log.info("Images such as %s are scaled by %.3g, %s", samples[0].id, factors[1], reason)
-    return scaling
+    return replace(bands, scaling=scaling, stretch=shared_stretch(samples))
 
 
 def _log_layers(detector: Detector, origin: str) -> None:

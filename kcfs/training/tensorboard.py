@@ -11,9 +11,9 @@ from kcfs.training.records import Row
 
 
 @contextmanager
-def board(folder: Path, first_epoch: int) -> Iterator[Callable[[Row], None]]:
+def tensorboard_log(folder: Path, first_epoch: int) -> Iterator[Callable[[Row], None]]:
     """Gives a function that logs a row of `results.csv`."""
-    if not (distributed.is_leader() and find_spec("tensorboard")):
+    if not (distributed.is_main_process() and find_spec("tensorboard")):
         yield lambda _: None
         return
     from torch.utils.tensorboard import SummaryWriter

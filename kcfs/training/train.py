@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from kcfs.checkpoint.metadata import Checkpoint, load_checkpoint
+from kcfs.checkpoint.metadata import Checkpoint
+from kcfs.checkpoint.weights import load_checkpoint
 from kcfs.nn.devices import select_device
 from kcfs.support import distributed
 from kcfs.support.errors import InputError
@@ -15,8 +16,8 @@ from kcfs.support.run_files import RunFiles
 from kcfs.support.runs import sole_run
 from kcfs.training.batch_size import require_even_shares
 from kcfs.training.options import TrainOptions
-from kcfs.training.resume import find_last, run_folder_of, start_again
-from kcfs.training.setup import start_new
+from kcfs.training.resume import find_last, run_folder_of, set_up_resumed_run
+from kcfs.training.setup import set_up_new_run
 from kcfs.training.trainer import Trainer
 
 
@@ -32,30 +33,30 @@ def train(options: TrainOptions, started: float | None = None) -> tuple[Path, di
         require_even_shares(options.batch_size)
     with ExitStack() as locks:
         if not options.resume:
-            start = start_new(options, device)
-            _lock(start.folder, locks)
+            setup = set_up_new_run(options, device)
+            _lock(setup.folder, locks)
         elif (checkpoint := _load_locked(path := find_last(options), locks)).training:
-            start = start_again(options, path, checkpoint)
-            require_even_shares(start.options.batch_size)
+            setup = set_up_resumed_run(options, path, checkpoint)
+            require_even_shares(setup.options.batch_size)
             log.info("Resuming %s", path)
         else:
             return _finished_run(path)
-        trainer = Trainer(start, select_device(start.options.device), started)
-        files = RunFiles(start.folder, "train")
+        trainer = Trainer(setup, select_device(setup.options.device), started)
+        files = RunFiles(setup.folder, "train")
         if not options.resume:  # only now, when nothing can refuse the run any more
-            distributed.by_leader(lambda: files.clear(options, set_aside=True))
+            distributed.on_main_process(lambda: files.clear(options, set_aside=True))
         metrics = trainer.run()
-        distributed.by_leader(files.discard_aside)
-        return start.folder, metrics
+        distributed.on_main_process(files.discard_aside)
+        return setup.folder, metrics
 
 
 def _lock(folder: Path, locks: ExitStack) -> None:
-    distributed.by_leader(lambda: locks.enter_context(sole_run(folder, "train")))
+    distributed.on_main_process(lambda: locks.enter_context(sole_run(folder, "train")))
 
 
 def _load_locked(path: Path, locks: ExitStack) -> Checkpoint:
     """Locks only an unfinished run, as a finished one may lie where nothing can be written."""
-    if distributed.by_leader(lambda: bool(load_checkpoint(path).training)):
+    if distributed.on_main_process(lambda: bool(load_checkpoint(path).training)):
         _lock(run_folder_of(path), locks)
     return load_checkpoint(path)  # its last owner may have saved again meanwhile
 

@@ -37,4 +37,4 @@ def _picture(raster: Sample, side: int) -> Pixels:
     inside = cv2.fillPoly(np.zeros(pixels.shape[:2], np.uint8), rings, (1,))
     pixels = np.where(inside[..., None], pixels, _DIMMING * pixels).astype(np.uint8)
     cv2.polylines(pixels, rings, True, (255, 255, 255), 2)
-    return draw_boxes(pixels, raster.boxes * scale, raster.classes, thickness=1)
+    return draw_boxes(pixels, raster.instances.as_kind(oriented=False).moved(scale), thickness=1)

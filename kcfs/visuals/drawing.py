@@ -12,7 +12,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from kcfs.io.pixels import Pixels
 from kcfs.io.scenes import Scene
-from kcfs.structures.boxes import Boxes, Ints, corners, is_oriented, upright
+from kcfs.structures.boxes import Boxes, corners, upright
+from kcfs.structures.instances import Instances
 
 Colour = tuple[int, int, int]
 
@@ -32,12 +33,13 @@ def class_colour(index: int) -> Colour:
 
 def draw_boxes(
     pixels: Pixels,
-    boxes: Boxes,
-    classes: Ints,
+    instances: Instances,
     captions: Sequence[str] = (),
     thickness: int | None = None,
 ) -> Pixels:
     """A copy with the boxes drawn. A caption is left out where it would hide another object."""
+    boxes = instances.boxes
+    classes = instances.classes
     image = Image.fromarray(pixels)
     canvas = ImageDraw.Draw(image)
     side = min(max(image.size), 2000)
@@ -46,7 +48,7 @@ def draw_boxes(
     taken = np.zeros(pixels.shape[:2], bool)
     bounds = upright(boxes).round().astype(int).clip(0).tolist()
     for box, (left, top, right, bottom), index in zip(boxes, bounds, classes.tolist(), strict=True):
-        if is_oriented(boxes):
+        if instances.oriented:
             ring = (box[[0, 1, 2, 3, 0, 1]] - 0.5).round().flatten().tolist()
             canvas.line(ring, class_colour(index), thickness, joint="curve")
         else:
@@ -105,14 +107,13 @@ def hatch(pixels: Pixels, mask: NDArray[np.bool_]) -> Pixels:
 
 def thumbnail(
     scene: Scene,
-    boxes: Boxes,
-    classes: Ints,
+    instances: Instances,
     captions: Sequence[str],
     side: int = 480,
     thickness: int | None = None,
 ) -> Pixels:
     return draw_boxes(
-        scene.overview(side), boxes * side / max(scene.size), classes, captions, thickness
+        scene.overview(side), instances.moved(side / max(scene.size)), captions, thickness
     )
 
 

@@ -7,11 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
-from kcfs.data.preprocessing import Scaling, box_sizes
+from kcfs.data.preprocessing import box_sizes
 from kcfs.data.sample import Sample, count_objects
 from kcfs.io.images import write_image
+from kcfs.io.preprocessing import Scaling
 from kcfs.io.scenes import Scene
-from kcfs.structures.boxes import Floats
+from kcfs.structures.arrays import Floats
 from kcfs.visuals.drawing import contact_sheet, thumbnail
 from kcfs.visuals.figures import MAX_NAMED_CLASSES, figure, plot_colour, shorten
 
@@ -33,13 +34,13 @@ def plot_labels(
             by_class.bar_label(bars, padding=2)
         by_class.invert_yaxis()
         by_class.set(title="Objects per class")
-        classes = np.concatenate([sample.classes[~sample.crowd] for sample in samples])
+        classes = np.concatenate([sample.objects.classes for sample in samples])
         _scatter_sizes(
             by_size,
             box_sizes(samples, scaling),
             [plot_colour(index) for index in classes[:: _step(classes)]],
         )
-        by_image.hist([len(sample.boxes) for sample in samples], bins=30, color="0.4")
+        by_image.hist([len(sample.instances) for sample in samples], bins=30, color="0.4")
         by_image.set(title="Objects per image", xlabel="objects", ylabel="images")
 
 
@@ -57,9 +58,8 @@ def save_label_sheet(path: Path, samples: Sequence[Sample], names: Sequence[str]
     pictures = [
         thumbnail(
             Scene(sample.file),
-            sample.shapes,
-            sample.classes,
-            [names[index] for index in sample.classes],
+            sample.instances,
+            [names[index] for index in sample.instances.classes],
         )
         for sample in samples
     ]

@@ -27,7 +27,7 @@ from kcfs.data.copies.registration import SIDE, Patterns
 from kcfs.io.images import is_jpeg, jpeg_preview
 from kcfs.io.pixels import MAX_PIXELS
 from kcfs.io.scenes import ImageFile, Scene
-from kcfs.structures.boxes import Ints
+from kcfs.structures.arrays import Ints
 
 Grey = NDArray[np.float32]  # (H, W), from 0 to 255
 

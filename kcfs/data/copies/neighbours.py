@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kcfs.structures.boxes import Ints
+from kcfs.structures.arrays import Ints
 
 Vectors = NDArray[np.float32]  # (N, D), compared by their cosines
 Match = Callable[[Ints, Ints], NDArray[np.bool_]]  # which of these pairs of rows match

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.data.copies.spectra import best_poses, invariant_part, polar_spectra, symmetric_part
-from kcfs.structures.boxes import Floats, Ints
+from kcfs.structures.arrays import Floats, Ints
 
 Pattern = NDArray[np.float32]  # (SIDE, SIDE)
 

@@ -1,5 +1,6 @@
 """What `--data` says: a dataset YAML, or just a folder."""
 
+import difflib
 import os
 import re
 from contextlib import suppress
@@ -123,8 +124,8 @@ def _from_yaml(
         raise InputError(path, "a dataset YAML needs 'train' and 'val', or a 'path'.")
     # Exporters add keys of their own, so only a near miss of ours counts as a mistake.
     for key in content.keys() - _KEYS:
-        if (hint := suggest(key, _KEYS - content.keys(), closeness=0.8)).startswith("Did"):
-            raise InputError(path, f"unknown key '{key}'. {hint}")
+        if nearest := difflib.get_close_matches(key, _KEYS - content.keys(), n=1, cutoff=0.8):
+            raise InputError(path, f"unknown key '{key}'. Did you mean '{nearest[0]}'?")
     label_format = content.get("format") and fold(str(content["format"]))
     if label_format and label_format not in FORMAT_NAMES:
         raise InputError(

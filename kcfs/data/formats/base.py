@@ -10,7 +10,7 @@ import numpy as np
 
 from kcfs.data.problems import Problems
 from kcfs.data.sample import CocoIds
-from kcfs.structures.quads import from_rboxes
+from kcfs.structures.rboxes import rboxes_to_quads
 from kcfs.support.files import MIB
 
 MAX_LABEL_BYTES = 32 * MIB
@@ -59,7 +59,7 @@ def rotated(label: Label, degrees: float) -> Label:
         math.radians(degrees),
     ]
     # Rounded, so that a quarter turn gives whole pixels.
-    quad = from_rboxes(np.array([rbox])).round(9).flatten().tolist()
+    quad = rboxes_to_quads(np.array([rbox])).round(9).flatten().tolist()
     return label._replace(box=enclosing_box(quad), quad=tuple(quad))
 
 

@@ -28,16 +28,17 @@ class CocoNumbering:
         """The labels as a COCO file. Difficult objects become crowds, so that scorers skip them."""
         annotations: list[dict[str, Any]] = []
         for image_id, sample in zip(self.images, self.samples, strict=True):
-            for row, box in enumerate(xyxy_to_xywh(sample.boxes).tolist()):
+            labels = sample.instances
+            for row, box in enumerate(xyxy_to_xywh(labels.xyxy).tolist()):
                 annotations.append(
                     {
                         "id": len(annotations) + 1,
                         "image_id": image_id,
-                        "category_id": self.categories[sample.classes[row]],
+                        "category_id": self.categories[labels.classes[row]],
                         "bbox": box,
                         "area": box[2] * box[3],
-                        "iscrowd": int(sample.crowd[row] or sample.difficult[row]),
-                        **({"difficult": 1} if sample.difficult[row] else {}),
+                        "iscrowd": int(labels.crowd[row] or labels.difficult[row]),
+                        **({"difficult": 1} if labels.difficult[row] else {}),
                     }
                 )
         return {

@@ -17,7 +17,7 @@ from kcfs.data.formats.xml import (
     stated_size,
 )
 from kcfs.data.problems import Problems
-from kcfs.structures.quads import from_rboxes
+from kcfs.structures.rboxes import rboxes_to_quads
 from kcfs.support.errors import InputError
 
 _ROOT = "hrsc_image"
@@ -36,7 +36,7 @@ def _parse(element: Element, line: int) -> Label:
     rbox = [number_in(element, f"mbox_{tag}") for tag in ("cx", "cy", "w", "h", "ang")]
     if abs(rbox[4]) > 2 * math.pi:
         raise ValueError(f"<mbox_ang> must be in radians, and {rbox[4]:g} looks like degrees")
-    extremes = quad = from_rboxes(np.array([rbox])).flatten().tolist()
+    extremes = quad = rboxes_to_quads(np.array([rbox])).flatten().tolist()
     with suppress(ValueError):  # its upright box is tighter than the one around the corners
         extremes = [number_in(element, f"box_{tag}") for tag in ("xmin", "ymin", "xmax", "ymax")]
     return Label(line, "ship", enclosing_box(extremes), quad, is_difficult(element))

@@ -7,7 +7,9 @@ import numpy as np
 from kcfs.data.formats.base import Annotation, FileFormat, Label, enclosing_box
 from kcfs.data.formats.rows import class_id, first_row, is_number, number, parse_rows
 from kcfs.data.problems import Problems
-from kcfs.structures.boxes import Boxes, Ints, centres, is_oriented, sides
+from kcfs.structures.boxes import centres, sides
+from kcfs.structures.instances import Instances
+from kcfs.structures.windows import Size
 
 _LARGEST_SHARE = 1.9  # a stray coordinate stays below this; a value in pixels does not
 
@@ -30,12 +32,14 @@ def parse_yolo_row(fields: list[str], line: int) -> Label:
     return Label(line, category, (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
 
 
-def yolo_rows(boxes: Boxes, classes: Ints, size: tuple[int, int], digits: int = 6) -> list[str]:
-    values = boxes if is_oriented(boxes) else np.stack([centres(boxes), sides(boxes)], axis=1)
+def yolo_rows(instances: Instances, size: Size, digits: int = 6) -> list[str]:
+    """The lines of a label file, for an image of this size."""
+    boxes = instances.boxes
+    values = boxes if instances.oriented else np.stack([centres(boxes), sides(boxes)], axis=1)
     shares = [own.flatten().tolist() for own in values / size]
     return [
         " ".join([str(index), *(f"{share:.{digits}g}" for share in row)])
-        for index, row in zip(classes.tolist(), shares, strict=True)
+        for index, row in zip(instances.classes.tolist(), shares, strict=True)
     ]
 
 

@@ -13,7 +13,8 @@ from kcfs.data.splits.links import components, rows_by_number
 from kcfs.data.splits.parts import crop, owning
 from kcfs.data.splits.places import between, place_of_window
 from kcfs.io.scenes import Scene
-from kcfs.structures.boxes import Floats, centres, corners, sides
+from kcfs.structures.arrays import Floats
+from kcfs.structures.boxes import centred_in, centres, corners, sides
 from kcfs.structures.homography import project
 from kcfs.support.errors import InputError
 
@@ -32,12 +33,12 @@ _PROBES = 32  # points along each side of a raster, at which it is tested for no
 
 def stated_areas(layer: Path, samples: Sequence[Sample]) -> Areas:
     """The polygons of a layer on each raster that they touch."""
-    from kcfs.io.layers.aoi import Outlines  # GDAL is slow to import
+    from kcfs.io.layers.aoi import AreaOfInterest  # GDAL is slow to import
 
-    outlines = Outlines(layer)
+    outlines = AreaOfInterest(layer)
     areas: Areas = {}
     for sample in samples:
-        if not (area := outlines.on(Scene(sample.file), sample.path)).is_empty:
+        if not (area := outlines.on(Scene(sample.file))).is_empty:
             areas[sample.path] = _unless_whole(area, sample)
     if not areas:
         raise InputError(layer, "none of its polygons lies on an image. Check both CRSs.")
@@ -69,8 +70,8 @@ def labelled_part(sample: Sample) -> Sample:
     """The window around a sample's labelled ground. Objects centred off that ground are ignored."""
     if sample.labelled is None:
         return sample
-    own = shapely.intersects_xy(sample.labelled, centres(sample.boxes))
-    boxes = shapely.box(*sample.boxes[own].T)
+    own = centred_in(sample.instances.xyxy, sample.labelled)
+    boxes = shapely.box(*sample.instances.xyxy[own].T)
     # An object that counts does so whole, although it reaches over the edge.
     ground = shapely.union_all([sample.labelled, *boxes[~shapely.covers(sample.labelled, boxes)]])
     bounds = np.round(ground.bounds, 2)
@@ -95,7 +96,7 @@ def _sites(rasters: Sequence[Sample]) -> list[list[Sample]]:
 
 def _confined_hull(site: Sequence[Sample]) -> Geometry | None:
     """The ground among a site's labels, in its first raster's pixels, if they are confined."""
-    quads = np.vstack([project(corners(one.boxes), between(one, site[0])) for one in site])
+    quads = np.vstack([project(corners(one.instances.xyxy), between(one, site[0])) for one in site])
     # Rasters that overlap each have the objects that they share.
     count = len(np.unique(centres(quads).round(), axis=0))
     if count < _FEWEST_LABELS:
@@ -120,7 +121,7 @@ def _ground_points(sample: Sample) -> Floats:
 
 def _without_skipped_scenes(site: Sequence[Sample], touched: Collection[Path]) -> Iterator[Sample]:
     """A chip without objects is background. An empty scene among a few crowded ones is not."""
-    typical = np.median([len(sample.boxes) for sample in site if sample.path in touched])
+    typical = np.median([len(sample.instances) for sample in site if sample.path in touched])
     skipped = len(site) < _MANY and typical >= _CROWDED
     return (sample for sample in site if sample.path in touched or not skipped)
 

@@ -13,7 +13,8 @@ from kcfs.data.sample import Sample
 from kcfs.data.splits.links import Traces
 from kcfs.data.splits.parts import VAL_SHARES, part_of
 from kcfs.data.splits.places import between, place_of, to_ground
-from kcfs.structures.boxes import Floats, centres, corners, upright
+from kcfs.structures.arrays import Floats
+from kcfs.structures.boxes import centres, corners, upright
 from kcfs.structures.homography import project
 
 _VAL_SHARE = 0.25
@@ -49,7 +50,7 @@ def cut_between(samples: Sequence[Sample], trained: NDArray[np.bool_]) -> Divisi
     Images that were `trained` on stay out of val. None if no line leaves objects on both sides.
     """
     bounds = _bounds(samples)
-    objects = np.array([(~sample.crowd).sum() for sample in samples])
+    objects = np.array([len(sample.objects) for sample in samples])
 
     def sides(line: _Line) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         near, far = line.reach(bounds)
@@ -74,10 +75,7 @@ def cut_through(samples: Sequence[Sample], trained: Traces) -> Division | None:
     bounds = _bounds(samples)
     extent = np.r_[bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)][None]
     boxes = np.vstack(
-        [
-            upright(project(corners(one.boxes[~one.crowd]), between(one, samples[0])))
-            for one in samples
-        ]
+        [upright(project(corners(one.objects.xyxy), between(one, samples[0]))) for one in samples]
     )
     middles = np.tile(centres(boxes), 2)
     taken = _trained_bounds(samples, trained)

@@ -28,19 +28,20 @@ class SplitHistory:
     aoi: str | None = None  # "all" or "touched", if the run was told that its rasters count whole
 
     @classmethod
-    def from_content(cls, splits: Mapping[str, Iterable[int]], trained: Mapping[str, Any]) -> Self:
-        """From a checkpoint's `splits` and `trained`."""
+    def from_content(cls, content: Mapping[str, Any]) -> Self:
+        """Undoes `content`. An empty one gives the history of a model that has learned nothing."""
         return cls(
-            {split: frozenset(signatures) for split, signatures in splits.items()},
-            {key: list(map(tuple, windows)) for key, windows in trained.get("windows", [])},
-            frozenset(trained.get("ancestors", [])),
-            Traces.from_content(trained.get("traces", {})),
-            trained.get("aoi"),
+            {split: frozenset(own) for split, own in content.get("splits", {}).items()},
+            {key: list(map(tuple, windows)) for key, windows in content.get("windows", [])},
+            frozenset(content.get("ancestors", [])),
+            Traces.from_content(content.get("traces", {})),
+            content.get("aoi"),
         )
 
     def content(self) -> dict[str, Any]:
-        """A checkpoint's `trained`."""
+        """The plain data that a checkpoint keeps as its `history`."""
         return {
+            "splits": {split: sorted(own) for split, own in self.splits.items()},
             "windows": [[key, list(map(list, windows))] for key, windows in self.windows.items()],
             "ancestors": sorted(self.ancestors),
             "traces": self.traces.content(),

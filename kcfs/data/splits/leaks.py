@@ -63,6 +63,8 @@ def without_repeats(samples: Sequence[Sample], split: str, problems: Problems) -
 
 def _is_repeat(sample: Sample, other: Sample) -> bool:
     def labels(one: Sample) -> list[tuple[int, list[float]]]:
-        return sorted(zip(one.classes.tolist(), one.boxes.round(1).tolist(), strict=True))
+        return sorted(
+            zip(one.instances.classes.tolist(), one.instances.xyxy.round(1).tolist(), strict=True)
+        )
 
     return labels(sample) == labels(other) and filecmp.cmp(sample.path, other.path, shallow=False)

@@ -20,7 +20,7 @@ from kcfs.data.splits.places import (
     roboflow_source,
     to_ground,
 )
-from kcfs.structures.boxes import Floats, Ints
+from kcfs.structures.arrays import Floats, Ints
 from kcfs.structures.homography import project
 
 NO_LINK = -1

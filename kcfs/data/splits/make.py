@@ -18,7 +18,7 @@ from kcfs.data.splits.links import (
 )
 from kcfs.data.splits.parts import part_of
 from kcfs.data.splits.stratify import SHARES, deal
-from kcfs.structures.boxes import Ints
+from kcfs.structures.arrays import Ints
 
 Splits = dict[str, list[Sample]]
 _FEW_SCENES = 10  # below this many, each georeferenced scene is cut in two
@@ -155,7 +155,7 @@ def _known_parts(sample: Sample, history: SplitHistory) -> list[Sample]:
 
 def _are_few_scenes(samples: Sequence[Sample]) -> bool:
     mapped = len(samples) == 1 or all(sample.gsd for sample in samples)
-    return len(samples) < _FEW_SCENES and mapped and any(len(one.boxes) > 1 for one in samples)
+    return len(samples) < _FEW_SCENES and mapped and any(len(one.instances) > 1 for one in samples)
 
 
 def _with_last_as_val(splits: Splits) -> Splits:

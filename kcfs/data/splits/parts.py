@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 from shapely import Geometry
 
 from kcfs.data.sample import Sample
 from kcfs.data.splits.places import digest, place_of_window
-from kcfs.structures.boxes import areas, centres, clip
+from kcfs.structures.arrays import Flags
+from kcfs.structures.boxes import areas, centres
 from kcfs.structures.windows import Window
 
 VAL_SHARES = np.arange(10, 51) / 100  # of a side, at which a scene may be cut
@@ -18,18 +18,16 @@ VAL_SHARES = np.arange(10, 51) / 100  # of a side, at which a scene may be cut
 
 def part_of(sample: Sample, window: Window) -> Sample:
     """An object belongs where its centre is. What shows of it elsewhere is ignored there."""
-    middles = centres(sample.boxes)
-    own = np.asarray(((middles >= window[:2]) & (middles < window[2:])).all(axis=1))
-    own[len(own) - sample.offcuts :] = False
-    return owning(crop(sample, window), own)
+    middles = centres(sample.instances.xyxy)
+    inside = ((middles >= window[:2]) & (middles < window[2:])).all(axis=1)
+    return owning(crop(sample, window), inside & ~sample.instances.offcut)
 
 
-def owning(sample: Sample, own: NDArray[np.bool_]) -> Sample:
+def owning(sample: Sample, own: Flags) -> Sample:
     """A sample that counts only these objects. Others that show in it are ignored there."""
-    offcuts = ~own & (areas(sample.boxes) > 0)
-    rows = np.r_[np.flatnonzero(own), np.flatnonzero(offcuts)]
-    kept = replace(sample, crowd=sample.crowd | offcuts).select(rows)
-    return replace(kept, offcuts=int(offcuts.sum()))
+    offcut = ~own & (areas(sample.instances.xyxy) > 0)
+    rows = np.r_[np.flatnonzero(own), np.flatnonzero(offcut)]
+    return sample.relabelled(crowd=sample.instances.crowd | offcut, offcut=offcut).select(rows)
 
 
 def straight_cuts(sample: Sample) -> Iterator[tuple[Window, Window]]:
@@ -52,10 +50,8 @@ def crop(sample: Sample, window: Window) -> Sample:
         width=right - left,
         height=bottom - top,
         signature=part_signature(sample, window),
-        boxes=clip(sample.boxes - np.array([left, top, left, top]), right - left, bottom - top),
-        quads=None if sample.quads is None else sample.quads - np.array([left, top]),
+        instances=sample.instances.in_window(window),
         region=(x + left, y + top, x + right, y + bottom),
-        offcuts=0,
         place=place_of_window(sample, window),
         labelled=_labelled_within(sample, window),
         fingerprint=None,

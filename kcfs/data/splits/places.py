@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kcfs.data.sample import Place, Sample
-from kcfs.structures.boxes import Floats, corners
+from kcfs.structures.arrays import Floats
+from kcfs.structures.boxes import corners
 from kcfs.structures.homography import image_to_quad, project
 from kcfs.structures.windows import Window
 from kcfs.support.files import fold

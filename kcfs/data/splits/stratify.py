@@ -40,4 +40,4 @@ def deal(groups: Sequence[Sequence[Sample]], placed: Mapping[str, Sequence[Sampl
 
 
 def _classes(group: Sequence[Sample]) -> set[int]:
-    return {index for one in group for index in one.classes[~one.crowd].tolist()} or {_BACKGROUND}
+    return {index for one in group for index in one.objects.classes.tolist()} or {_BACKGROUND}

@@ -5,7 +5,9 @@ from torch import Generator, Tensor
 from torchvision.ops import box_area
 
 from kcfs.ops.rotated_iou import overlapping
-from kcfs.ops.sweep import touching_areas
+from kcfs.ops.sweep import touching_pairs
+from kcfs.structures.arrays import take
+from kcfs.structures.boxes import shared_areas
 
 BACKGROUND, IGNORED = -1, -2
 _ANCHOR_POSITIVE, _ANCHOR_NEGATIVE = 0.7, 0.3
@@ -15,7 +17,8 @@ _APART = 8192.0  # pixels between the images of a batch, when they are laid in o
 
 def assign_anchors(anchors: Tensor, labels: Tensor, images: Tensor, batch: int) -> Tensor:
     """(batch, anchors): a label's row, BACKGROUND or IGNORED. Both sets of boxes are `xyxy`."""
-    rows, columns, shared = touching_areas(anchors, labels)
+    rows, columns = touching_pairs(anchors, labels)
+    shared = shared_areas(take(anchors, rows), take(labels, columns))
     ious = shared / (box_area(anchors)[rows] + box_area(labels)[columns] - shared)
     near = (ious >= _ANCHOR_NEGATIVE).nonzero()[:, 0]
     rows, columns, ious = rows[near], columns[near], ious[near]
@@ -43,7 +46,9 @@ def assign_proposals(proposals: Tensor, owners: Tensor, labels: Tensor, images: 
     return _strongest(rows, columns, ious, len(proposals))
 
 
-def sample(assigned: Tensor, count: int, positive_share: float, generator: Generator) -> Tensor:
+def subsample_labels(
+    assigned: Tensor, count: int, positive_share: float, generator: Generator
+) -> Tensor:
     """Up to `count` random places of one image that are not ignored."""
 
     def some(wanted: Tensor, most: int) -> Tensor:

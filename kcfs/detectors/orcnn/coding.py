@@ -6,7 +6,13 @@ import torch
 from torch import Tensor
 
 from kcfs.structures.boxes import xyxy_to_cxcywh
-from kcfs.structures.rboxes import aligned, rboxes_to_quads, rboxes_to_xyxy, regular, turn
+from kcfs.structures.rboxes import (
+    align_rboxes,
+    normalize_rboxes,
+    rboxes_to_quads,
+    rboxes_to_xyxy,
+    rotate,
+)
 
 _MIDPOINT_STD = 0.5
 _SHIFT_STD, _SIZE_STD, _ANGLE_STD = 0.1, 0.2, 0.1
@@ -40,18 +46,18 @@ def decode_midpoints(offsets: Tensor, anchors: Tensor) -> Tensor:
     diagonal = torch.maximum(4 * alpha**2 + height**2, width**2 + 4 * beta**2).sqrt()
     half = (right - top) / 2
     sides = [diagonal * half.cos().abs(), diagonal * half.sin().abs()]
-    return regular(torch.cat([centre, torch.stack([*sides, top + half], dim=-1)], dim=-1))
+    return normalize_rboxes(torch.cat([centre, torch.stack([*sides, top + half], dim=-1)], dim=-1))
 
 
-def encode_refinements(rboxes: Tensor, proposals: Tensor, guesses: Tensor) -> Tensor:
+def encode_refinements(rboxes: Tensor, proposals: Tensor, pred_deltas: Tensor) -> Tensor:
     """(N, 5) offsets. A box is read with whichever side is nearer to the guessed offsets' angle.
 
     An upright square is often proposed as a diamond, which either turn would mend. Reading it by
     the proposal's angle would ask for each turn half the time, and so teach neither.
     """
     right, down = (rboxes[:, :2] - proposals[:, :2]).unbind(1)
-    along, across = turn(right, down, -proposals[:, 4])
-    near = aligned(rboxes, proposals[:, 4] + guesses[:, 4] * _ANGLE_STD)
+    along, across = rotate(right, down, -proposals[:, 4])
+    near = align_rboxes(rboxes, proposals[:, 4] + pred_deltas[:, 4] * _ANGLE_STD)
     size, angle = near[:, 2:4], near[:, 4:] - proposals[:, 4:]
     shift, ratio = torch.stack([along, across], 1) / proposals[:, 2:4], size / proposals[:, 2:4]
     return torch.cat([shift / _SHIFT_STD, ratio.log() / _SIZE_STD, angle / _ANGLE_STD], dim=1)
@@ -59,9 +65,9 @@ def encode_refinements(rboxes: Tensor, proposals: Tensor, guesses: Tensor) -> Te
 
 def decode_refinements(offsets: Tensor, proposals: Tensor) -> Tensor:
     along, across = (offsets[..., :2] * _SHIFT_STD * proposals[..., 2:4]).unbind(-1)
-    centre = proposals[..., :2] + torch.stack(turn(along, across, proposals[..., 4]), dim=-1)
+    centre = proposals[..., :2] + torch.stack(rotate(along, across, proposals[..., 4]), dim=-1)
     size = proposals[..., 2:4] * _ratios(offsets[..., 2:4] * _SIZE_STD)
-    return regular(
+    return normalize_rboxes(
         torch.cat([centre, size, proposals[..., 4:] + offsets[..., 4:] * _ANGLE_STD], -1)
     )
 

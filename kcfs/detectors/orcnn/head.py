@@ -87,7 +87,7 @@ class OrientedRCNN(nn.Module):
             found.append(torch.stack(parts, dim=-1).flatten(0, 2))
         return found
 
-    def judge(self, maps: list[Tensor], rboxes: Tensor, images: Tensor) -> tuple[Tensor, Tensor]:
+    def roi_head(self, maps: list[Tensor], rboxes: Tensor, images: Tensor) -> tuple[Tensor, Tensor]:
         """The class logits and refinements of (N, 5) proposals."""
         cells = (rboxes[:, 2] * rboxes[:, 3]).sqrt() / self.strides[0]
         levels = (cells / _CELLS_ACROSS + 1e-6).log2().floor().long().clamp(0, len(maps) - 1)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from kcfs.structures.boxes import Floats
+from kcfs.structures.arrays import Floats
 
 ANCHOR_METHODS = {"kmeans++": "K-means++", "kmeans": "K-means", "coco": "COCO"}
 # Widths and heights by stride. YOLOv5 has none at 4, so those are about half of the next.

@@ -1,13 +1,12 @@
 """A graph that ends in the Detect head."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from kcfs.detectors.base import Candidates, Detector, LossSettings, Targets
+from kcfs.detectors.base import Detector
 from kcfs.detectors.yolo.anchors import (
     ANCHOR_METHODS,
     best_possible_recall,
@@ -16,9 +15,11 @@ from kcfs.detectors.yolo.anchors import (
     kmeans_plus_plus,
     mean_iou,
 )
-from kcfs.detectors.yolo.head import OBJECTNESS, Detect, candidates, decode_boxes
-from kcfs.detectors.yolo.loss import yolo_loss
-from kcfs.structures.boxes import Floats
+from kcfs.detectors.yolo.decoding import OBJECTNESS, decode, decode_boxes
+from kcfs.detectors.yolo.head import Detect
+from kcfs.detectors.yolo.loss import YoloLossSettings, yolo_loss
+from kcfs.structures.arrays import Floats
+from kcfs.structures.instances import Batch, Instances
 from kcfs.support.errors import UsageError
 from kcfs.support.progress import log
 
@@ -27,6 +28,7 @@ _GOOD_RECALL = 0.98
 
 class YoloDetector(Detector):
     loss_grows_with_batch = True
+    loss_settings = YoloLossSettings
     head: Detect
 
     def forward(self, images: Tensor) -> Tensor:
@@ -34,22 +36,22 @@ class YoloDetector(Detector):
 
         The result is (B, N, 5 + classes): `cxcywh` in pixels, objectness, class probabilities.
         """
-        return self.decode(self._logits(images))
+        return self._decode_all(self._logits(images))
 
-    def decode(self, levels: list[Tensor]) -> Tensor:
+    def _decode_all(self, levels: list[Tensor]) -> Tensor:
         decoded = []
         for level, logits in enumerate(levels):
             rows, columns = (torch.arange(side, device=logits.device) for side in logits.shape[1:3])
             cells = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=2)[:, :, None]
             boxes = decode_boxes(logits, cells, self.head.anchors[level]) * self.head.strides[level]
-            chances = logits[..., OBJECTNESS:].float().sigmoid()
+            probabilities = logits[..., OBJECTNESS:].float().sigmoid()
             if self.head.classes == 1:  # which no loss has taught
-                chances = pad(chances[..., :1], (0, 1), value=1)
-            joined = torch.cat([boxes, chances], dim=-1)
+                probabilities = pad(probabilities[..., :1], (0, 1), value=1)
+            joined = torch.cat([boxes, probabilities], dim=-1)
             decoded.append(joined.permute(0, 3, 1, 2, 4).flatten(1, 3))
         return torch.cat(decoded, dim=1)
 
-    def adapt(self, sizes: Floats, settings: LossSettings, seed: int, pretrained: bool) -> None:
+    def adapt(self, sizes: Floats, settings: YoloLossSettings, seed: int, pretrained: bool) -> None:
         """Fits the anchors. Trained weights keep theirs if they can match nearly every box."""
         anchors = self.head.anchor_sizes().view(-1, 2).double().cpu().numpy()
         keep = pretrained and best_possible_recall(sizes, anchors, settings.anchor_t) > _GOOD_RECALL
@@ -79,27 +81,24 @@ class YoloDetector(Detector):
             return kmeans(sizes, count, seed)
         return kmeans_plus_plus(sizes, count, seed, max_ratio)
 
-    def loss(self, images: Tensor, targets: Targets, settings: LossSettings) -> dict[str, Tensor]:
-        return yolo_loss(self._logits(images), self.head, targets, settings)
+    def loss(self, batch: Batch, settings: YoloLossSettings) -> dict[str, Tensor]:
+        return yolo_loss(self._logits(batch.images), self.head, batch, settings)
 
-    def predict(self, images: Tensor, min_score: float) -> list[Candidates]:
-        return candidates(self._logits(images), self.head.anchors, self.head.strides, min_score)
+    def predict(self, images: Tensor, min_score: float) -> list[Instances]:
+        return decode(self._logits(images), self.head.anchors, self.head.strides, min_score)
 
-    def outputs(self, images: Tensor) -> dict[str, Tensor]:
-        """The head's logits too, of which `read` decodes only the few that matter."""
+    def export_outputs(self, images: Tensor) -> dict[str, Tensor]:
+        """The head's logits too, of which `YoloDecoder` decodes only the few that matter."""
         levels = self.run(images)
         names = (f"logits{stride}" for stride in self.head.strides)
-        return {"output0": self.decode(levels), **dict(zip(names, levels, strict=True))}
+        return {"output0": self._decode_all(levels), **dict(zip(names, levels, strict=True))}
 
-    def facts(self) -> dict[str, Any]:
+    def export_metadata(self) -> dict[str, Any]:
         return {"strides": self.head.strides, "anchors": self.head.anchors.tolist()}
-
-    @staticmethod
-    def read(
-        outputs: Sequence[Tensor], facts: dict[str, Any], min_score: float
-    ) -> list[Candidates]:
-        return candidates(outputs, torch.tensor(facts["anchors"]), facts["strides"], min_score)
 
     def _logits(self, images: Tensor) -> list[Tensor]:
         levels: list[Tensor] = self.run(self.padded(images))
         return levels
+
+
+DETECTOR = YoloDetector

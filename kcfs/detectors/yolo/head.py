@@ -6,13 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from kcfs.detectors.base import Candidates
-from kcfs.nn.devices import require_finite
+from kcfs.detectors.yolo.decoding import CLASSES, OBJECTNESS
 from kcfs.nn.registry import register
-from kcfs.structures.boxes import cxcywh_to_xyxy
-
-OBJECTNESS = 4  # columns: x, y, w, h, objectness, then the classes
-CLASSES = slice(5, None)
 
 
 @register
@@ -62,34 +57,6 @@ class Detect(nn.Module):
         strides = groups.new_tensor(self.strides)
         by_area = groups[groups.prod(dim=2).mean(dim=1).argsort(stable=True)]
         self.anchors.copy_(by_area[strides.argsort().argsort()] / strides[:, None, None])
-
-
-def decode_boxes(logits: Tensor, cells: Tensor, anchors: Tensor) -> Tensor:
-    """The `cxcywh` boxes, in grid cells, that logits at (column, row) `cells` stand for."""
-    doubled = 2 * logits[..., :4].float().sigmoid()
-    return torch.cat([doubled[..., :2] - 0.5 + cells, doubled[..., 2:].square() * anchors], dim=-1)
-
-
-def candidates(
-    levels: Sequence[Tensor], anchors: Tensor, strides: Sequence[int], min_score: float
-) -> list[Candidates]:
-    """Each image's boxes above `min_score`, from what `Detect` gives."""
-    require_finite(*levels)
-    found = []
-    for level, logits in enumerate(levels):
-        # A score never exceeds its objectness, so most anchors need no decoding.
-        objectness = logits[..., OBJECTNESS].float().sigmoid()
-        image, row, column, anchor = where = (objectness > min_score).nonzero(as_tuple=True)
-        chosen = logits[where].float()
-        cells = torch.stack([column, row], dim=1)
-        boxes = decode_boxes(chosen, cells, anchors[level, anchor])
-        best, classes = chosen[:, CLASSES].max(dim=1)
-        # With one class there is no class loss, so its logit means nothing.
-        scores = objectness[where] * (best.sigmoid() if logits.shape[-1] > CLASSES.start + 1 else 1)
-        found.append((image, cxcywh_to_xyxy(boxes * strides[level]), scores, classes))
-    image, boxes, scores, classes = map(torch.cat, zip(*found, strict=True))
-    kept = [(image == index) & (scores > min_score) for index in range(len(levels[0]))]
-    return [Candidates(boxes[own], scores[own], classes[own]) for own in kept]
 
 
 def _anchor_sizes(anchors: int | list[list[float]], strides: list[int]) -> Tensor:

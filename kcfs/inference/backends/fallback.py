@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from threading import Lock
 
-from kcfs.detectors.base import Candidates
+from kcfs.detectors.decoding import NonFiniteError
 from kcfs.io.pixels import Pixels
-from kcfs.nn.devices import NonFiniteError
+from kcfs.structures.instances import Instances
 from kcfs.support.progress import log
 
-Predict = Callable[[Pixels, float], list[Candidates]]
+Predict = Callable[[Pixels, float], list[Instances]]
 
 
-class Fallback:
+class Float32Fallback:
     """A `Predict` that several threads may call. It changes over once, and redoes that batch."""
 
     def __init__(self, reduced: Predict, prepare_full: Callable[[], Predict]) -> None:
@@ -19,7 +19,7 @@ class Fallback:
         self._prepare_full: Callable[[], Predict] | None = prepare_full
         self._changing = Lock()
 
-    def __call__(self, pixels: Pixels, min_score: float) -> list[Candidates]:
+    def __call__(self, pixels: Pixels, min_score: float) -> list[Instances]:
         if self._prepare_full:
             try:
                 return self._predict(pixels, min_score)

@@ -18,7 +18,7 @@ _CROP_MARGIN = 5
 
 def write_labels(path: Path, found: Detections, with_scores: bool) -> None:
     """As in YOLOv5, the lowest score comes first, and an image without objects gets no file."""
-    rows = yolo_rows(found.shapes, found.classes, found.size)
+    rows = yolo_rows(found.instances, found.size)
     if with_scores:
         rows = [f"{row} {score:.6g}" for row, score in zip(rows, found.scores, strict=True)]
     if rows:
@@ -37,7 +37,7 @@ def csv_header(oriented: bool) -> list[str]:
 
 
 def csv_rows(image: str, found: Detections) -> Iterator[list[str]]:
-    for box, score, index in zip(found.shapes, found.scores, found.classes, strict=True):
+    for box, score, index in zip(found.instances.boxes, found.scores, found.classes, strict=True):
         corners = (f"{value:.1f}" for value in box.flat)
         yield [as_text_cell(image), as_text_cell(found.names[index]), f"{score:.4f}", *corners]
 

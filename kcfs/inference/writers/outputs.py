@@ -18,7 +18,6 @@ from kcfs.inference.writers.files import (
     write_labels,
     write_picture,
 )
-from kcfs.inference.writers.heatmaps import Heatmaps
 from kcfs.inference.writers.submission import task_rows
 from kcfs.io.images import WRITABLE_SUFFIXES
 from kcfs.io.pixels import Pixels
@@ -37,15 +36,17 @@ _NAMED_WINDOWS = 3
 class Outputs:
     """`name` is an input's place in the run folder, and `source` what the table calls it."""
 
-    def __init__(self, folder: Path, options: DetectOptions, heatmaps: Heatmaps | None) -> None:
+    def __init__(
+        self, folder: Path, options: DetectOptions, heatmap: Callable[[Detections], Pixels] | None
+    ) -> None:
         self.folder, self.options = folder, options
         self._files = RunFiles(folder, "detect")
         # By the folder that their pictures go to.
         self._painters: dict[Path, Callable[[Detections], Pixels]] = {}
         if not options.nosave:
             self._painters[folder] = self._picture
-        if heatmaps:
-            self._painters[folder / "heatmaps"] = heatmaps.draw
+        if heatmap:
+            self._painters[folder / "heatmaps"] = heatmap
 
     @property
     def need_pixels(self) -> bool:
@@ -60,7 +61,7 @@ class Outputs:
 
             layer_name = name.with_suffix(f".{self.options.geo_format}")
             layer = self._noted(self.folder / layer_name, source)
-            write_layer(layer, found, place)
+            write_layer(layer, found.instances, found.names, place)
             if found.unread:
                 gaps = self._noted(self.folder / "unread" / layer_name, source)
                 write_unread(gaps, found.unread, place)

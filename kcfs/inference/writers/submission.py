@@ -16,7 +16,7 @@ def task_rows(image: str, found: Detections) -> list[TaskRow]:
     return [
         (index, " ".join([image, f"{score:.6g}", *(f"{value:.3f}" for value in box.flat)]))
         for box, score, index in zip(
-            found.shapes, found.scores, found.classes.tolist(), strict=True
+            found.instances.boxes, found.scores, found.classes.tolist(), strict=True
         )
     ]
 

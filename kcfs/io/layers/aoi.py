@@ -2,22 +2,17 @@
 
 from pathlib import Path
 
-import numpy as np
 import shapely
-from numpy.typing import NDArray
 from shapely import Geometry
 
 from kcfs.io.layers.layer import Layer
-from kcfs.io.scenes import ImageFile, ImageSource, Scene
-from kcfs.structures.boxes import Boxes, centres
-from kcfs.structures.windows import Window
+from kcfs.io.scenes import Scene
 from kcfs.support.errors import InputError
-from kcfs.support.progress import log
 
 _EDGE_STEPS = 256  # a long straight edge bends in another CRS
 
 
-class Outlines:
+class AreaOfInterest:
     """A layer's polygons, to be laid on rasters."""
 
     def __init__(self, path: Path) -> None:
@@ -27,38 +22,9 @@ class Outlines:
         layer.shapes = layer.shapes[shapely.area(layer.shapes) > 0]
         layer.shapes = shapely.segmentize(layer.shapes, shapely.length(layer.shapes) / _EDGE_STEPS)
 
-    def on(self, scene: Scene, path: Path) -> Geometry:
-        """Their union in the pixels of the scene at `path`, cut to it."""
+    def on(self, scene: Scene) -> Geometry:
+        """Their union in the pixels of a scene, cut to it."""
         if not scene.georeference:
-            raise unplaceable(path)
+            path = scene.file.path if scene.file else Path("array")
+            raise InputError(path, "it has no georeference, so --aoi cannot be placed on it.")
         return shapely.union_all(self._layer.in_pixels(scene.georeference)[1])
-
-
-def unplaceable(path: Path) -> InputError:
-    """The error for an input that is on no map."""
-    return InputError(path, "it has no georeference, so --aoi cannot be placed on it.")
-
-
-class Area:
-    """Polygons in one scene's pixels."""
-
-    def __init__(self, shape: shapely.Geometry) -> None:
-        self._shape = shape
-        shapely.prepare(self._shape)
-
-    def touches(self, window: Window) -> bool:
-        return bool(self._shape.intersects(shapely.box(*window)))
-
-    def holds(self, boxes: Boxes) -> NDArray[np.bool_]:
-        """Whether each box's centre is inside."""
-        return np.asarray(shapely.intersects_xy(self._shape, centres(boxes)))
-
-
-class AreaOfInterest(Outlines):
-    unplaceable = staticmethod(unplaceable)
-
-    def area(self, scene: Scene, image: ImageSource) -> Area:
-        assert isinstance(image, ImageFile)
-        if (shape := self.on(scene, image.path)).is_empty:
-            log.warning("%s lies wholly outside --aoi.", image.path)
-        return Area(shape)

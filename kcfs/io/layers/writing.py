@@ -4,7 +4,7 @@ import io
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyogrio.raw
@@ -12,30 +12,28 @@ import shapely
 from numpy.typing import NDArray
 
 from kcfs.io.georeference import WGS84, Georeference, ground_steps
-from kcfs.structures.boxes import Floats
+from kcfs.structures.arrays import Floats
 from kcfs.structures.boxes import corners as box_corners
+from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Window
 from kcfs.support.errors import InputError
 from kcfs.support.files import replacing
 
-if TYPE_CHECKING:
-    from kcfs.inference.detections import Detections
-
 _DEGREE_DIGITS = 9  # a tenth of a millimetre
 
 
-def write_layer(path: Path, found: "Detections", place: Georeference) -> None:
+def write_layer(path: Path, found: Instances, names: Sequence[str], place: Georeference) -> None:
     """A GeoPackage in the raster's CRS or, by the suffix, GeoJSON in WGS84."""
     geojson = _is_geojson(path)
     if geojson and place.footprint is None:
         raise InputError(
-            found.path or path, "it has no place in WGS84, which GeoJSON needs. Use a GeoPackage."
+            path, "the raster has no place in WGS84, which GeoJSON needs. Use a GeoPackage."
         )
     crs = WGS84 if geojson else place.crs
-    corners = place.to_map(found.corners.reshape(-1, 2), crs).reshape(-1, 4, 2)
-    fields = {"class": np.array(found.names, object)[found.classes], "score": found.scores.round(6)}
+    corners = place.to_map(box_corners(found.boxes).reshape(-1, 2), crs).reshape(-1, 4, 2)
+    fields = {"class": np.array(names, object)[found.classes], "score": found.scores.round(6)}
     if found.oriented:
-        fields |= _measures(found.corners, place)
+        fields |= _measures(box_corners(found.boxes), place)
     _write_polygons(path, "detections", corners, fields, crs)
 
 

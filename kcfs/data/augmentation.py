@@ -1,0 +1,162 @@
+"""Making one augmented training crop: placing it, mosaics, mixup and colour."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from kcfs.data.training_images import TrainingImages
+from kcfs.data.transforms import (
+    Augmentation,
+    Crop,
+    mixup,
+    paste,
+    random_distortion,
+    random_hsv,
+    translation,
+    warp,
+)
+from kcfs.structures.arrays import Floats, Ints
+from kcfs.structures.boxes import corners
+
+_CENTRE_STEP = 8  # pixels between the places that a window on partly labelled ground may take
+
+
+@dataclass(frozen=True)
+class ImagePool:
+    """The images that a stretch of crops is drawn from."""
+
+    images: Ints
+    first_objects: Ints  # where each image's objects start in `chances`
+    chances: Floats  # cumulative
+    labelled: Floats  # each image's labelled share, cumulative
+
+    def any_image(self, rng: Generator) -> int:
+        return int(self.images[rng.integers(len(self.images))])
+
+    def any_labelled_image(self, rng: Generator) -> int:
+        """An image, with a chance in proportion to its labelled share."""
+        return int(self.images[np.searchsorted(self.labelled, rng.random() * self.labelled[-1])])
+
+    def any_object(self, rng: Generator) -> tuple[int, int]:
+        """An image, and a row of its boxes."""
+        chosen = np.searchsorted(self.chances, rng.random() * self.chances[-1])
+        position = np.searchsorted(self.first_objects, chosen, side="right") - 1
+        return int(self.images[position]), int(chosen - self.first_objects[position])
+
+
+@dataclass(frozen=True)
+class CropMaker:
+    """The random choices behind one crop.
+
+    A crop is a square around an object or, where the recipe has no `crop`, a whole image. Either
+    way it is drawn from the ground that was labelled.
+    """
+
+    images: TrainingImages
+    pool: ImagePool
+    settings: Augmentation
+    side: int
+    round_classes: Ints | None
+    rng: Generator
+
+    def make(self, index: int) -> Crop:
+        """A crop of image `index`, unless the recipe's chances choose another."""
+        crop = self._compose(index)
+        if self.rng.random() < self.settings.mixup:
+            other = self._compose(self.pool.any_image(self.rng))
+            crop = mixup(crop, other, self.rng.beta(32, 32))
+        return random_hsv(crop, self.settings, self.rng)
+
+    def _compose(self, index: int) -> Crop:
+        mosaic = self.rng.random() < self.settings.mosaic
+        if self.settings.crop and mosaic:
+            return self._crop_mosaic()
+        if self.settings.crop:
+            return self._crop(index, self.side, self.side)
+        if mosaic:
+            source = self._image_mosaic(index)
+        else:
+            source = self.images.load(self._by_labelled_share(index))
+        centre = (0.5 + self.rng.uniform(-1, 1, 2) * self.settings.translate) * self.side
+        matrix = (
+            translation(centre)
+            @ random_distortion(self.settings, self.rng)
+            @ translation(-source.size / 2)
+        )
+        return self._warp(source, matrix, self.side, self.side)
+
+    def _warp(self, source: Crop, matrix: Floats, width: int, height: int) -> Crop:
+        settings = self.settings
+        return warp(
+            source,
+            matrix,
+            width,
+            height,
+            settings.min_visible,
+            self.round_classes,
+            settings.ignore_cut,
+        )
+
+    def _by_labelled_share(self, index: int) -> int:
+        """Image `index` or another, so that each is shown in proportion to its labelled share."""
+        if (
+            self.images.labelled_shares[index] < 1
+            and self.rng.random() > self.images.labelled_shares[index]
+        ):
+            return self.pool.any_labelled_image(self.rng)
+        return index
+
+    def _labelled_point(self, index: int) -> Floats:
+        """A random x and y on the labelled ground of image `index`."""
+        source = self.images.load(index)
+        if self.images.labelled_shares[index] < 1 and source.ignored is not None:
+            places = np.argwhere(source.ignored[::_CENTRE_STEP, ::_CENTRE_STEP].T == 0)
+            if len(places):
+                return np.asarray((self.rng.choice(places) + self.rng.random(2)) * _CENTRE_STEP)
+        return self.rng.random(2) * source.size
+
+    def _crop(self, index: int, width: int, height: int) -> Crop:
+        """A window that holds an object anywhere in it, or else any window of image `index`."""
+        distortion = random_distortion(self.settings, self.rng)
+        back, half = np.linalg.inv(distortion[:2, :2]), np.array([width, height]) / 2
+        if len(self.pool.chances) and self.rng.random() < self.settings.on_object:
+            index, row = self.pool.any_object(self.rng)
+            source = self.images.load(index)
+            points = corners(source.instances.boxes[[row]])[0]
+            room = np.abs(half - np.ptp(points @ distortion[:2, :2].T, axis=0) / 2)
+            centre = points.mean(axis=0) + back @ (self.rng.uniform(-1, 1, 2) * room)
+        else:
+            index = self._by_labelled_share(index)
+            source = self.images.load(index)
+            centre = self._labelled_point(index)
+        # Keep the window on the image or, if it is the larger, the image in the window.
+        # A turned one may stick out by its corners, or it could never show the image's own.
+        reach = np.abs(back) @ half * np.linalg.norm(back, axis=1) / np.abs(back).sum(axis=1)
+        centre = centre.clip(
+            np.minimum(reach, source.size - reach), np.maximum(reach, source.size - reach)
+        )
+        matrix = translation(half) @ distortion @ translation(-centre)
+        return self._warp(source, matrix, width, height)
+
+    def _crop_mosaic(self) -> Crop:
+        x, y = (self.rng.uniform(0.3, 0.7, 2) * self.side).astype(int).tolist()
+        pieces = [
+            (self._crop(self.pool.any_image(self.rng), width, height), left, top)
+            for left, width in ((0, x), (x, self.side - x))
+            for top, height in ((0, y), (y, self.side - y))
+        ]
+        return paste(pieces, self.side)
+
+    def _image_mosaic(self, index: int) -> Crop:
+        """Four whole images that meet at a random point of a double-sized canvas."""
+        junction = (self.rng.uniform(0.5, 1.5, 2) * self.side).round()
+        indexes = self.rng.permutation(
+            [index, *(self.pool.any_image(self.rng) for _ in range(3))]
+        ).tolist()
+        indexes = [self._by_labelled_share(one) for one in indexes]
+        pieces = []
+        for corner, image in zip(np.ndindex(2, 2), map(self.images.load, indexes), strict=True):
+            x, y = junction - image.size * corner
+            pieces.append((image, int(x), int(y)))
+        return paste(pieces, 2 * self.side)

@@ -1,0 +1,37 @@
+"""What the predictor asks of a runtime."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable
+from typing import Any, TypeVar
+
+from kcfs.io.pixels import Pixels
+from kcfs.structures.instances import Instances
+from kcfs.support.prefetch import prefetch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MAX_STREAMS = 8  # more would only wait for the interpreter's lock
+
+
+class Backend(ABC):
+    """A network that is ready to predict from bytes: in PyTorch, or exported.
+
+    A detector's layers are too small to share well between a CPU's cores, so each core gets an
+    image of its own. Those are its streams. A GPU has none, and takes batches instead.
+    """
+
+    stride: int
+    oriented: bool
+    streams: int  # how many threads should call it at once
+    device: Any = "cpu"
+
+    @abstractmethod
+    def predict(self, pixels: Pixels, min_score: float) -> list[Instances]:
+        """Each image's boxes above `min_score` before NMS, for (B, H, W, 3) bytes."""
+
+    def map(
+        self, work: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Generator[Result, None, None]:
+        """Does work that calls `predict` in the streams, and gives its results in order."""
+        return prefetch(work, items, self.streams)

@@ -1,0 +1,82 @@
+"""What is done to every image before a network sees it: its scale, bands and stretch."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from kcfs.io.arrays import read_array
+from kcfs.io.images import is_raster
+from kcfs.io.pixels import MaskedPixels, Stretch
+from kcfs.io.scenes import ImageFile
+from kcfs.structures.arrays import Floats
+from kcfs.structures.windows import Size
+from kcfs.support.errors import InputError
+
+DEFAULT_IMGSZ = 640
+EVERY_IMAGE = 1e9  # a `scene_below` that gives all images the same factor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scaling:
+    imgsz: int | Sequence[int] = DEFAULT_IMGSZ  # a long side, or a height and width, to fit into
+    scene_below: float = 0.1  # an image that would have to shrink below this factor
+    scene_scale: float = 1.0  # gets this factor instead
+    gsd: float | None = None  # metres per pixel for the network; it wins where an image's is known
+    assumed_gsd: float | None = None  # of images without a georeference
+
+    def choose(self, size: Size, gsd: tuple[float, float] | None) -> tuple[Floats, str]:
+        """The factors for width and height, and the reason for them."""
+        own = gsd or (self.assumed_gsd and (self.assumed_gsd,) * 2)
+        if self.gsd and own:
+            reason = f"from {own[1]:.3g} to the model's {self.gsd:.3g} m per pixel"
+            return np.divide(own, self.gsd), reason
+        fit = float((np.broadcast_to(self.imgsz, 2) / size[::-1]).min())
+        if fit >= self.scene_below:
+            return np.full(2, fit), "to fit the image size"
+        return np.full(2, self.scene_scale), "a fixed factor"
+
+    def scaled(self, size: Size, gsd: tuple[float, float] | None) -> Size:
+        width, height = (
+            np.maximum((self.choose(size, gsd)[0] * size).round(), 1).astype(int).tolist()
+        )
+        return width, height
+
+    def overridden(
+        self, imgsz: int | Sequence[int] | None, scale: float | None, assumed_gsd: float | None
+    ) -> "Scaling":
+        """With what a user has said in place of what was learned."""
+        if scale:
+            return replace(self, scene_below=EVERY_IMAGE, scene_scale=scale, gsd=None)
+        if imgsz:
+            return Scaling(imgsz=imgsz, scene_below=0)
+        return replace(self, assumed_gsd=assumed_gsd)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """What training fits, a checkpoint keeps, and every source obeys, arrays included."""
+
+    scaling: Scaling = Scaling()
+    bands: Sequence[int] | None = None  # of rasters, from 1
+    picture_bands: Sequence[int] | None = None  # of JPEGs, PNGs and RGB arrays
+    stretch: Stretch | None = None  # for values of its type, in place of each image's own
+
+    def with_bands(self, bands: Sequence[int] | None) -> Self:
+        """With the choice of `--bands`, if there is one, for images of every kind."""
+        return replace(self, bands=bands, picture_bands=bands) if bands else self
+
+    def file(self, path: Path) -> ImageFile:
+        """An image file, with the bands and the stretch to read it with."""
+        bands = self.picture_bands
+        with suppress(InputError):  # an unreadable file is reported when its turn comes
+            if self.bands != bands and is_raster(path):
+                bands = self.bands
+        return ImageFile(path, tuple(bands) if bands else None, stretch=self.stretch)
+
+    def array(self, values: object) -> MaskedPixels:
+        """An array or a video's frame, read as a file with the same values would be."""
+        return read_array(values, self.bands, self.picture_bands, self.stretch)

@@ -1,0 +1,113 @@
+"""The one record of boxes and classes, from a label file to a map layer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from array_api_compat import array_namespace
+from numpy.typing import ArrayLike
+
+from kcfs.structures.arrays import Array, Floats, Ints
+from kcfs.structures.boxes import Boxes, clip, corners, moved, upright
+from kcfs.structures.windows import Window
+
+
+@dataclass(frozen=True, eq=False)
+class Instances:
+    """A table with a row for each object. Index it like an array: `labels[~labels.crowd]`.
+
+    `boxes` are (N, 4) xyxy if upright, and (N, 4, 2) corners if oriented. Between an oriented
+    head and NMS they are (N, 5) rboxes. The columns are NumPy arrays, or tensors inside a network.
+    A column that does not apply is None.
+    """
+
+    boxes: Array
+    classes: Array
+    scores: Array = None  # of detections
+    images: Array = None  # in a batch, the position of each object's image
+    difficult: Array = None  # labels that are learned, but not scored
+    crowd: Array = None  # regions that are neither learned nor scored
+    offcut: Array = None  # crowds that are slivers of objects which another part of a scene counts
+    tight_xyxy: Array = None  # of oriented labels: the upright boxes as their file gives them
+
+    @classmethod
+    def labels(cls, boxes: Boxes, classes: Ints, **columns: Array) -> Self:
+        """Labelled objects, whose flags are false unless they are given."""
+        flags = dict.fromkeys(("difficult", "crowd", "offcut"), np.zeros(len(classes), bool))
+        return cls(boxes, classes, **flags | columns)
+
+    @classmethod
+    def empty(cls, oriented: bool) -> Self:
+        """No detections, with boxes of the given kind."""
+        return cls(np.zeros((0, 4, 2) if oriented else (0, 4)), np.zeros(0, np.int64), np.zeros(0))
+
+    @classmethod
+    def cat(cls, parts: Sequence[Self]) -> Self:
+        """The rows of all parts, with the columns that they share."""
+        # An image without objects may have no corners where the others have.
+        tables = [part._columns() for part in parts if len(part)] or [parts[0]._columns()]
+        xp = array_namespace(parts[0].classes)
+        shared = set(tables[0]).intersection(*tables)
+        return cls(**{name: xp.concat([table[name] for table in tables]) for name in shared})
+
+    @classmethod
+    def batched(cls, parts: Sequence[Self]) -> Self:
+        """Like `cat`, with each row's part in `images`."""
+        images = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        return replace(cls.cat(parts), images=images)
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def __getitem__(self, rows: Array) -> Self:
+        return self.map(lambda column: column[rows])
+
+    def map(self, change: Callable[[Array], Array]) -> Self:
+        """Applies a function to each column."""
+        return type(self)(**{name: change(column) for name, column in self._columns().items()})
+
+    @property
+    def oriented(self) -> bool:
+        """Whether the boxes have an angle."""
+        return bool(self.boxes.shape[1:] != (4,))
+
+    @property
+    def xyxy(self) -> Floats:
+        """Upright boxes, whichever kind `boxes` are."""
+        return upright(self.boxes) if self.tight_xyxy is None else np.asarray(self.tight_xyxy)
+
+    def as_kind(self, oriented: bool) -> Self:
+        """The same objects with oriented boxes, or with upright ones."""
+        if oriented:
+            return replace(self, boxes=corners(self.boxes), tight_xyxy=self.xyxy)
+        return replace(self, boxes=self.xyxy, tight_xyxy=None)
+
+    def moved(self, scale: ArrayLike = 1, shift: ArrayLike = 0) -> Self:
+        """The objects scaled and then shifted, each by one number or by an x and a y."""
+        tight = None if self.tight_xyxy is None else moved(self.tight_xyxy, scale, shift)
+        return replace(self, boxes=moved(self.boxes, scale, shift), tight_xyxy=tight)
+
+    def in_window(self, window: Window) -> Self:
+        """The objects in a window's own pixels. Upright boxes are clipped to it; corners not."""
+        left, top, right, bottom = window
+        shifted = self.moved(shift=(-left, -top))
+        xyxy = clip(shifted.xyxy, right - left, bottom - top)
+        return replace(shifted, tight_xyxy=xyxy) if self.oriented else replace(shifted, boxes=xyxy)
+
+    def sorted(self) -> Self:
+        """The objects from the highest score down."""
+        return self[np.argsort(-self.scores, kind="stable")]
+
+    def _columns(self) -> dict[str, Array]:
+        return {name: column for name, column in vars(self).items() if column is not None}
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Training crops with their objects: NumPy arrays from the sampler, or tensors for a loss."""
+
+    images: Array  # (B, H, W, 3) bytes, or the (B, 3, H, W) input of a detector
+    instances: Instances
+    ignored: Array = None  # (B, H, W), true where nothing is learned as background
+    seed: int = 0  # for a loss that samples
