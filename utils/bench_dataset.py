@@ -27,7 +27,8 @@ from kcfs.support.tables import format_table
 
 OBJECTS_PER_IMAGE = 20
 COPY_EVERY = 5
-MAX_TIME_RATIO, MAX_MIB = 1.2, 2048  # the first is beyond growth in proportion
+MAX_TIME_RATIO = 1.2  # the first is beyond growth in proportion
+MAX_MIB = 2048  # the first is beyond growth in proportion
 
 
 def pictures(count: int, rng: np.random.Generator) -> Iterator[Pixels]:
@@ -44,7 +45,8 @@ def write_dataset(folder: Path, count: int, label_format: str) -> None:
     """JPEGs without splits, so that opening has to split them too."""
     rng = np.random.default_rng(0)
     (folder / "labels").mkdir(parents=True)
-    images, objects = [], []
+    images = []
+    objects = []
     for number, pixels in enumerate(pictures(count, rng)):
         write_image(folder / f"images/{number}.jpg", pixels)
         shares = rng.uniform([0.1, 0.1, 0.02, 0.02], [0.8, 0.8, 0.1, 0.1], (OBJECTS_PER_IMAGE, 4))

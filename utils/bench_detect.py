@@ -94,7 +94,8 @@ def detect_peer(peer: Peer, weights: Path, batch: int, job: Job) -> Outcome:
 
 class Bench:
     def __init__(self, images: list[Path], scratch: Path, copies: int, repeats: int) -> None:
-        self.scratch, self.repeats = scratch, repeats
+        self.scratch = scratch
+        self.repeats = repeats
         self.few = self._folder("few", images[::8])
         self.many = self._folder("many", images * copies)
 
@@ -116,7 +117,8 @@ class Bench:
             written = sorted((int(path.stem), path.stat().st_mtime) for path in job.label_files())
             if len(written) < 2:
                 raise SystemExit(f"Nothing scores above {conf}: the model's best scores are tied.")
-            (first, began), (last, ended) = written[0], written[-1]
+            (first, began) = written[0]
+            (last, ended) = written[-1]
             results.append(
                 {
                     "rate": (last - first) / (ended - began),
@@ -214,7 +216,8 @@ def compare(bench: Bench, peer: Peer, graph: str, data: Path, exports: list[str]
         run_ours("export", "--weights", folder / "ours/weights/last.pt", "--include", *exports)
     for kind in exports:
         ours = partial(detect_ours, folder / "ours/weights" / EXPORTS[kind])
-        row[f"ours_{kind}"], rates = bench.measure(ours, row["ours_conf"])["rate"], []
+        row[f"ours_{kind}"] = bench.measure(ours, row["ours_conf"])["rate"]
+        rates = []
         for dynamic in (True, False):  # a fixed size is padded more, but may run more quickly
             peer.run(
                 "export",
@@ -233,7 +236,8 @@ def compare(bench: Bench, peer: Peer, graph: str, data: Path, exports: list[str]
 def from_files_to_labels(arguments: argparse.Namespace) -> tuple[dict[str, dict[str, Any]], str]:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        peer, data = Peer(arguments.peer_env, scratch), yolo_copy(arguments, scratch / "data")
+        peer = Peer(arguments.peer_env, scratch)
+        data = yolo_copy(arguments, scratch / "data")
         bench = Bench(
             sorted((data.parent / "images/val").iterdir()),
             scratch,

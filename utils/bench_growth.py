@@ -24,8 +24,10 @@ from kcfs.structures.rboxes import rboxes_to_quads, rboxes_to_xyxy
 from kcfs.support.allocator import keep_freed_memory
 from kcfs.support.tables import format_table
 
-FACTOR, ALLOWED = 10, 15
-PER_OBJECT, PER_IMAGE = 5, 50
+FACTOR = 10
+ALLOWED = 15
+PER_OBJECT = 5
+PER_IMAGE = 50
 Work = Callable[[], object]
 
 
@@ -43,7 +45,8 @@ def boats_in_a_harbour(count: int) -> torch.Tensor:
 
 def anchors(count: int) -> torch.Tensor:
     """What a young model gives: three boxes on each cell of four maps."""
-    side, levels = math.sqrt(count / 0.249), []
+    side = math.sqrt(count / 0.249)
+    levels = []
     for stride in (4, 8, 16, 32):
         steps = torch.arange(stride / 2, side, stride)
         x, y, size = torch.cartesian_prod(steps, steps, stride * torch.tensor([2.0, 3, 5])).T
@@ -55,7 +58,8 @@ def suppression(
     layout: Callable[[int], torch.Tensor], classes: int, oriented: bool, count: int
 ) -> Work:
     rboxes = layout(count)
-    scores, groups = torch.rand(len(rboxes)), torch.arange(len(rboxes)) // PER_OBJECT % classes
+    scores = torch.rand(len(rboxes))
+    groups = torch.arange(len(rboxes)) // PER_OBJECT % classes
     if oriented:
         return partial(rotated_nms, rboxes, scores, groups, 0.1)
     return partial(upright_nms, rboxes_to_xyxy(rboxes), scores, groups, 0.6)
@@ -63,13 +67,16 @@ def suppression(
 
 def scoring(one_image: bool, classes: int, oriented: bool, count: int) -> Work:
     """Matching, all scores, their interval and the mistakes."""
-    rng, names = np.random.default_rng(0), [f"class {index}" for index in range(classes)]
-    per_image, pairs = count if one_image else PER_IMAGE, []
+    rng = np.random.default_rng(0)
+    names = [f"class {index}" for index in range(classes)]
+    per_image = count if one_image else PER_IMAGE
+    pairs = []
     quads = rboxes_to_quads(boats(per_image).double()).numpy()
     labelled = quads[::PER_OBJECT]
     size = (int(quads.max()) + 1,) * 2
     for image in range(count // per_image):
-        truth, order = rng.integers(classes, size=len(labelled)), rng.permutation(per_image)
+        truth = rng.integers(classes, size=len(labelled))
+        order = rng.permutation(per_image)
         labels = Instances.labels(labelled, truth).as_kind(oriented)
         scores = np.sort(rng.random(per_image))[::-1]
         found = Instances(quads[order], truth[order // PER_OBJECT], scores).as_kind(oriented)
@@ -126,7 +133,8 @@ def main() -> int:
     parser.add_argument("--boxes", type=int, default=5000, help="the smaller count for scoring")
     torch.set_num_threads(1)
     keep_freed_memory()
-    rows, missed = [], []
+    rows = []
+    missed = []
     for name, (prepare, count) in cases(parser.parse_args().boxes).items():
         few, many = (cpu_seconds(prepare(one)) for one in (count, FACTOR * count))
         rows.append((name, count, few, many, f"{many / few:.1f}"))

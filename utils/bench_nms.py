@@ -33,8 +33,10 @@ def marina(count: int, per_object: int) -> tuple[Tensor, Tensor]:
 def shapely_nms(rboxes: Tensor, scores: Tensor) -> list[int]:
     """Each kept box is compared, in one call, with its neighbours that are still in play."""
     polygons = shapely.polygons(rboxes_to_quads(rboxes.double()).numpy())
-    tree, areas = shapely.STRtree(polygons), shapely.area(polygons)
-    undecided, kept = np.ones(len(polygons), bool), []
+    tree = shapely.STRtree(polygons)
+    areas = shapely.area(polygons)
+    undecided = np.ones(len(polygons), bool)
+    kept = []
     for row in scores.argsort(descending=True, stable=True).tolist():
         if undecided[row]:
             kept.append(row)

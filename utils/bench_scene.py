@@ -48,7 +48,8 @@ def write_raster(path: Path, size: tuple[int, int], **layout: object) -> Any:
 
 def mosaic(samples: list[Sample], model: kcfs.Model) -> tuple[Pixels, Sample]:
     """The images edge to edge, each so large that the network sees it as it would alone."""
-    scaling, pieces = model.predictor.scaling, []
+    scaling = model.predictor.scaling
+    pieces = []
     for sample in samples:
         width, height = (
             round(side / scaling.scene_scale) for side in scaling.scaled(sample.size, None)
@@ -60,7 +61,8 @@ def mosaic(samples: list[Sample], model: kcfs.Model) -> tuple[Pixels, Sample]:
             )
         )
     column_width = max(pixels.shape[1] for pixels, _ in pieces)
-    bottoms, places = np.zeros(round(math.sqrt(0.7 * len(pieces))), int), []
+    bottoms = np.zeros(round(math.sqrt(0.7 * len(pieces))), int)
+    places = []
     for pixels, _ in pieces:
         places.append((int(column := bottoms.argmin()) * column_width, int(bottoms[column])))
         bottoms[column] += len(pixels)
@@ -105,7 +107,8 @@ def with_sahi(
             self, shift_amount_list: Any, full_shape_list: Any
         ) -> None:
             found = self._original_predictions
-            shift, shape = np.ravel(shift_amount_list).tolist(), np.ravel(full_shape_list).tolist()
+            shift = np.ravel(shift_amount_list).tolist()
+            shape = np.ravel(full_shape_list).tolist()
             self._object_prediction_list_per_image = [
                 [
                     ObjectPrediction(box, index, str(index), None, score, shift, shape)

@@ -64,11 +64,14 @@ class Race:
     peer_imgsz = 320
 
     def __init__(self, arguments: argparse.Namespace, scratch: Path) -> None:
-        self.arguments, self.scratch, self.hours = arguments, scratch, arguments.minutes / 60
+        self.arguments = arguments
+        self.scratch = scratch
+        self.hours = arguments.minutes / 60
         self.peer = Peer(arguments.peer_env, scratch)
 
     def ours(self, name: str, *flags: object) -> Result:
-        run, place = self.scratch / name, ("--project", self.scratch, "--name", name)
+        run = self.scratch / name
+        place = ("--project", self.scratch, "--name", name)
         outcome = run_ours("train", *flags, *self.our_data(), "--time", self.hours, *place)
         weights = run / "weights/best.pt"
         run_ours(
@@ -87,7 +90,8 @@ class Race:
 
     def theirs(self, model: str, imgsz: int) -> Result:
         """Its `time` leaves out start-up and the final validation, so it gets those for free."""
-        run, data = self.scratch / f"{model}-{imgsz}", self.peer_data(imgsz)
+        run = self.scratch / f"{model}-{imgsz}"
+        data = self.peer_data(imgsz)
         outcome = self.peer.run(
             "train",
             model=f"{model}.yaml",
@@ -216,7 +220,8 @@ def main() -> None:
     arguments = parser.parse_args()
     kind = OrientedRace if kcfs.build(arguments.cfg).oriented else Race
     with tempfile.TemporaryDirectory() as scratch:
-        race, flags = kind(arguments, Path(scratch)), ["--no-pretrained"] * arguments.no_pretrained
+        race = kind(arguments, Path(scratch))
+        flags = ["--no-pretrained"] * arguments.no_pretrained
         own = race.ours("ours", "--cfg", arguments.cfg, *flags)
         pretrained = arguments.pretrained_cfg and race.ours(
             "pretrained", "--cfg", arguments.pretrained_cfg
@@ -243,7 +248,8 @@ def main() -> None:
         )
         for name, run in runs.items()
     ]
-    setting, reached = f"{machine()}, ultralytics {race.peer.version}", None
+    setting = f"{machine()}, ultralytics {race.peer.version}"
+    reached = None
     print(setting, format_table([("Model", "mAP50", "", "mAP50-95", "Seconds"), *rows]), sep="\n")
     if peers:
         reached, words = summary(own, max(peers.values(), key=lambda run: run["map50"]))

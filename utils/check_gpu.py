@@ -89,7 +89,8 @@ def throughput(
     recipe = RECIPES[type(detector)]
     scaling = fit_scaling(samples, 640)
     sampler = CropSampler(samples, recipe, scaling, seed=0)
-    dtype, rates = fast_dtype(device), Rates(1e-4, 1e-4, 0.9, 1)
+    dtype = fast_dtype(device)
+    rates = Rates(1e-4, 1e-4, 0.9, 1)
     size = choose_batch_size(TrainOptions(), recipe, detector, samples, scaling, device)
     step = TrainStep(copy.deepcopy(detector), RECIPES[type(detector)], device, dtype)
     ready = sampler.batch(0, size)
@@ -104,10 +105,8 @@ def throughput(
 
 def full_size_steps(cfg: str, dataset: Dataset, device: torch.device) -> Iterator[Check]:
     """Of Oriented R-CNN's recipe: two crops of 1024 px."""
-    recipe, samples = (
-        load_recipe(TrainOptions(hyp="paper"), OrientedRCNNDetector),
-        dataset.splits["train"],
-    )
+    recipe = load_recipe(TrainOptions(hyp="paper"), OrientedRCNNDetector)
+    samples = dataset.splits["train"]
     batch = CropSampler(samples, recipe, fit_scaling(samples, recipe.crop), seed=0).batch(0, 2)
     step = TrainStep(kcfs.build(cfg, len(dataset.names)), recipe, device, fast_dtype(device))
     losses = [sum(step.run(batch, Rates(2e-3, 2e-3, 0.9, 1)).values()) for _ in range(20)]
@@ -172,7 +171,8 @@ def main() -> int:
         seed=0,
     )
     torch.manual_seed(0)
-    detector, failed = kcfs.build(arguments.cfg, len(dataset.names)), False
+    detector = kcfs.build(arguments.cfg, len(dataset.names))
+    failed = False
     with tempfile.TemporaryDirectory() as folder:
         for what, figure, passed in chain(
             agreement(detector, sampler.batch(0, 4), device),

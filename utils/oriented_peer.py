@@ -36,7 +36,8 @@ def cut_tiles(dataset: Dataset, side: int, folder: Path) -> Path:
             grid = Grid(sample.size, sample.size, side, side // 4, multiple=side)
             objects = shapely.polygons(sample.instances.boxes)
             for index, pixels in _tiles(sample, grid, side):
-                window, name = grid.window(index), f"{number}-{index}"
+                window = grid.window(index)
+                name = f"{number}-{index}"
                 inside = shapely.area(shapely.clip_by_rect(objects, *window))
                 kept = inside >= _MIN_INSIDE * np.minimum(
                     areas(sample.instances.boxes), side**2 / 2
@@ -66,7 +67,8 @@ def write_windows(samples: Sequence[Sample], folder: Path) -> None:
 def merge_windows(samples: Sequence[Sample], names: list[str], labels: Path, folder: Path) -> None:
     """Joins its label files for those windows into one for each scene, as kcfs joins its own."""
     for number, sample in enumerate(samples):
-        grid, windows = _windows(sample), {}
+        grid = _windows(sample)
+        windows = {}
         for index in range(len(grid)):
             if (path := labels / f"{number}-{index}.txt").exists():
                 rows = np.loadtxt(path, ndmin=2)

@@ -104,7 +104,9 @@ def machine() -> str:
 
 
 def _run(command: list[object], variables: dict[str, str], folder: Path | None = None) -> Outcome:
-    start, used, peak = time.monotonic(), sum(os.times()[2:4]), 0
+    start = time.monotonic()
+    used = sum(os.times()[2:4])
+    peak = 0
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         process = subprocess.Popen(
             list(map(str, command)), stdout=log, stderr=log, env=os.environ | variables, cwd=folder

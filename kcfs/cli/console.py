@@ -31,7 +31,8 @@ class _AboveProgressBars(logging.Handler):
 def console(stream: TextIO) -> Iterator[None]:
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(errors="backslashreplace")  # a name must never stop a run
-    handler, level = _AboveProgressBars(stream), log.level
+    handler = _AboveProgressBars(stream)
+    level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:

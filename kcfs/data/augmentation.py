@@ -119,7 +119,8 @@ class CropMaker:
     def _crop(self, index: int, width: int, height: int) -> Crop:
         """A window that holds an object anywhere in it, or else any window of image `index`."""
         distortion = random_distortion(self.settings, self.rng)
-        back, half = np.linalg.inv(distortion[:2, :2]), np.array([width, height]) / 2
+        back = np.linalg.inv(distortion[:2, :2])
+        half = np.array([width, height]) / 2
         if len(self.pool.chances) and self.rng.random() < self.settings.on_object:
             index, row = self.pool.any_object(self.rng)
             source = self.images.load(index)

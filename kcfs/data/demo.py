@@ -14,7 +14,9 @@ from kcfs.support.yamls import write_yaml
 
 NAMES = ("airplane", "ship", "storage tank")
 _SCENES = {"train": 64, "val": 16, "test": 8}
-_WIDTH, _HEIGHT, _CELL = 640, 480, 80
+_WIDTH = 640
+_HEIGHT = 480
+_CELL = 80
 _HALF_OUTLINES = {
     "airplane": [
         *((1, 0), (0.8, 0.11), (0.25, 0.12)),  # nose
@@ -57,7 +59,8 @@ def _draw_scene(rng: Generator, oriented: bool) -> tuple[Pixels, list[str]]:
     ground = np.where(water[..., None], [38, 74, 104], land) + rng.normal(
         0, 5, (_HEIGHT, _WIDTH, 1)
     )
-    pixels, rows = ground.clip(0, 255).astype(np.uint8), []
+    pixels = ground.clip(0, 255).astype(np.uint8)
+    rows = []
     for cell in np.ndindex(_WIDTH // _CELL, _HEIGHT // _CELL):
         if rng.random() < 0.25:
             centre = (np.array(cell) + rng.uniform(0.4, 0.6, 2)) * _CELL
@@ -66,7 +69,8 @@ def _draw_scene(rng: Generator, oriented: bool) -> tuple[Pixels, list[str]]:
             colour = (rng.uniform(185, 240) + rng.uniform(-15, 15, 3)).tolist()
             cv2.fillPoly(pixels, [outline.round().astype(np.int32) + 2], (30, 36, 40), cv2.LINE_AA)
             cv2.fillPoly(pixels, [outline.round().astype(np.int32)], colour, cv2.LINE_AA)
-            low, high = outline.min(axis=0), outline.max(axis=0) + 1
+            low = outline.min(axis=0)
+            high = outline.max(axis=0) + 1
             values = quad + 0.5 if oriented else np.array([(low + high) / 2, high - low])
             shares = values / [_WIDTH, _HEIGHT]
             rows.append(
@@ -78,7 +82,8 @@ def _draw_scene(rng: Generator, oriented: bool) -> tuple[Pixels, list[str]]:
 def _outline(name: str, rng: Generator) -> tuple[Floats, Floats]:
     """An object's points about its centre, and the corners of its oriented box."""
     half = np.array(_HALF_OUTLINES[name]) @ [1, 1j]
-    heading, size = np.exp(1j * rng.uniform(0, 2 * np.pi)), rng.uniform(16, 30)
+    heading = np.exp(1j * rng.uniform(0, 2 * np.pi))
+    size = rng.uniform(16, 30)
     outline = np.concatenate([half, half[::-1].conj()]) * heading * size
     quad = half.real.max() * np.array([-1, 1, 1, -1]) + half.imag.max() * np.array(
         [-1j, -1j, 1j, 1j]

@@ -49,11 +49,13 @@ def load_dataset(
     Splits that have to be made follow those of the `history`: exactly or, for a new run without
     `keep_splits`, as far as they share nothing with what was trained on.
     """
-    description, problems = _describe(options, oriented), Problems()
+    description = _describe(options, oriented)
+    problems = Problems()
     tree = Tree(description.root)
     labelled = find_labels(description, description.format, tree, problems)
     names, files = _read(labelled, description, tree, options, problems)
-    history, aoi = history or SplitHistory(), description.aoi
+    history = history or SplitHistory()
+    aoi = description.aoi
     if not aoi and keep_splits and any(map(history.trained_on, files)):
         aoi = history.aoi
     areas = _labelled_areas(files, labelled, aoi)
@@ -214,7 +216,8 @@ def _with_made_splits(
     dataset: Dataset, history: SplitHistory, keep: bool, problems: Problems
 ) -> Dataset:
     """Draws the splits that a dataset lacks from its train images."""
-    pool, names = dataset.splits["train"], SPLITS[: 2 if "test" in dataset.splits else 3]
+    pool = dataset.splits["train"]
+    names = SPLITS[: 2 if "test" in dataset.splits else 3]
     made = make_splits(pool, names, history.recognising(dataset.files), keep)
     made = {split: samples for split, samples in made.items() if samples or split != "test"}
     splits = dataset.splits | made

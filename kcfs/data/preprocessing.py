@@ -16,7 +16,8 @@ from kcfs.support.options import SceneOptions
 from kcfs.support.progress import log
 
 _SMALL_PERCENTILE = 10
-_TOO_SMALL, _WELL_SEEN = 12, 24  # pixels across a small object
+_TOO_SMALL = 12  # pixels across a small object
+_WELL_SEEN = 24  # pixels across a small object
 _BARELY_SEEN = 4  # pixels across an object: one cell of the finest map
 _UNSEEN = 2.5
 _LOST_WITHOUT_WARNING = 0.1  # a share of the objects
@@ -41,7 +42,8 @@ def fit_scaling(
     if not each_fits:  # a small labelled corner is no reason to enlarge its scene
         fits = np.minimum(fits, [max(imgsz / max(one.file_size), 1) for one in samples])
     sizes = np.sqrt(np.concatenate([areas(one.objects.boxes) for one in samples]))
-    small, typical = float(np.percentile(sizes, _SMALL_PERCENTILE)), float(np.median(fits))
+    small = float(np.percentile(sizes, _SMALL_PERCENTILE))
+    typical = float(np.median(fits))
     below = EVERY_IMAGE
     if scale:
         typical = scale
@@ -109,7 +111,8 @@ def scaling_for(samples: Sequence[Sample], imgsz: int | None, options: SceneOpti
     return fit_scaling(samples, imgsz or DEFAULT_IMGSZ, bool(imgsz), options.scale, options.gsd)
 
 
-_MANY, _SAMPLED = 10, 64
+_MANY = 10
+_SAMPLED = 64
 
 
 def shared_stretch(samples: Sequence[Sample]) -> Stretch | None:
@@ -124,8 +127,6 @@ def shared_stretch(samples: Sequence[Sample]) -> Stretch | None:
         own.append(stretch)
     # A chip of nodata, or of one value, says nothing of the contrast.
     own = [one for one in own if one.low < one.high] or own
-    low, high = (
-        np.percentile([one.low for one in own], 5),
-        np.percentile([one.high for one in own], 95),
-    )
+    low = np.percentile([one.low for one in own], 5)
+    high = np.percentile([one.high for one in own], 95)
     return Stretch(own[0].dtype, float(low), float(high))

@@ -115,7 +115,8 @@ def warp(
     whole = whole if crop.instances.oriented else upright(whole)
     if unturned is not None:
         rows = np.isin(crop.instances.classes, unturned)
-        middles, reach = centres(whole[rows]), np.sqrt(areas(whole[rows]))[:, None] / 2
+        middles = centres(whole[rows])
+        reach = np.sqrt(areas(whole[rows]))[:, None] / 2
         whole[rows] = corners(np.hstack([middles - reach, middles + reach]))
     boxes = clip(whole, width, height)
     seen = areas(boxes)

@@ -30,7 +30,8 @@ def build_sample(
     file: ImageFile, name: str, annotation: Annotation, classes: Classes, problems: Problems
 ) -> Sample:
     """Clips the boxes to the image, and reports each label that cannot stand."""
-    image, scene = file.path, Scene(file)
+    image = file.path
+    scene = Scene(file)
     scene.report_bands()
     scene.require_whole()
     size = scene.size

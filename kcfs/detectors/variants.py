@@ -66,8 +66,10 @@ def _with_attention(graph: dict[str, Any], name: str, path: Path) -> dict[str, A
     """The module ends the backbone, in place of any attention that did."""
     if name not in MODULES:
         name = _ATTENTIONS[_chosen("attention", name, _ATTENTIONS, path)]
-    rows, backbone = parse_spec(graph, str(path)).rows, graph["backbone"]
-    last, row = len(backbone) - 1, [-1, 1, name, []]
+    rows = parse_spec(graph, str(path)).rows
+    backbone = graph["backbone"]
+    last = len(backbone) - 1
+    row = [-1, 1, name, []]
     if rows[last].module in _ATTENTIONS.values():
         return graph | {"backbone": [*backbone[:-1], [backbone[-1][0], *row[1:]]]}
 

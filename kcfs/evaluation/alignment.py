@@ -63,7 +63,8 @@ def choose_samples(dataset: Dataset, task: str, history: SplitHistory) -> tuple[
     if not dataset.made_splits or (task in dataset.splits and task not in dataset.made_splits):
         return task, dataset.labelled(task)
     if not any(map(history.trained_on, dataset.files)):
-        split, chosen = "all", dataset.samples
+        split = "all"
+        chosen = dataset.samples
     else:
         split = task
         chosen = [one for one in dataset.splits.get(task, []) if history.holds(task, one)]
@@ -71,7 +72,8 @@ def choose_samples(dataset: Dataset, task: str, history: SplitHistory) -> tuple[
         pool = [one for name in dataset.made_splits for one in dataset.splits[name]]
         new = [one for one in (*pool, *dataset.left_out) if not history.split_of(one)]
         seen = set(leaked(new, dataset, history))
-        split, chosen = "unseen", [one for row, one in enumerate(new) if row not in seen]
+        split = "unseen"
+        chosen = [one for row, one in enumerate(new) if row not in seen]
     if not chosen:
         raise UsageError(
             f"{dataset.origin}: training kept no image for {task}. Choose another --task."
@@ -87,7 +89,8 @@ def align_classes(
     if single_class:
         dataset = dataset.with_one_class()
         return dataset, ClassAlignment(dataset.names, [0] * len(model_names))
-    names, synonyms = list(dataset.names), {}
+    names = list(dataset.names)
+    synonyms = {}
     numbers = list(range(len(model_names)))
     if names == numbered_names(len(names)):  # the labels have only numbers
         names = model_names + names[len(model_names) :]

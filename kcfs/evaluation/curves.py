@@ -80,11 +80,14 @@ def area_of_steps(curves: Curves) -> Floats:
 def area_of_trapezoids(curves: Curves) -> Floats:
     """At 101 points of a line through (0, 1), the envelope after each detection, and (1, 0)."""
     following = curves.entries_at(np.nextafter(_101_LEVELS, 2))
-    labels, hits = curves.labels[:, None], curves.hits[:, None]
-    found, detections = following - curves.starts[:, None], curves.ranks[following]
+    labels = curves.labels[:, None]
+    hits = curves.hits[:, None]
+    found = following - curves.starts[:, None]
+    detections = curves.ranks[following]
     end = curves.envelope[following]
     start = np.where(detections > 0, np.maximum(found / np.maximum(detections, 1), end), 1)
-    left, right = found / labels, np.where(found < hits, (found + 1) / labels, 1)
+    left = found / labels
+    right = np.where(found < hits, (found + 1) / labels, 1)
     line = (end - start) / np.maximum(right - left, 1e-12) * (_101_LEVELS - left) + start
     line[:, -1] = 0
     any_detection = curves.ranks[curves.starts + curves.hits] > 0

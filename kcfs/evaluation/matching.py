@@ -52,7 +52,8 @@ def find_overlaps(
     edges = [np.hstack([own[:, :2], own[:, :2] + sides(own)]) for own in bounds]
 
     def enough(rows: Ints, columns: Ints) -> Overlaps:
-        own, theirs = sizes[0][rows], sizes[1][columns]
+        own = sizes[0][rows]
+        theirs = sizes[1][columns]
         on_region = False if regions is None else regions[columns]
 
         def overlap(shared: Floats) -> Floats:
@@ -95,7 +96,9 @@ def match_voc(overlaps: Overlaps, threshold: float, ignored: Flags, shared: Flag
 
 def _first_come(wishes: Overlaps, shared: Flags) -> Overlaps:
     """Each detection in turn gets the first of its wishes whose label is free."""
-    granted, taken, served = [], bytearray(len(shared)), -1
+    granted = []
+    taken = bytearray(len(shared))
+    served = -1
     rows = zip(wishes.detections.tolist(), wishes.labels.tolist(), strict=True)
     once = (~shared).tobytes()
     for row, (detection, label) in enumerate(rows):

@@ -58,7 +58,8 @@ def find_mistakes(evaluation: Evaluation) -> list[Mistake]:
 
     by_image: list[list[Mistake]] = [[] for _ in images]
     for place, row in enumerate(wrong.tolist()):
-        image, detected = int(found.images[row]), int(found.classes[row])
+        image = int(found.images[row])
+        detected = int(found.classes[row])
         by_image[image].append(
             Mistake(
                 images[image].sample,
@@ -70,7 +71,8 @@ def find_mistakes(evaluation: Evaluation) -> list[Mistake]:
             )
         )
     for row in np.flatnonzero(missed).tolist():
-        image, labelled = int(labels.images[row]), int(labels.classes[row])
+        image = int(labels.images[row])
+        labelled = int(labels.classes[row])
         by_image[image].append(
             Mistake(
                 images[image].sample, labels.boxes[row], labelled, None, max(float(best[row]), 0)

@@ -12,13 +12,15 @@ from kcfs.visuals.drawing import contact_sheet, thumbnail
 from kcfs.visuals.figures import MAX_NAMED_CLASSES, figure, plot_colour, shorten
 from kcfs.visuals.labels import save_label_sheet, spread
 
-_SHEETS, _PER_SHEET = 3, 9
+_SHEETS = 3
+_PER_SHEET = 9
 _MOST_CAPTIONS = 300  # more do not fit on a thumbnail, and each takes time to measure
 _MOST_DRAWN = 100  # classes: more can no longer be told apart
 
 
 def plot_curves(folder: Path, evaluation: Evaluation) -> None:
-    scores, levels = evaluation.scores, np.linspace(0, 1, 501)
+    scores = evaluation.scores
+    levels = np.linspace(0, 1, 501)
     names = {index: evaluation.names[index] for index in evaluation.records}
     _plot_lines(
         folder / "PR_curve.png",

@@ -93,7 +93,9 @@ def read_predictions(
             f"--predictions {folder}: expected a folder of .txt files, such as --save-conf "
             "writes, or an unpacked Task zip."
         )
-    images, classes, problems = _Images(samples, dataset), Classes(names), Problems()
+    images = _Images(samples, dataset)
+    classes = Classes(names)
+    problems = Problems()
     by_stem = {stem: index for index, stem in enumerate(file_names(tuple(names)))}
     rows: dict[Path, list[Instances]] = defaultdict(list)
     owners: dict[Path, Path] = {}

@@ -28,8 +28,11 @@ _PLOTS = {
     "F1_curve": "F1 against confidence",
     "confusion_matrix": "Confusion matrix",
 }
-_CARDS, _CARDS_PER_IMAGE, _CARD_SIDE = 24, 3, 208
-_LABEL, _DETECTION = 0, 1  # classes whose colours are yellow and cyan
+_CARDS = 24
+_CARDS_PER_IMAGE = 3
+_CARD_SIDE = 208
+_LABEL = 0  # classes whose colours are yellow and cyan
+_DETECTION = 1  # classes whose colours are yellow and cyan
 
 
 def write_review(
@@ -78,7 +81,8 @@ def _gallery(ranked: list[Mistake], names: Sequence[str]) -> str:
         turns.append(seen[mistake.sample.id] // _CARDS_PER_IMAGE)
         seen[mistake.sample.id] += 1
     shown = sorted(np.argsort(turns, kind="stable")[:_CARDS].tolist())
-    read, cards = lru_cache(1)(Scene), {}
+    read = lru_cache(1)(Scene)
+    cards = {}
     for rank in sorted(shown, key=lambda rank: ranked[rank].sample.id):
         cards[rank] = _card(ranked[rank], read(ranked[rank].sample.file), names)
     count = (
@@ -90,11 +94,13 @@ def _gallery(ranked: list[Mistake], names: Sequence[str]) -> str:
 
 
 def _card(mistake: Mistake, scene: Scene, names: Sequence[str]) -> str:
-    box, sample = mistake.box[None], mistake.sample
+    box = mistake.box[None]
+    sample = mistake.sample
     zoom = _CARD_SIDE / max(2 * sides(upright(box)).max(), 64)
     around = centres(box)[0] + np.array([[-1], [1]]) * (_CARD_SIDE / zoom / 2 + 2)
     left, top, right, bottom = around.clip(0, scene.size).astype(int).flatten().tolist()
-    pixels, origin = scene.read((left, top, right, bottom)), np.array([left, top])
+    pixels = scene.read((left, top, right, bottom))
+    origin = np.array([left, top])
     matrix = (
         translation(np.full(2, _CARD_SIDE / 2))
         @ np.diag([zoom, zoom, 1])
@@ -105,9 +111,11 @@ def _card(mistake: Mistake, scene: Scene, names: Sequence[str]) -> str:
     colours[-1] = _LABEL if mistake.detected is None else _DETECTION
     around_box = Crop(pixels, Instances(boxes, colours).moved(shift=-origin))
     card = warp(around_box, matrix, _CARD_SIDE, _CARD_SIDE, min_visible=0)
-    drawn, file = draw_boxes(card.pixels, card.instances, thickness=2), io.BytesIO()
+    drawn = draw_boxes(card.pixels, card.instances, thickness=2)
+    file = io.BytesIO()
     Image.fromarray(drawn).save(file, "JPEG", quality=88)
-    text, (x, y) = _describe(mistake, names), centres(box)[0]
+    text = _describe(mistake, names)
+    (x, y) = centres(box)[0]
     return (
         f"<figure>{_image(file.getvalue(), 'jpeg', text)}<figcaption>{escape(text)}"
         f"<small>{escape(sample.id)} at {x:.0f}, {y:.0f}</small></figcaption></figure>"

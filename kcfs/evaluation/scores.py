@@ -67,7 +67,8 @@ class Evaluation:
     ) -> None:
         """`confidence` fixes the threshold for precision and recall; else the best F1 sets it."""
         pairs = list(pairs)
-        self.names, self.oriented = names, pairs[0][1].oriented
+        self.names = names
+        self.oriented = pairs[0][1].oriented
         self.protocol_name = protocol or default_protocol(self.oriented)
         self.protocol = PROTOCOLS[self.protocol_name]
         self.images = match_images(pairs, self.protocol, max_size)
@@ -125,7 +126,9 @@ class Evaluation:
     @cached_property
     def resampled_map50(self) -> list[float]:
         """Over resamplings of the images, which are the same for any model on these labels."""
-        count, rng, means = len(self.images), np.random.default_rng(0), []
+        count = len(self.images)
+        rng = np.random.default_rng(0)
+        means = []
         for _ in range(_RESAMPLINGS if count > 1 else 0):
             repeats = np.bincount(rng.integers(count, size=count), minlength=count)
             if len((curves := self.pool.curves(repeats=repeats)).labels):

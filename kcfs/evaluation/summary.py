@@ -23,7 +23,8 @@ def class_table(scores: Scores) -> list[tuple[object, ...]]:
 
 
 def notes(evaluation: Evaluation) -> list[str]:
-    scores, interval = evaluation.scores, evaluation.map50_interval
+    scores = evaluation.scores
+    interval = evaluation.map50_interval
     within = f", 95% interval {interval[0]:.3f} to {interval[1]:.3f}" if interval else ""
     on_polygons = " on oriented boxes" * scores.oriented
     by_size = ", ".join(

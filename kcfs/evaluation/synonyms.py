@@ -25,7 +25,8 @@ def find_synonyms(dataset_names: Sequence[str], model_names: Sequence[str]) -> d
 
     A dataset that uses the model's own name too means something else by the other one.
     """
-    labelled, known = set(map(name_key, dataset_names)), set(map(name_key, model_names))
+    labelled = set(map(name_key, dataset_names))
+    known = set(map(name_key, model_names))
     by_meaning: dict[str, list[str]] = {}
     for name in model_names:
         by_meaning.setdefault(_meaning(name), []).append(name)

@@ -118,7 +118,8 @@ class _ModelSource:
     """Detections that a model makes now."""
 
     def __init__(self, model: Model, options: ValOptions) -> None:
-        self._model, self._options = model, options
+        self._model = model
+        self._options = options
 
     def align(self, dataset: Dataset) -> tuple[Dataset, ClassAlignment]:
         return align_classes(self._model.names, dataset, self._options.single_cls)
@@ -131,7 +132,8 @@ class _SavedSource:
     """Detections from the files of `--predictions`."""
 
     def __init__(self, dataset: Dataset, options: ValOptions) -> None:
-        self._dataset, self._options = dataset, options
+        self._dataset = dataset
+        self._options = options
         self._folder = Path(str(options.predictions)).expanduser()
         self._names = saved_names(self._folder) or dataset.names
 

@@ -74,7 +74,8 @@ def export(options: ExportOptions) -> None:
             DataOptions(data=options.data, data_root=options.data_root)
         )
         images = calibration_images(checkpoint, data, detector.stride)
-    graph, metadata = _to_onnx(detector, options.opset), _metadata(checkpoint, detector)
+    graph = _to_onnx(detector, options.opset)
+    metadata = _metadata(checkpoint, detector)
     written = []
     if "onnx" in formats:
         graph.metadata_props.add(key=METADATA_KEY, value=metadata)
@@ -98,7 +99,8 @@ def _metadata(checkpoint: Checkpoint, detector: Detector) -> str:
 
 
 def _to_onnx(detector: Detector, opset: int) -> Any:
-    stride, dimension = detector.stride, torch.export.Dim
+    stride = detector.stride
+    dimension = torch.export.Dim
     shape = {
         0: dimension("batch"),
         2: stride * dimension("rows", min=1, max=1024),

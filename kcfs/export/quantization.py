@@ -17,7 +17,8 @@ from kcfs.structures.windows import Grid
 from kcfs.support.extras import import_extra
 from kcfs.support.options import DataOptions
 
-_IMAGES, _SIDE = 128, 512
+_IMAGES = 128
+_SIDE = 512
 
 
 def calibration_images(

@@ -122,7 +122,9 @@ def _write_tables(job: "_Job", folder: Path, summaries: dict[Path, Summary]) -> 
 
 class _Job:
     def __init__(self, options: DetectOptions, names: dict[Path, Path]) -> None:
-        self.options, self.names, self.aoi = options, names, None
+        self.options = options
+        self.names = names
+        self.aoi = None
         self.model = Model(options)
         if options.data:
             self.model.rename(class_names_in(options.data), options.data)

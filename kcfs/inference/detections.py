@@ -137,7 +137,8 @@ class Detections:
             write_image(partial, self.draw())
 
     def _repr_png_(self) -> bytes:
-        side, file = min(max(self.size), _NOTEBOOK_SIDE), io.BytesIO()
+        side = min(max(self.size), _NOTEBOOK_SIDE)
+        file = io.BytesIO()
         picture = thumbnail(self.scene(), self.instances, self.captions(), side)
         Image.fromarray(picture).save(file, "PNG")
         return file.getvalue()

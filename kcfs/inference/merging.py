@@ -29,14 +29,17 @@ from kcfs.structures.boxes import (
 from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Grid
 
-_LEEWAY_PIXELS, _LEEWAY_SHARE = 4, 0.08  # how far two windows may differ about one box
+_LEEWAY_PIXELS = 4  # how far two windows may differ about one box
+_LEEWAY_SHARE = 0.08  # how far two windows may differ about one box
 _SAME_OBJECT = 0.5  # IoU of a piece with the same part of a whole box
 _SAME_PIECES = 0.15  # IoU within the overlap; the pieces of a slanted object agree only in part
 
 
 def owned(found: Instances, grid: Grid, index: int) -> Instances:
     """Drops what another window sees better, such as the fragment of a car."""
-    core, middles, leeway = grid.core(index), centres(found.boxes), _leeway(found.boxes, grid)
+    core = grid.core(index)
+    middles = centres(found.boxes)
+    leeway = _leeway(found.boxes, grid)
     inside = (middles > core[:2] - leeway) & (middles < core[2:] + leeway)
     return found[inside[:, 0] & inside[:, 1]]
 
@@ -92,12 +95,16 @@ def _matches(first: _Seen, second: _Seen, nms: NMSConfig) -> Iterator[tuple[int,
         np.flatnonzero(shared_areas(one.found.xyxy, other.window) > 0)
         for one, other in ((first, second), (second, first))
     ]
-    a, b = first.found[near[0]], second.found[near[1]]
+    a = first.found[near[0]]
+    b = second.found[near[1]]
     groups = None if nms.agnostic else (a.classes, b.classes)
     rows, columns = touching_pairs(a.xyxy, b.xyxy, groups)
-    a, b = a[rows], b[columns]
-    rows, columns = near[0][rows], near[1][columns]
-    a_cut, b_cut = first.cut[rows], second.cut[columns]
+    a = a[rows]
+    b = b[columns]
+    rows = near[0][rows]
+    columns = near[1][columns]
+    a_cut = first.cut[rows]
+    b_cut = second.cut[columns]
     # A box is compared with a piece by only the part that the piece's window could see.
     a.boxes[b_cut] = within(a.boxes[b_cut], second.window)
     b.boxes[a_cut] = within(b.boxes[a_cut], first.window)
@@ -110,7 +117,8 @@ def _matches(first: _Seen, second: _Seen, nms: NMSConfig) -> Iterator[tuple[int,
     order = np.lexsort((columns, rows, -agreement * np.minimum(a.scores, b.scores)))
     taken: tuple[set[int], set[int]] = (set(), set())
     for pair in order[(agreement > needed)[order]]:
-        row, column = int(rows[pair]), int(columns[pair])
+        row = int(rows[pair])
+        column = int(columns[pair])
         if row not in taken[0] and column not in taken[1]:
             taken[0].add(row)
             taken[1].add(column)

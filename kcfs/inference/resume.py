@@ -41,9 +41,11 @@ def start_run(options: DetectOptions, inputs: list[Path], locks: ExitStack) -> P
 def find_unfinished(options: DetectOptions, locks: ExitStack) -> Path:
     """The run that `--resume` means, which stays locked until `locks` closes."""
     if options.resume == "latest":
-        place, folder = options.project, latest_run(options.project, options.name, _SETTINGS)
+        place = options.project
+        folder = latest_run(options.project, options.name, _SETTINGS)
     else:
-        place, folder = str(options.resume), Path(str(options.resume)).expanduser()
+        place = str(options.resume)
+        folder = Path(str(options.resume)).expanduser()
     if folder and (folder / _SETTINGS).is_file():
         locks.enter_context(sole_run(folder, "detect"))
     if not (folder and (folder / _SETTINGS).is_file()):  # it may have just finished

@@ -18,7 +18,8 @@ from kcfs.structures.arrays import Floats
 from kcfs.support.errors import InputError
 
 WGS84 = "EPSG:4326"
-_EQUATOR_RADIUS, _ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669437999014
+_EQUATOR_RADIUS = 6_378_137.0
+_ECCENTRICITY_SQUARED = 0.00669437999014
 _REMOTE_FILE = re.compile(
     r"^\s*(esri::)?\s*(/vsi|\w+://(?!(www\.)?opengis\.net/def/crs))|"
     r"(grids|file|model|init)\W[^\]]*://",
@@ -37,7 +38,8 @@ class Georeference:
 
     @classmethod
     def of(cls, raster: Any) -> "Georeference | None":
-        size, (points, points_crs) = (raster.width, raster.height), raster.gcps
+        size = (raster.width, raster.height)
+        (points, points_crs) = raster.gcps
         if raster.crs and not raster.transform.is_identity and raster.transform.determinant:
             return cls(raster.crs.to_wkt(), raster.transform, size)
         if len(points) >= 3 and points_crs:

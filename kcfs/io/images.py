@@ -47,7 +47,8 @@ _MIRRORED_ACROSS = (2, 3, 6, 7)
 _MIRRORED_DOWN = (3, 4, 7, 8)
 _TAIL = 8
 _ENDINGS: dict[str, bytes] = {"WEBP": b"", "JPEG": END_MARKER, "PNG": b"IEND\xaeB`\x82"}
-_SAMPLED_BLOCKS, _BLOCK = 8, 8192
+_SAMPLED_BLOCKS = 8
+_BLOCK = 8192
 
 
 def is_image(path: Path) -> bool:

@@ -127,7 +127,8 @@ def fit_stretch(bands: NDArray[Any], valid: NDArray[np.bool_] | None) -> Stretch
         return Stretch(bands.dtype.name, 0, 0)
     low, high = np.percentile(values, STRETCH_PERCENTILES).tolist()
     if low == high:
-        low, high = float(values.min()), float(values.max())
+        low = float(values.min())
+        high = float(values.max())
     return Stretch(bands.dtype.name, low, high)
 
 

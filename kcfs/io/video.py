@@ -29,12 +29,14 @@ class Video:
     """Every `stride`-th frame, starting with the first."""
 
     def __init__(self, path: Path, stride: int) -> None:
-        self.path, self._stride = path, stride
+        self.path = path
+        self._stride = stride
         self._capture = cv2.VideoCapture(str(path.absolute()))
         fps = self._capture.get(cv2.CAP_PROP_FPS)
         self.fps = (fps if 0 < fps < math.inf else _USUAL_FPS) / stride
         self._stated = max(round(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
-        self.length, self._read = -(-self._stated // stride), 0
+        self.length = -(-self._stated // stride)
+        self._read = 0
 
     def __iter__(self) -> Iterator[Pixels]:
         """Raises if there is no frame at all. `damage` tells of later ones that are lost."""

@@ -82,7 +82,8 @@ class CBAM(nn.Module):
 
     def __init__(self, in_channels: int, reduction: int = 16) -> None:
         super().__init__()
-        self.excite, self.spatial = _bottleneck(in_channels, reduction), SpatialGate()
+        self.excite = _bottleneck(in_channels, reduction)
+        self.spatial = SpatialGate()
 
     def forward(self, features: Tensor) -> Tensor:
         means, maxima = (pool(dim=(2, 3), keepdim=True) for pool in (features.mean, features.amax))

@@ -32,7 +32,8 @@ class Timm(nn.Module):
         if not map_strides or not set(map_strides) <= set(offered):
             raise ValueError(f"{name} has maps at the strides {offered}, not {map_strides}")
         last_at = {stride: stage for stage, stride in enumerate(offered)}
-        self.name, self.stages = name, [last_at[stride] for stride in map_strides]
+        self.name = name
+        self.stages = [last_at[stride] for stride in map_strides]
         self.body = self._create(pretrained=False)
         settings = timm.data.resolve_model_data_config(self.body)  # type: ignore[attr-defined, no-untyped-call]
         for key in ("mean", "std"):

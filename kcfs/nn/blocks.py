@@ -121,7 +121,8 @@ class SPP(nn.Module):
         self.kernels = tuple(kernels)
 
     def forward(self, features: Tensor) -> Tensor:
-        pyramid, reach = [self.cv1(features)], 1
+        pyramid = [self.cv1(features)]
+        reach = 1
         for kernel in self.kernels:
             # A pool of a pool equals one wide pool, and costs far less.
             source, size = (

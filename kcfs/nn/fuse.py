@@ -17,7 +17,8 @@ def fuse_conv_bn(network: Network) -> Network:
     network = copy.deepcopy(network).eval().requires_grad_(False)
     for module in list(network.modules()):
         if isinstance(module, Conv) and isinstance(module.bn, nn.BatchNorm2d):
-            module.conv, module.bn = fuse_conv_bn_eval(module.conv, module.bn), nn.Identity()
+            module.conv = fuse_conv_bn_eval(module.conv, module.bn)
+            module.bn = nn.Identity()
             if isinstance(module.act, nn.SiLU):
                 module.act.inplace = True
         elif isinstance(module, Timm):

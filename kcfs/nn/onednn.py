@@ -34,7 +34,8 @@ def fuse_activations(network: nn.Module, dtype: torch.dtype) -> None:
         return
     for block in list(network.modules()):
         if isinstance(block, Conv) and isinstance(block.act, nn.SiLU):
-            block.conv, block.act = _ConvSiLU(block.conv, dtype), nn.Identity()  # type: ignore[assignment]
+            block.conv = _ConvSiLU(block.conv, dtype)  # type: ignore[assignment]
+            block.act = nn.Identity()  # type: ignore[assignment]
 
 
 @cache

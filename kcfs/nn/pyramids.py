@@ -40,7 +40,9 @@ class PAFPN(FPN):
         self, in_channels: Sequence[int], out_channels: int, shortcuts: bool = False
     ) -> None:
         super().__init__(in_channels, out_channels)
-        self.shortcuts, width, upper = shortcuts, out_channels, in_channels[1:]
+        self.shortcuts = shortcuts
+        width = out_channels
+        upper = in_channels[1:]
         self.climbs = nn.ModuleList(_plain(width, width, 3, stride=2) for _ in upper)
         self.finish = nn.ModuleList(_plain(width, width, 3) for _ in upper)
 
@@ -64,7 +66,8 @@ class ASFF(nn.Module):
         self.levels = nn.ModuleList(_Blend(in_channels[0], count, own) for own in range(count))
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
-        outputs, shrunk = [], []  # type: ignore[var-annotated]
+        outputs = []  # type: ignore[var-annotated]
+        shrunk = []  # type: ignore[var-annotated]
         for own, blend in enumerate(self.levels):
             shrunk = [*(max_pool2d(finer, 2) for finer in shrunk), maps[own]]
             outputs.append(blend(shrunk + maps[own + 1 :]))

@@ -42,7 +42,8 @@ class ResNeStPlus(Timm):
     def __init__(
         self, name: str, map_strides: list[int], multi_grid: bool = True, dcsa: bool = True
     ) -> None:
-        self.multi_grid, self.dcsa = multi_grid, dcsa
+        self.multi_grid = multi_grid
+        self.dcsa = dcsa
         super().__init__(name, map_strides)
 
     def freeze_early(self) -> None:

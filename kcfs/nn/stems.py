@@ -29,7 +29,8 @@ class _StemInStrips(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         strips = []
         for row in range(0, math.ceil(images.shape[2] / self._stride), _ROWS):
-            first, last = max(row - self._margin, 0), row + _ROWS + self._margin
+            first = max(row - self._margin, 0)
+            last = row + _ROWS + self._margin
             pooled = self.pool(self.conv(images[:, :, first * self._stride : last * self._stride]))
             strips.append(pooled[:, :, row - first :][:, :, :_ROWS])
         return torch.cat(strips, dim=2).relu_()

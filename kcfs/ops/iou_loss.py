@@ -19,7 +19,8 @@ def siou(predicted: Tensor, target: Tensor) -> Tensor:
     # Eq. 14 is sin 2α. In this form it has no arcsine, whose slope is infinite at 1.
     angle = 2 * (offset[..., 0] * offset[..., 1]).abs() / (offset.square().sum(-1) + EPS)
     distance = (1 - torch.exp((angle[..., None] - 2) * (offset / enclosing).square())).sum(-1)
-    size, target_size = predicted[..., 2:], target[..., 2:]
+    size = predicted[..., 2:]
+    target_size = target[..., 2:]
     mismatch = (size - target_size).abs() / (torch.maximum(size, target_size) + EPS)
     shape = (1 - torch.exp(-mismatch)).pow(SHAPE_EXPONENT).sum(-1)
     return iou - (distance + shape) / 2
@@ -54,8 +55,10 @@ def _distance(first: Tensor, second: Tensor, enclosing: Tensor) -> Tensor:
 
 def _overlap(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The IoU, the union's area, and the sides of the enclosing box."""
-    a, b = cxcywh_to_xyxy(first), cxcywh_to_xyxy(second)
-    inner, outer = torch.maximum(a, b), torch.minimum(a, b)
+    a = cxcywh_to_xyxy(first)
+    b = cxcywh_to_xyxy(second)
+    inner = torch.maximum(a, b)
+    outer = torch.minimum(a, b)
     overlap = _area((outer[..., 2:] - inner[..., :2]).clamp(min=0))
     union = _area(first[..., 2:]) + _area(second[..., 2:]) - overlap
     return overlap / (union + EPS), union, inner[..., 2:] - outer[..., :2] + EPS

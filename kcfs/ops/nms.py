@@ -74,7 +74,8 @@ def _suppress(hulls: Array, scores: Array, groups: Array, clash: Clash) -> Array
         if sweep.work() <= _PAIRS_PER_BOX * len(rows) + _SMALL_SWEEP:
             clashes = []
             for one, other in sweep:
-                better, worse = xp.minimum(one, other), xp.maximum(one, other)
+                better = xp.minimum(one, other)
+                worse = xp.maximum(one, other)
                 clashes.append(xp.stack([better, worse])[:, clash(rows[better], rows[worse])])
             alive = _greedy(len(rows), to_numpy(xp.concat(clashes, axis=1)))
             return rows[xp.asarray(alive, device=rows.device)]

@@ -25,7 +25,8 @@ def rotated_roi_align(
     all bins one lookup.
     """
     table = torch.cat([level.permute(0, 2, 3, 1).flatten(0, 2) for level in maps]).float()
-    start, layouts = 0, []
+    start = 0
+    layouts = []
     for level, stride in zip(maps, strides, strict=True):
         batch, _, rows, columns = level.shape
         layouts.append([start, rows, columns, stride])
@@ -33,7 +34,8 @@ def rotated_roi_align(
     layout = torch.stack([torch.stack([images.new_full((), n) for n in row]) for row in layouts])
     first, height, width, step = layout[levels, :, None, None].unbind(1)
     x, y = _sample_points(rboxes, bins)
-    (left, right), (top, bottom) = _neighbours(x / step, width), _neighbours(y / step, height)
+    (left, right) = _neighbours(x / step, width)
+    (top, bottom) = _neighbours(y / step, height)
     origin = first + images[:, None, None] * height * width
     corners = [(row, column) for row in (top, bottom) for column in (left, right)]
     cells = torch.cat([origin + row[0] * width + column[0] for row, column in corners], dim=2)

@@ -58,7 +58,8 @@ def iou_filter(first: Array, second: Array, min_iou: float) -> Callable[[Array, 
 
     def reaches(rows: Array, others: Array) -> Pairs:
         # Areas and enclosing boxes rule out most pairs cheaply.
-        own, theirs = take(areas[0], rows), take(areas[1], others)
+        own = take(areas[0], rows)
+        theirs = take(areas[1], others)
         shared = shared_areas(take(bounds[0], rows), take(bounds[1], others))
         most = xp.minimum(shared, xp.minimum(own, theirs))
         places = true_rows(1.01 * most >= min_iou * (own + theirs - most))
@@ -86,9 +87,11 @@ def _shared_area(first: Array, second: Array) -> Array:
         xp.stack([-height, -height, height, height, -height]) / 2,
         angle - other_angle,
     )
-    xs, ys = x + right, y + down
+    xs = x + right
+    ys = y + down
     levels = ys.clip(-other_height / 2, other_height / 2)
-    run, rise = xs[1:] - xs[:-1], ys[1:] - ys[:-1]
+    run = xs[1:] - xs[:-1]
+    rise = ys[1:] - ys[:-1]
     rise = xp.where(rise == 0, 1, rise)
     start = xs[:-1] + run * ((levels[:-1] - ys[:-1]) / rise).clip(0, 1)
     end = xs[:-1] + run * ((levels[1:] - ys[:-1]) / rise).clip(0, 1)
@@ -98,8 +101,10 @@ def _shared_area(first: Array, second: Array) -> Array:
 def _mean_clamped(start: Array, end: Array, reach: Array) -> Array:
     """The mean of x clamped to ±reach, as x runs from start to end."""
     xp = array_namespace(start)
-    low, high = xp.minimum(start, end), xp.maximum(start, end)
-    inner_low, inner_high = low.clip(-reach, reach), high.clip(-reach, reach)
+    low = xp.minimum(start, end)
+    high = xp.maximum(start, end)
+    inner_low = low.clip(-reach, reach)
+    inner_high = high.clip(-reach, reach)
     span = (high - low).clip(min=_tiny(low))
     # The shares of the way before x enters the range, and before it leaves.
     entering, leaving = (((inner - low) / span).clip(0, 1) for inner in (inner_low, inner_high))

@@ -40,7 +40,8 @@ class Sweep:
         reach = float(abs(together).max()) + 1
         grouped = zip(sets, groups or (None, None), strict=False)
         strips = [_Strips(boxes, height, reach, own) for boxes, own in grouped]
-        a, b = strips[0], strips[-1]
+        a = strips[0]
+        b = strips[-1]
         self._first = a
         # Each entry meets those whose left edge lies in it.
         if second is None:

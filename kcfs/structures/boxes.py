@@ -25,13 +25,15 @@ Boxes = Floats
 
 def cxcywh_to_xyxy(boxes: Array) -> Array:
     """Converts (..., 4) centres and sizes to corners."""
-    centre, half = boxes[..., :2], boxes[..., 2:] / 2
+    centre = boxes[..., :2]
+    half = boxes[..., 2:] / 2
     return array_namespace(boxes).concat([centre - half, centre + half], axis=-1)
 
 
 def xyxy_to_cxcywh(boxes: Array) -> Array:
     """Converts (..., 4) corners to centres and sizes."""
-    low, high = boxes[..., :2], boxes[..., 2:]
+    low = boxes[..., :2]
+    high = boxes[..., 2:]
     return array_namespace(boxes).concat([(low + high) / 2, high - low], axis=-1)
 
 

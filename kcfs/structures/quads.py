@@ -31,7 +31,8 @@ def trimmed(quads: Quads, window: NDArray[np.float64]) -> Quads:
     """Around the part of each rectangle that lies in an xyxy window, one at the same angle."""
     import shapely  # slow to import, and upright boxes do without
 
-    low, high = quads.min(axis=1), quads.max(axis=1)
+    low = quads.min(axis=1)
+    high = quads.max(axis=1)
     away = ((high <= window[:2]) | (low >= window[2:])).any(axis=1)
     cut = ((low < window[:2]) | (high > window[2:])).any(axis=1)
     # What is wholly outside shrinks to a point.
@@ -40,8 +41,10 @@ def trimmed(quads: Quads, window: NDArray[np.float64]) -> Quads:
         return result
     parts = shapely.intersection(shapely.polygons(quads[rows]), shapely.box(*window))
     seen = shapely.area(parts) > 0
-    rows, (points, owners) = rows[seen], shapely.get_coordinates(parts[seen], return_index=True)
-    starts, counts = np.searchsorted(owners, np.arange(len(rows))), np.bincount(owners)
+    rows = rows[seen]
+    (points, owners) = shapely.get_coordinates(parts[seen], return_index=True)
+    starts = np.searchsorted(owners, np.arange(len(rows)))
+    counts = np.bincount(owners)
     outlines = points[starts[:, None] + np.arange(8) % counts[:, None]]  # none has more corners
     across, down = edges(quads[rows])[:, 0].T
     result[rows] = rboxes_to_quads(rboxes_at(outlines, np.arctan2(down, across)))

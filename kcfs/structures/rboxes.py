@@ -24,7 +24,8 @@ def wrap_angles(angles: Array, period: float = math.pi) -> Array:
 def rotate(x: Array, y: Array, angles: Array) -> tuple[Array, Array]:
     """Turns points about the origin, clockwise on the screen."""
     xp = array_namespace(angles)
-    cos, sin = xp.cos(angles), xp.sin(angles)
+    cos = xp.cos(angles)
+    sin = xp.sin(angles)
     return x * cos - y * sin, x * sin + y * cos
 
 
@@ -32,7 +33,8 @@ def normalize_rboxes(rboxes: Array) -> Array:
     """The same rectangles, from any sides and angle, in the convention above."""
     xp = array_namespace(rboxes)
     x, y, width, height, angle = columns(rboxes)
-    long, short = xp.maximum(width, height), xp.minimum(width, height)
+    long = xp.maximum(width, height)
+    short = xp.minimum(width, height)
     angle = xp.where(height > width, angle + _QUARTER_TURN, angle)
     is_square = long - short <= _SAME * long
     angle = xp.where(is_square, wrap_angles(angle, _QUARTER_TURN), wrap_angles(angle))
@@ -61,8 +63,10 @@ def rboxes_to_xyxy(rboxes: Array) -> Array:
     """The upright boxes that enclose rboxes."""
     xp = array_namespace(rboxes)
     x, y, width, height, angle = columns(rboxes)
-    cos, sin = abs(xp.cos(angle)), abs(xp.sin(angle))
-    right, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
+    cos = abs(xp.cos(angle))
+    sin = abs(xp.sin(angle))
+    right = (width * cos + height * sin) / 2
+    down = (width * sin + height * cos) / 2
     return xp.stack([x - right, y - down, x + right, y + down], axis=-1)
 
 
@@ -86,8 +90,10 @@ def rboxes_at(points: Array, angles: Array) -> Array:
     origin = points[..., 0, :]
     xs, ys = columns(points - origin[..., None, :])
     along, across = rotate(xs, ys, -angles[..., None])
-    left, right = xp.min(along, axis=-1), xp.max(along, axis=-1)
-    top, bottom = xp.min(across, axis=-1), xp.max(across, axis=-1)
+    left = xp.min(along, axis=-1)
+    right = xp.max(along, axis=-1)
+    top = xp.min(across, axis=-1)
+    bottom = xp.max(across, axis=-1)
     x, y = rotate((left + right) / 2, (top + bottom) / 2, angles)
     centre = [origin[..., 0] + x, origin[..., 1] + y]
     return xp.stack([*centre, right - left, bottom - top, angles], axis=-1)

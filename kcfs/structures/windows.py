@@ -41,12 +41,14 @@ class Grid:
 
     def window(self, index: int) -> Window:
         row, column = divmod(index, len(self.columns))
-        (left, right), (top, bottom) = self.columns[column], self.rows[row]
+        (left, right) = self.columns[column]
+        (top, bottom) = self.rows[row]
         return left, top, right, bottom
 
     def core(self, index: int) -> Floats:
         """The part of the plane that this window sees best. It is infinite on the scene's edges."""
-        (row, column), (xs, ys) = divmod(index, len(self.columns)), self._borders
+        (row, column) = divmod(index, len(self.columns))
+        (xs, ys) = self._borders
         return np.array([xs[column], ys[row], xs[column + 1], ys[row + 1]])
 
     def earlier_neighbours(self, index: int) -> Iterator[int]:

@@ -11,7 +11,9 @@ from kcfs.detectors.base import Detector
 from kcfs.inference.backends.base import Backend
 from kcfs.inference.backends.pytorch import TorchBackend
 
-_WARM_UPS, _MOST_TIMINGS, _ENOUGH_SECONDS = 2, 50, 2
+_WARM_UPS = 2
+_MOST_TIMINGS = 50
+_ENOUGH_SECONDS = 2
 
 
 def costs(

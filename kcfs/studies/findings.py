@@ -65,7 +65,8 @@ def _method(rows: list[PlannedVariant], findings: list[Finding]) -> str:
     results = [result for finding in findings for result in finding.results.values()]
     if not results:
         return "No run has finished."
-    first, train = results[0], rows[0].runs[0].train
+    first = results[0]
+    train = rows[0].runs[0].train
     steps = sorted({result["steps"] for result in results})
     widths = sorted({row.runs[0].graph.get("width_multiple", 1) for row in rows})
     objects = f"{first['instances']:,} objects"

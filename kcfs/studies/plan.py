@@ -71,7 +71,8 @@ def _plan_table(study: Study, table: Table, options: AblateOptions, folder: Path
         train = replace(train, batch_size=recipe.batch or _BATCH_SIZE)
     weights = train.weights and stamp(Path(train.weights).expanduser())
     shared = [options_digest(train), data_digest(dataset), weights]
-    side, rows = train.imgsz or max(DEFAULT_IMGSZ, recipe.crop), []
+    side = train.imgsz or max(DEFAULT_IMGSZ, recipe.crop)
+    rows = []
     for variant, written, kind in zip(study.variants, graphs, kinds, strict=True):
         _require_effect(variant, study.path, train, kind)
         graph = written | {"nc": 1 if train.single_cls else len(dataset.names)}

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from kcfs.studies.findings import Findings
 from kcfs.visuals.figures import figure, shorten
 
-_OURS, _PAPER = "tab:blue", "tab:orange"
+_OURS = "tab:blue"
+_PAPER = "tab:orange"
 
 
 def plot_study(path: Path, title: str, tables: Sequence[Findings]) -> None:

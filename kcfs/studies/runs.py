@@ -45,7 +45,8 @@ class Run:
         write_text(self._scores, json.dumps(result))
 
     def _training(self) -> TrainOptions:
-        options, folder = self.train, self.folder
+        options = self.train
+        folder = self.folder
         if (last := folder / "weights/last.pt").is_file():
             return TrainOptions(
                 resume=str(last),

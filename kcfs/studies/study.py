@@ -78,7 +78,8 @@ def read_study(name: str | Path) -> Study:
 
 
 def _variants(content: dict[str, Any], cumulative: bool, path: Path) -> list[Variant]:
-    common, variants = _mapping(content.get("common"), "'common'", path, _VARIANT_KEYS), []
+    common = _mapping(content.get("common"), "'common'", path, _VARIANT_KEYS)
+    variants = []
     for name, own in _mapping(content.get("variants"), "'variants'", path).items():
         keys = common | _mapping(own, f"the variant '{name}'", path, _VARIANT_KEYS)
         model = {key: value for key, value in keys.items() if key in MODEL_KEYS}

@@ -36,9 +36,11 @@ _COSTS = ("parameters", "gflops", "latency_ms", "fps")
 
 
 def write_tables(folder: Path, title: str, tables: Sequence[Findings]) -> None:
-    markdown, latex = [f"# {markdown_text(title)}"], ["% It needs \\usepackage{booktabs,graphicx}."]
+    markdown = [f"# {markdown_text(title)}"]
+    latex = ["% It needs \\usepackage{booktabs,graphicx}."]
     for findings in tables:
-        name, parts = findings.table.name, _parts(findings)
+        name = findings.table.name
+        parts = _parts(findings)
         markdown.append(f"## {markdown_text(name)}")
         for caption, cells in parts:
             markdown += [markdown_text(caption), markdown_table(cells)]
@@ -51,7 +53,8 @@ def write_tables(folder: Path, title: str, tables: Sequence[Findings]) -> None:
 
 
 def main_cells(findings: Findings, keys: Iterable[str] = (*_SHOWN_SCORES, *_COSTS)) -> Cells:
-    paper, rows = findings.table.paper_on_same_data, findings.rows
+    paper = findings.table.paper_on_same_data
+    rows = findings.rows
     columns = {"Variant": [row.name for row in rows]}
     for key in keys:
         column = COLUMNS[key]
@@ -75,7 +78,8 @@ def _parts(findings: Findings) -> Iterator[tuple[str, Cells]]:
 
 def _beside_paper(findings: Findings) -> Cells:
     """In the paper's own columns. One that is not in `COLUMNS` is a class."""
-    paper, own = findings.table.paper, {row.name: row for row in findings.rows}
+    paper = findings.table.paper
+    own = {row.name: row for row in findings.rows}
     keys = list(dict.fromkeys(key for figures in paper.values() for key in figures))
     columns = {key: COLUMNS.get(key, Column(key, digits=1)) for key in keys}
     cells = [["Model", "Source", *(column.heading for column in columns.values())]]

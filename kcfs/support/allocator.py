@@ -10,7 +10,9 @@ def keep_freed_memory() -> None:
     This acts on the whole process, so only the command line asks for it.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # parameters of mallopt(3)
+        trim_threshold = -1  # parameters of mallopt(3)
+        mmap_threshold = -3  # parameters of mallopt(3)
+        arena_max = -8  # parameters of mallopt(3)
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(trim_threshold, 1 << 30)
         mallopt(mmap_threshold, 1 << 28)

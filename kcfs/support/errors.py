@@ -14,7 +14,9 @@ class InputError(UsageError):
 
     def __init__(self, path: Path, cause: str, line: int | None = None) -> None:
         super().__init__(path, cause, line)
-        self.path, self.cause, self.line = path, cause, line
+        self.path = path
+        self.cause = cause
+        self.line = line
 
     def __str__(self) -> str:
         return f"{self.path}{f', line {self.line}' if self.line else ''}: {self.cause}"
@@ -25,7 +27,8 @@ class Interrupted(KeyboardInterrupt):
 
     def __init__(self, signal: int, advice: str) -> None:
         super().__init__(signal, advice)
-        self.signal, self.advice = signal, advice
+        self.signal = signal
+        self.advice = advice
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:

@@ -49,7 +49,8 @@ def prefetch_in_process(produce: Callable[[], Iterable[Item]]) -> Generator[Item
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment) as process:
-        requests, replies = process.stdin, process.stdout
+        requests = process.stdin
+        replies = process.stdout
         assert requests is not None
         assert replies is not None
         pickle.dump(produce, requests)

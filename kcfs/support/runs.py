@@ -17,7 +17,8 @@ from kcfs.support.options import FolderOptions
 def make_run_folder(project: str | Path, name: str, exist_ok: bool) -> Path:
     """Creates `project/name`. A taken name becomes name2, name3… unless `exist_ok`."""
     Path(project, name).parent.mkdir(parents=True, exist_ok=True)
-    folder, numbers = Path(project, name), count(2)
+    folder = Path(project, name)
+    numbers = count(2)
     while True:
         try:
             folder.mkdir(exist_ok=exist_ok)

@@ -59,7 +59,8 @@ def find_yaml(name: str | Path, folder: str, option: str, named_in: Path | None 
 
     A name in a file is first looked for beside that file, and never means the file itself.
     """
-    given, beside = Path(name).expanduser(), [named_in.parent] if named_in else []
+    given = Path(name).expanduser()
+    beside = [named_in.parent] if named_in else []
     for base in (*beside, Path(), Path(folder), BUNDLED, BUNDLED / folder):
         for path in (base / given, base / f"{given}.yaml"):
             if path.is_file() and path.resolve() != named_in:

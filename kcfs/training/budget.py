@@ -23,7 +23,8 @@ class Budget:
         self, batches: int | None, hours: float | None, spent: Spending, started: float
     ) -> None:
         """`started` is when this process began its work, by `time.monotonic`."""
-        self.batches, self.spent = batches, spent
+        self.batches = batches
+        self.spent = spent
         self.seconds = hours and hours * 3600
         self._origin = started - spent.total
 

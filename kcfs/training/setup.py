@@ -43,7 +43,8 @@ def set_up_new_run(given: TrainOptions, device: torch.device) -> TrainSetup:
     """Opens the data, builds the detector, and settles all that the options leave open."""
     source = load_checkpoint(given.weights) if given.weights else None
     if source and not given.cfg:
-        graph, origin = source.graph, str(given.weights)
+        graph = source.graph
+        origin = str(given.weights)
     else:
         graph, origin = read_graph(given.cfg or "kcfs.yaml")
     kind = detector_class(graph, origin)

@@ -71,10 +71,12 @@ class Trainer:
         saved = setup.checkpoint.training
         if saved:
             self.step.load_state_dict(saved["step"])
-            self.position, spent = Position(**saved["position"]), Spending(**saved["spent"])
+            self.position = Position(**saved["position"])
+            spent = Spending(**saved["spent"])
         else:
             batches = math.ceil(self.sampler.crops_per_epoch / size)
-            self.position, spent = Position(max(batches, _MIN_BATCHES_PER_EPOCH)), Spending()
+            self.position = Position(max(batches, _MIN_BATCHES_PER_EPOCH))
+            spent = Spending()
         per_epoch = self.position.batches_per_epoch
         self.schedule = Schedule(recipe, size, per_epoch, options.cos_lr)
         self.budget = Budget(
@@ -84,7 +86,8 @@ class Trainer:
 
     def run(self) -> dict[str, Any]:
         """Trains to the end of the budget, and returns the best model's `metrics.json`."""
-        options, stop = self.options, None
+        options = self.options
+        stop = None
         with deferred_interrupts() as signals:
             distributed.on_main_process(self._begin)
             on_cpu = self.device.type == "cpu"
@@ -110,7 +113,8 @@ class Trainer:
         return distributed.on_main_process(lambda: self._finish(evaluation, context))
 
     def _begin(self) -> None:
-        options, size = self.options, self.options.batch_size
+        options = self.options
+        size = self.options.batch_size
         if self.position.batch == 0:
             if not options.nosave:
                 self._save()
@@ -135,7 +139,9 @@ class Trainer:
         )
 
     def _step(self, batches: Iterator[Batch], log_row: Callable[[records.Row], None]) -> None:
-        position, budget, began = self.position, self.budget, time.monotonic()
+        position = self.position
+        budget = self.budget
+        began = time.monotonic()
         rates = self.schedule.rates(position.batch, self._progress())
         position.losses.append(self.step.run(next(batches), rates, self._batch_side()))
         position.batch += 1
@@ -162,7 +168,9 @@ class Trainer:
         return self.setup.detector.nearest_side(self.sampler.side * rng.uniform(0.5, 1.5))
 
     def _end_epoch(self, rates: Rates) -> None:
-        position, options, epoch = self.position, self.options, len(self.position.history)
+        position = self.position
+        options = self.options
+        epoch = len(self.position.history)
         row = records.epoch_row(epoch, position.losses, rates)
         if position.ended or (
             not options.noval and distributed.on_main_process(self.budget.allows_validation)
@@ -195,7 +203,8 @@ class Trainer:
         )
 
     def _finish(self, evaluation: Evaluation, context: Context) -> dict[str, Any]:
-        folder, history = self.setup.folder, self.position.history
+        folder = self.setup.folder
+        history = self.position.history
         about = {
             "model": str(self.checkpointer.best_path),
             "data": str(self.setup.dataset.origin),

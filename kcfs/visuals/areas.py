@@ -14,7 +14,9 @@ from kcfs.io.scenes import Scene
 from kcfs.visuals.drawing import contact_sheet, draw_boxes
 from kcfs.visuals.labels import spread
 
-_SHOWN, _SIDE, _LONE_SIDE = 16, 480, 1280
+_SHOWN = 16
+_SIDE = 480
+_LONE_SIDE = 1280
 _DIMMING = 0.45
 
 
@@ -29,7 +31,8 @@ def save_labelled_areas(folder: Path, dataset: Dataset) -> None:
 
 def _picture(raster: Sample, side: int) -> Pixels:
     """The raster with its labels, dimmed outside the labelled ground, which is outlined."""
-    pixels, scale = Scene(raster.file).overview(side), side / max(raster.size)
+    pixels = Scene(raster.file).overview(side)
+    scale = side / max(raster.size)
     rings = [
         (shapely.get_coordinates(ring) * scale).round().astype(np.int32)
         for ring in shapely.get_rings(shapely.get_parts(raster.labelled))

@@ -66,7 +66,8 @@ def draw_boxes(
     for box, index, caption in zip(
         _caption_places(boxes), classes.tolist(), captions, strict=False
     ):
-        width, height = round(font.getlength(caption)) + 4, round(font.size) + 4
+        width = round(font.getlength(caption)) + 4
+        height = round(font.size) + 4
         above, below = (max(min(x - thickness, image.width - width), 0) for x in box[::2])
         places = [
             (x, y)
@@ -120,7 +121,8 @@ def thumbnail(
 def contact_sheet(pictures: Sequence[Pixels], titles: Sequence[str] = ()) -> Pixels:
     """Up to 16 pictures in a grid, each under its title."""
     pictures = pictures[:_SHEET_CELLS]
-    columns, title_height = math.ceil(math.sqrt(len(pictures))), 16 * bool(titles)
+    columns = math.ceil(math.sqrt(len(pictures)))
+    title_height = 16 * bool(titles)
     height, width = np.max([picture.shape[:2] for picture in pictures], axis=0) + _SHEET_GAP
     height += title_height
     sheet = Image.new(
@@ -128,7 +130,8 @@ def contact_sheet(pictures: Sequence[Pixels], titles: Sequence[str] = ()) -> Pix
     )
     for position, picture in enumerate(pictures):
         row, column = divmod(position, columns)
-        x, y = column * width + _SHEET_GAP // 2, row * height + _SHEET_GAP // 2
+        x = column * width + _SHEET_GAP // 2
+        y = row * height + _SHEET_GAP // 2
         sheet.paste(Image.fromarray(picture), (x, y + title_height))
         if titles:
             title = titles[position][-60:].encode(errors="replace").decode()

@@ -142,7 +142,8 @@ def _local_planes(cells: Grey, weights: Grey) -> Grey:
 def _without_bars(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Cuts off the flat margins that end in a straight edge."""
     for _ in range(4):  # twice each way, for an image with a margin inside a letterbox
-        top, bottom = _bar_height(grey), _bar_height(grey[::-1])
+        top = _bar_height(grey)
+        bottom = _bar_height(grey[::-1])
         # A letterbox has two alike. One white bar is more likely to be burnt-out concrete.
         if abs(top - bottom) > 2:
             top = 0 if grey[0].mean() > _WHITE else top

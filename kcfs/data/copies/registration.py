@@ -60,12 +60,14 @@ class Patterns:
         first, second = np.where(swap, [second, first], [first, second])
         matched = np.zeros(len(first), bool)
         for rows in _blocks(len(first)):
-            ours, theirs = self._cells[first[rows]], self._cells[second[rows]]
+            ours = self._cells[first[rows]]
+            theirs = self._cells[second[rows]]
             in_place, symmetries = _best_symmetries(ours, theirs)
             agreement, poses = best_poses(self._spectra[first[rows]], self._spectra[second[rows]])
             near = in_place > _LEAST_IN_PLACE
             for row in np.flatnonzero(near | (agreement > _LEAST_OF_SPECTRA)):
-                one, other = _smoothed(ours[row]), _smoothed(theirs[row])
+                one = _smoothed(ours[row])
+                other = _smoothed(theirs[row])
                 matched[rows.start + row] = (
                     near[row] and _match_near(one, other, symmetries[row])
                 ) or (agreement[row] > _LEAST_OF_SPECTRA and _match_moved(one, other, poses[row]))

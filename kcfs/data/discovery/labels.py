@@ -78,7 +78,8 @@ def _from_files(
     problems: Problems,
 ) -> Labelled:
     """Layers label the rasters that have no file of their own."""
-    reader, pairs = FILE_FORMATS[label_format], files.pair(label_format, problems)
+    reader = FILE_FORMATS[label_format]
+    pairs = files.pair(label_format, problems)
     if image := min(drawn.keys() & pairs.keys(), default=None):
         raise UsageError(
             f"{image}: both {pairs[image].name} and {drawn[image].file.name} label it. "

@@ -57,7 +57,8 @@ def read_coco(path: Path, problems: Problems) -> CocoFile:
     ids: dict[str, int] = {}
 
     def add_category(entry: dict[str, Any]) -> None:
-        key, name = class_id(str(entry["id"])), class_name(entry["name"])
+        key = class_id(str(entry["id"]))
+        name = class_name(entry["name"])
         if categories.setdefault(key, name) != name:
             raise ValueError(f"id {key} is also that of '{categories[key]}'")
         ids[name] = key
@@ -72,7 +73,8 @@ def read_coco(path: Path, problems: Problems) -> CocoFile:
         images[key] = str(entry["file_name"]), annotation
 
     def add_object(entry: dict[str, Any]) -> None:
-        image, category = _image_key(entry["image_id"]), class_id(str(entry["category_id"]))
+        image = _image_key(entry["image_id"])
+        category = class_id(str(entry["category_id"]))
         if image not in images:
             raise ValueError(f"image_id {image} is not among the images")
         if category not in categories:

@@ -12,7 +12,8 @@ class CocoNumbering:
     """COCO ids for samples and classes. A dataset that came as COCO keeps its own."""
 
     def __init__(self, samples: Sequence[Sample], names: Sequence[str]) -> None:
-        self.samples, self.names = samples, names
+        self.samples = samples
+        self.names = names
         own = next((sample.coco.categories for sample in samples if sample.coco), {})
         unused = count(max(own.values(), default=-1) + 1)
         self.categories = [own[name] if name in own else next(unused) for name in names]

@@ -13,7 +13,8 @@ _FLAGS = (0, 1, 2)  # tiling tools mark cut objects with 2
 def _parse(fields: list[str], line: int) -> Label:
     if len(fields) < 9 or is_number(fields[8]):
         raise ValueError("expected 'x1 y1 x2 y2 x3 y3 x4 y4 class difficult'")
-    corners, words = [number(text) for text in fields[:8]], fields[8:]
+    corners = [number(text) for text in fields[:8]]
+    words = fields[8:]
     flag = number(words.pop()) if is_number(words[-1]) else 0
     # A name may have spaces, but must not swallow a column.
     if flag not in _FLAGS or any(is_number(word) and number(word) in _FLAGS for word in words):

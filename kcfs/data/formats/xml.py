@@ -53,7 +53,9 @@ def is_difficult(element: Element) -> bool:
 
 def parse_xml(path: Path) -> Element:
     """A tree with lower-case tags, in which each element knows its line."""
-    parser, builder, depth = expat.ParserCreate(), TreeBuilder(), 0
+    parser = expat.ParserCreate()
+    builder = TreeBuilder()
+    depth = 0
 
     def refuse(cause: str) -> NoReturn:
         raise InputError(path, cause, parser.CurrentLineNumber)
@@ -69,7 +71,8 @@ def parse_xml(path: Path) -> Element:
         depth -= 1
         builder.end(tag.lower())
 
-    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.StartElementHandler = start
+    parser.EndElementHandler = end
     parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = lambda *_: refuse("XML entities are not expanded. Write their text.")
     content = read_bytes(path, MAX_LABEL_BYTES)

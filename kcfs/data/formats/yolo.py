@@ -20,7 +20,8 @@ def parse_yolo_row(fields: list[str], line: int) -> Label:
         raise ValueError(
             f"expected 'class cx cy w h' or a class and x y pairs, not {len(fields)} values{hint}"
         )
-    category, values = class_id(fields[0]), [number(text) for text in fields[1:]]
+    category = class_id(fields[0])
+    values = [number(text) for text in fields[1:]]
     if (largest := max(values, key=abs)) > _LARGEST_SHARE:
         hint = " (and commas cannot both separate numbers and mark decimals)" * (len(values) > 4)
         raise ValueError(f"{largest:g} is not from 0 to 1: divide pixels by the image's size{hint}")

@@ -18,7 +18,8 @@ from kcfs.structures.boxes import centred_in, centres, corners, sides
 from kcfs.structures.homography import project
 from kcfs.support.errors import InputError
 
-ALL, TOUCHED = "all", "touched"  # the values of --aoi that name no layer
+ALL = "all"  # the values of --aoi that name no layer
+TOUCHED = "touched"  # the values of --aoi that name no layer
 Areas = dict[Path, Geometry | None]  # in each raster's pixels; None is all of it
 
 _CONFINED = 0.7  # labels are confined if their bounding box holds less than this share of a site
@@ -101,7 +102,8 @@ def _confined_hull(site: Sequence[Sample]) -> Geometry | None:
     count = len(np.unique(centres(quads).round(), axis=0))
     if count < _FEWEST_LABELS:
         return None
-    low, high = quads.min(axis=(0, 1)), quads.max(axis=(0, 1))
+    low = quads.min(axis=(0, 1))
+    high = quads.max(axis=(0, 1))
     ground = np.vstack([project(_ground_points(one), between(one, site[0])) for one in site])
     spacing = np.ptp(ground, axis=0) / _PROBES / 2
     share = ((ground >= low - spacing) & (ground <= high + spacing)).all(axis=1).mean()

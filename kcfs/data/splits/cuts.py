@@ -81,7 +81,8 @@ def cut_through(samples: Sequence[Sample], trained: Traces) -> Division | None:
     taken = _trained_bounds(samples, trained)
 
     def cost(line: _Line) -> float:
-        (near, far), (start, end) = line.reach(boxes), line.reach(extent)
+        (near, far) = line.reach(boxes)
+        (start, end) = line.reach(extent)
         beyond = line.reach(middles)[0]
         in_val = (beyond >= 0 if line.sign > 0 else beyond > 0).sum()
         imbalance = abs(in_val - _VAL_SHARE * len(boxes)) + len(boxes) * (in_val in (0, len(boxes)))
@@ -141,7 +142,8 @@ def _halves(sample: Sample, line: _Line, reference: Sample) -> list[Sample | Non
     """A sample's train and val parts. The strip along a line that runs askew is in neither."""
     equation = np.append(np.eye(2)[line.axis] * line.sign, -line.level) @ between(sample, reference)
     axis = int(np.abs(equation[:2]).argmax())
-    length, breadth = sample.size[axis], sample.size[1 - axis]
+    length = sample.size[axis]
+    breadth = sample.size[1 - axis]
     crossings = -(equation[2] + equation[1 - axis] * np.array([0, breadth])) / equation[axis]
     low = int(np.clip(math.floor(crossings.min() + 0.01), 0, length))
     high = int(np.clip(math.ceil(crossings.max() - 0.01), 0, length))

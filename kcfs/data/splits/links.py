@@ -25,7 +25,8 @@ from kcfs.structures.homography import project
 
 NO_LINK = -1
 # Neighbours often share their edge pixels, and a long edge bends in another CRS.
-_EDGE_PIXELS, _EDGE_SHARE = 1.5, 0.001
+_EDGE_PIXELS = 1.5
+_EDGE_SHARE = 0.001
 _NO_PRINT = np.zeros(FINGERPRINT_BYTES, np.uint8)
 _STORED = {
     "signatures": ("<i8", ()),
@@ -72,7 +73,8 @@ class Traces:
 
     def ground_on(self, sample: Sample) -> Geometry:
         """What these images show of a sample, in its pixels."""
-        place, inverse = place_of(sample), np.linalg.inv(to_ground(sample))
+        place = place_of(sample)
+        inverse = np.linalg.inv(to_ground(sample))
         shapes = shapely.polygons(self.corners[self.frames == place.frame])
         shapes = shapely.intersection(shapes, shapely.Polygon(place.corners))
         ground = shapely.union_all(shapes[shapely.area(shapes) > 0])
@@ -162,7 +164,8 @@ def _copies(traces: Traces, others: Traces | None = None) -> Iterator[tuple[Ints
 
     theirs = traces if others is None else others
     for own_mapped, their_mapped in ((False, False), (True, False), (False, True)):
-        rows, columns = printed(traces, own_mapped), printed(theirs, their_mapped)
+        rows = printed(traces, own_mapped)
+        columns = printed(theirs, their_mapped)
         if len(rows) and len(columns):
             within = others is None and own_mapped == their_mapped
             first, second = find_copies(
@@ -173,7 +176,8 @@ def _copies(traces: Traces, others: Traces | None = None) -> Iterator[tuple[Ints
 
 def _overlaps(traces: Traces, others: Traces) -> Iterator[tuple[Ints, Ints]]:
     shared = np.intersect1d(traces.frames, others.frames)
-    ours, theirs = rows_by_number(traces.frames), rows_by_number(others.frames)
+    ours = rows_by_number(traces.frames)
+    theirs = rows_by_number(others.frames)
     for frame in shared.tolist():
         rows, columns = _intersecting(traces.corners[ours[frame]], others.corners[theirs[frame]])
         yield ours[frame][rows], theirs[frame][columns]

@@ -98,7 +98,8 @@ class _Splitter:
         return [self._group(own) for own in pieces if (self._earlier[own] == "").any()]
 
     def _group(self, rows: Ints) -> _Group:
-        new, trained = self._earlier[rows] == "", self._earlier[rows] == "train"
+        new = self._earlier[rows] == ""
+        trained = self._earlier[rows] == "train"
         return _Group(rows[new], rows[trained], rows[~new & ~trained])
 
     def _place(self, group: _Group) -> bool:

@@ -34,7 +34,8 @@ def straight_cuts(sample: Sample) -> Iterator[tuple[Window, Window]]:
     """The train and val windows of each cut at one of `VAL_SHARES`."""
     width, height = sample.size
     for share in VAL_SHARES:
-        x, y = max(round(share * width), 1), max(round(share * height), 1)
+        x = max(round(share * width), 1)
+        y = max(round(share * height), 1)
         yield (0, 0, width - x, height), (width - x, 0, width, height)
         yield (x, 0, width, height), (0, 0, x, height)
         yield (0, 0, width, height - y), (0, height - y, width, height)
@@ -43,7 +44,8 @@ def straight_cuts(sample: Sample) -> Iterator[tuple[Window, Window]]:
 
 def crop(sample: Sample, window: Window) -> Sample:
     """A window of a sample, with all its rows. Boxes outside it have no area."""
-    (left, top, right, bottom), (x, y, *_) = window, sample.region or (0, 0)
+    (left, top, right, bottom) = window
+    (x, y, *_) = sample.region or (0, 0)
     return replace(
         sample,
         id=f"{sample.id} [{left}:{right}, {top}:{bottom}]",

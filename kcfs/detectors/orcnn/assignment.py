@@ -9,8 +9,10 @@ from kcfs.ops.sweep import touching_pairs
 from kcfs.structures.arrays import take
 from kcfs.structures.boxes import shared_areas
 
-BACKGROUND, IGNORED = -1, -2
-_ANCHOR_POSITIVE, _ANCHOR_NEGATIVE = 0.7, 0.3
+BACKGROUND = -1
+IGNORED = -2
+_ANCHOR_POSITIVE = 0.7
+_ANCHOR_NEGATIVE = 0.3
 _PROPOSAL_POSITIVE = 0.5
 _APART = 8192.0  # pixels between the images of a batch, when they are laid in one column
 
@@ -21,12 +23,15 @@ def assign_anchors(anchors: Tensor, labels: Tensor, images: Tensor, batch: int) 
     shared = shared_areas(take(anchors, rows), take(labels, columns))
     ious = shared / (box_area(anchors)[rows] + box_area(labels)[columns] - shared)
     near = (ious >= _ANCHOR_NEGATIVE).nonzero()[:, 0]
-    rows, columns, ious = rows[near], columns[near], ious[near]
+    rows = rows[near]
+    columns = columns[near]
+    ious = ious[near]
     slots = images[columns] * len(anchors) + rows
     # Each label also claims its best anchors, or a small or slim one would never be learned.
     claims = ious >= _highest(columns, ious, len(labels))[columns] - 1e-6
     positive = claims | (ious >= _ANCHOR_POSITIVE)
-    strengths, columns = (ious + claims)[positive], columns[positive]
+    strengths = (ious + claims)[positive]
+    columns = columns[positive]
     assigned = _strongest(slots[positive], columns, strengths, batch * len(anchors))
     assigned[slots[assigned[slots] == BACKGROUND]] = IGNORED
     return assigned.view(batch, -1)

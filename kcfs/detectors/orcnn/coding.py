@@ -15,7 +15,9 @@ from kcfs.structures.rboxes import (
 )
 
 _MIDPOINT_STD = 0.5
-_SHIFT_STD, _SIZE_STD, _ANGLE_STD = 0.1, 0.2, 0.1
+_SHIFT_STD = 0.1
+_SIZE_STD = 0.2
+_ANGLE_STD = 0.1
 _MAX_LOG_RATIO = math.log(1000 / 16)
 _TIED = 0.1  # pixels
 
@@ -29,9 +31,11 @@ def encode_midpoints(rboxes: Tensor, anchors: Tensor) -> Tensor:
     xs, ys = rboxes_to_quads(rboxes).unbind(2)
     corner = xs.masked_fill(ys > bounds[:, 1:2] + _TIED, -math.inf).argmax(dim=1, keepdim=True)
     # Seeking the rightmost by itself could, at a slight angle, give the opposite corner.
-    top, rightmost = xs.gather(1, corner), ys.gather(1, (corner + 1) % 4)
+    top = xs.gather(1, corner)
+    rightmost = ys.gather(1, (corner + 1) % 4)
     slides = (torch.cat([top, rightmost], dim=1) - centre) / size / _MIDPOINT_STD
-    shift, ratio = (centre - anchors[:, :2]) / anchors[:, 2:], size / anchors[:, 2:]
+    shift = (centre - anchors[:, :2]) / anchors[:, 2:]
+    ratio = size / anchors[:, 2:]
     return torch.cat([shift, ratio.log(), slides], dim=1)
 
 
@@ -42,7 +46,8 @@ def decode_midpoints(offsets: Tensor, anchors: Tensor) -> Tensor:
     width, height = size.unbind(-1)
     # These two corners and their mirror images make a parallelogram. With its diagonals
     # stretched to one length it is a rectangle, which their directions describe.
-    top, right = torch.atan2(-height / 2, alpha), torch.atan2(beta, width / 2)
+    top = torch.atan2(-height / 2, alpha)
+    right = torch.atan2(beta, width / 2)
     diagonal = torch.maximum(4 * alpha**2 + height**2, width**2 + 4 * beta**2).sqrt()
     half = (right - top) / 2
     sides = [diagonal * half.cos().abs(), diagonal * half.sin().abs()]
@@ -58,8 +63,10 @@ def encode_refinements(rboxes: Tensor, proposals: Tensor, pred_deltas: Tensor) -
     right, down = (rboxes[:, :2] - proposals[:, :2]).unbind(1)
     along, across = rotate(right, down, -proposals[:, 4])
     near = align_rboxes(rboxes, proposals[:, 4] + pred_deltas[:, 4] * _ANGLE_STD)
-    size, angle = near[:, 2:4], near[:, 4:] - proposals[:, 4:]
-    shift, ratio = torch.stack([along, across], 1) / proposals[:, 2:4], size / proposals[:, 2:4]
+    size = near[:, 2:4]
+    angle = near[:, 4:] - proposals[:, 4:]
+    shift = torch.stack([along, across], 1) / proposals[:, 2:4]
+    ratio = size / proposals[:, 2:4]
     return torch.cat([shift / _SHIFT_STD, ratio.log() / _SIZE_STD, angle / _ANGLE_STD], dim=1)
 
 

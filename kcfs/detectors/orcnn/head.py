@@ -48,12 +48,16 @@ class OrientedRCNN(nn.Module):
             raise ValueError(
                 f"it needs an anchor scale above 0, and 1 to {_MAX_PROPOSALS:,} proposals"
             )
-        self.classes, self.strides = classes, list(strides)
-        self.anchor_scale, self.proposals, width = anchor_scale, proposals, in_channels[0]
+        self.classes = classes
+        self.strides = list(strides)
+        self.anchor_scale = anchor_scale
+        self.proposals = proposals
+        width = in_channels[0]
         self.rpn = nn.Conv2d(width, width, 3, padding=1)
         self.rpn_logits = nn.Conv2d(width, len(ASPECTS), 1)
         self.rpn_offsets = nn.Conv2d(width, 6 * len(ASPECTS), 1)
-        self.fc1, self.fc2 = nn.Linear(width * _BINS**2, hidden), nn.Linear(hidden, hidden)
+        self.fc1 = nn.Linear(width * _BINS**2, hidden)
+        self.fc2 = nn.Linear(hidden, hidden)
         self.class_logits = nn.Linear(hidden, classes + 1)  # background is last
         self.refinements = nn.Linear(hidden, 5)
         for layer in self.children():

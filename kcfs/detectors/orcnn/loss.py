@@ -42,7 +42,8 @@ def orcnn_loss(
 ) -> dict[str, Tensor]:
     labels = replace(batch.instances, boxes=min_area_rboxes(batch.instances.boxes))
     labels = labels[labels.boxes[:, 3] >= _MIN_SIDE]
-    anchors, generator = head.anchors(pyramid), Generator().manual_seed(batch.seed)
+    anchors = head.anchors(pyramid)
+    generator = Generator().manual_seed(batch.seed)
     size = (
         None
         if settings.border_anchors
@@ -66,7 +67,8 @@ def orcnn_loss(
     # BACKGROUND, as an index, takes the class that is put last.
     classes = pad(labels.classes, (0, 1), value=head.classes)[assigned]
     positive = assigned >= 0
-    matched_boxes, pred_deltas = labels.boxes[assigned[positive]], refinements[positive]
+    matched_boxes = labels.boxes[assigned[positive]]
+    pred_deltas = refinements[positive]
     targets = encode_refinements(matched_boxes, proposals[positive], pred_deltas.detach())
     box = smooth_l1_loss(pred_deltas, targets, reduction="sum")
     cls = cross_entropy(logits, classes, reduction="sum", label_smoothing=settings.label_smoothing)
@@ -111,11 +113,13 @@ def _rpn_loss(
         [subsample_labels(own, _ANCHORS_SAMPLED, 0.5, generator) for own in matches]
     )
     assigned = matches[images, rows]
-    positive, count = assigned >= 0, max(len(rows), 1)
+    positive = assigned >= 0
+    count = max(len(rows), 1)
     objectness = binary_cross_entropy_with_logits(
         logits[images, rows].float(), positive.float(), reduction="sum"
     )
-    images, rows = images[positive], rows[positive]
+    images = images[positive]
+    rows = rows[positive]
     targets = encode_midpoints(labels.boxes[assigned[positive]], anchors[rows])
     placement = smooth_l1_loss(offsets[images, rows].float(), targets, reduction="sum", beta=1 / 9)
     return objectness / count, placement / count

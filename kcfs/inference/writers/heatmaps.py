@@ -49,7 +49,8 @@ class Heatmaps:
         picture = scene.overview(found.preview_side)
         grid, _ = plan_tiles(scene, self._predictor.scaling, self._detector.stride)
         heat = np.zeros(picture.shape[:2], np.float32)
-        shrinking, boxes = np.tile(np.divide(picture.shape[1::-1], scene.size), 2), found.boxes
+        shrinking = np.tile(np.divide(picture.shape[1::-1], scene.size), 2)
+        boxes = found.boxes
         for index, window in enumerate(map(grid.window, range(len(grid)))):
             classes = np.unique(found.classes[shared_areas(boxes, np.array(window, float)) > 0])
             left, top, right, bottom = np.multiply(window, shrinking).round().astype(int)

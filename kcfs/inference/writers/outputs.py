@@ -39,7 +39,8 @@ class Outputs:
     def __init__(
         self, folder: Path, options: DetectOptions, heatmap: Callable[[Detections], Pixels] | None
     ) -> None:
-        self.folder, self.options = folder, options
+        self.folder = folder
+        self.options = options
         self._files = RunFiles(folder, "detect")
         # By the folder that their pictures go to.
         self._painters: dict[Path, Callable[[Detections], Pixels]] = {}

@@ -25,7 +25,8 @@ def write_submission(
     folder: Path, rows: Iterable[TaskRow], names: Sequence[str], oriented: bool
 ) -> None:
     """Every class gets a file, as the server fails without one."""
-    task, lines = "Task1" if oriented else "Task2", defaultdict(list)
+    task = "Task1" if oriented else "Task2"
+    lines = defaultdict(list)
     for index, line in rows:
         lines[index].append(f"{line}\n")
     with (

@@ -18,7 +18,8 @@ _SIGNATURES = {
     ".shp": (b"\0\0\x27\x0a", "shapefile"),
 }
 _MAY_LINK = re.compile(rb"href|url|\\u00[0-7]")
-_LANGUAGE_OFFSET, _ANSI = 29, 0x57  # in a .dbf
+_LANGUAGE_OFFSET = 29  # in a .dbf
+_ANSI = 0x57  # in a .dbf
 # Western words have few accented letters in a row, and plain ones beside them.
 _NOT_WESTERN = re.compile(
     r"[\x80-\x9f]|[\x80-\xff]{4}|(?<![A-Za-z\x80-\xff])[\x80-\xff]{2}(?![A-Za-z])"

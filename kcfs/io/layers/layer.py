@@ -78,7 +78,8 @@ class Layer:
 
     def in_pixels(self, place: Georeference) -> tuple[NDArray[np.intp], NDArray[Any]]:
         """The rows of the features that touch a raster, and their shapes, cut to it."""
-        crs, frame = self.crs or place.crs, shapely.box(0, 0, *place.size)
+        crs = self.crs or place.crs
+        frame = shapely.box(0, 0, *place.size)
         outline = shapely.segmentize(frame, max(place.size) / _EDGE_STEPS)
         try:
             footprint = shapely.transform(outline, lambda pixels: place.to_map(pixels, crs))

@@ -82,7 +82,8 @@ class DamagedRaster(Raster):
         end = window[axis + 2]
         cut = blocks[axis][len(blocks[axis]) // 2] * self._block[axis]
         share = round((cut - start) * size[axis] / (end - start))
-        values, masks = [], []
+        values = []
+        masks = []
         for low, high, length in ((start, cut, share), (cut, end, size[axis] - share)):
             if length:
                 part = (

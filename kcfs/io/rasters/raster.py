@@ -31,7 +31,8 @@ T = TypeVar("T")
 
 MAX_SIDE = 1_000_000
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
-_PATCHES, _PATCH_SIDE = 8, 64  # along each side of a scene, where it is sampled
+_PATCHES = 8  # along each side of a scene, where it is sampled
+_PATCH_SIDE = 64  # along each side of a scene, where it is sampled
 _SUPERSAMPLING = 4
 _MEASUREMENTS: dict[tuple[object, ...], Any] = {}  # training opens a scene many times
 
