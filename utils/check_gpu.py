@@ -43,7 +43,7 @@ Check = tuple[str, float, bool]  # what, its figure, and whether that passes
 def loss_and_gradient(
     detector: Detector, batch: Batch, device: torch.device, dtype: torch.dtype
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    (detector := copy.deepcopy(detector)).place(device)
+    (detector := copy.deepcopy(detector)).move_to(device)
     batch = batch_to_device(batch, device)
     if device.type == "cuda" and not detector.two_stage:  # which must, to suppress proposals
         torch.cuda.set_sync_debug_mode("error")  # the loss must not wait for the host

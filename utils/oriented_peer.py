@@ -18,7 +18,7 @@ from kcfs.inference.writers.files import write_labels
 from kcfs.io.images import write_image
 from kcfs.io.pixels import GREY, Pixels
 from kcfs.io.scenes import Scene
-from kcfs.structures.boxes import areas, clip, moved, within
+from kcfs.structures.boxes import areas, clip, clip_to_window, moved
 from kcfs.structures.instances import Instances
 from kcfs.structures.rboxes import min_area_rboxes, rboxes_to_quads
 from kcfs.structures.windows import Grid
@@ -73,7 +73,9 @@ def merge_windows(samples: Sequence[Sample], names: list[str], labels: Path, fol
             if (path := labels / f"{number}-{index}.txt").exists():
                 rows = np.loadtxt(path, ndmin=2)
                 window = np.array(grid.window(index), np.float64)
-                quads = within(moved(rows[:, 1:9].reshape(-1, 4, 2), WINDOW, window[:2]), window)
+                quads = clip_to_window(
+                    moved(rows[:, 1:9].reshape(-1, 4, 2), WINDOW, window[:2]), window
+                )
                 seen = Instances(quads, rows[:, 0].astype(int), rows[:, 9])
                 # A box on the padding has nothing left.
                 windows[index] = owned(seen[areas(quads) > 0], grid, index)

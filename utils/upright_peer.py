@@ -28,7 +28,7 @@ def read_rows(path: Path, columns: int) -> Any:
 
 def score(dataset: Path, predictions: Path) -> dict[str, float]:
     """Either side's YOLO label files, through one pycocotools call."""
-    images = sorted((dataset / "images/val").iterdir())  # type: ignore[var-annotated]
+    images = sorted((dataset / "images/val").iterdir())
     labels = []  # type: ignore[var-annotated]
     found = []  # type: ignore[var-annotated]
     for number, path in enumerate(images):

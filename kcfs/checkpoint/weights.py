@@ -12,7 +12,7 @@ from kcfs.checkpoint.yolov5 import read_yolov5
 from kcfs.detectors.base import Detector
 from kcfs.detectors.build import build_detector
 from kcfs.support.errors import InputError
-from kcfs.support.files import BUNDLED, replacing
+from kcfs.support.files import BUNDLED, atomic_write
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
@@ -20,7 +20,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     # In memory first: writing to a file, torch.save hides the cause of a failure.
     buffer = io.BytesIO()
     torch.save(checkpoint.content(), buffer)
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(buffer.getbuffer())
 
 

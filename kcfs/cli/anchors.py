@@ -41,7 +41,7 @@ def run(options: AnchorOptions, _started: float) -> int:
     detector = build_detector(*read_graph(options.cfg))
     if not isinstance(detector, YoloDetector):
         raise UsageError(f"--cfg {options.cfg}: its anchors are fixed, so there are none to fit.")
-    samples = load_valid_dataset(options).labelled("train")
+    samples = load_valid_dataset(options).require_split("train")
     sizes = box_sizes(samples, scaling_for(samples, options.imgsz, options))
     fits = {
         name: detector.fit_anchors(method, sizes, options.seed, options.anchor_t)

@@ -23,7 +23,7 @@ from kcfs.support.progress import log
 from kcfs.support.runs import make_run_folder
 from kcfs.support.tables import format_table
 from kcfs.visuals.areas import save_labelled_areas
-from kcfs.visuals.labels import plot_labels, save_label_sheet, spread
+from kcfs.visuals.labels import evenly_spaced, plot_labels, save_label_sheet
 
 
 @options_class
@@ -68,7 +68,7 @@ def run(options: DatasetOptions, _started: float) -> int:
         )
         save_label_sheet(
             folder / "samples.jpg",
-            [labelled[row] for row in spread(len(labelled), 16)],
+            [labelled[row] for row in evenly_spaced(len(labelled), 16)],
             dataset.names,
         )
         save_labelled_areas(folder, dataset)

@@ -10,8 +10,8 @@ import numpy as np
 
 from kcfs.data.dataset import Dataset
 from kcfs.data.sample import Sample
-from kcfs.support.errors import InputError, UsageError, sentence, suggest
-from kcfs.support.files import fold
+from kcfs.support.errors import InputError, UsageError, as_sentence, suggest
+from kcfs.support.files import fold_name
 
 MAX_CLASSES = 10_000
 _DROPPED = -1
@@ -116,7 +116,7 @@ def map_classes(dataset: Dataset, mapping: Mapping[str, str]) -> Dataset:
         try:
             targets[_find_class(old, dataset.names)] = new and class_name(new)
         except ValueError as error:
-            raise UsageError(f"The class map's {old}={new}: {sentence(error)}") from error
+            raise UsageError(f"The class map's {old}={new}: {as_sentence(error)}") from error
     # A class that another is merged into keeps its own spelling.
     spellings = {name_key(name): name for name in targets if name} | {
         name_key(name): name
@@ -142,7 +142,7 @@ def map_classes(dataset: Dataset, mapping: Mapping[str, str]) -> Dataset:
         classes = numbers[sample.instances.classes]
         return replace(sample, coco=coco).relabelled(classes=classes).select(classes != _DROPPED)
 
-    return replace(dataset.changed(renumber), names=list(places))
+    return replace(dataset.map_samples(renumber), names=list(places))
 
 
 def _find_class(wanted: str, names: Sequence[str]) -> int:
@@ -158,7 +158,7 @@ def _find_class(wanted: str, names: Sequence[str]) -> int:
 def name_key(name: str) -> str:
     """Equal for spellings such as 'Storage Tank' and 'storage-tank'."""
     return " ".join(
-        fold(unicodedata.normalize("NFKC", name)).replace("-", " ").replace("_", " ").split()
+        fold_name(unicodedata.normalize("NFKC", name)).replace("-", " ").replace("_", " ").split()
     )
 
 

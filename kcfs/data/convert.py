@@ -17,7 +17,7 @@ from kcfs.data.sample import Sample
 from kcfs.io.images import is_raster
 from kcfs.io.scenes import Scene
 from kcfs.structures.boxes import clip, corners
-from kcfs.support.files import building_folder, write_text
+from kcfs.support.files import atomic_folder, write_text
 from kcfs.support.progress import log, progress
 from kcfs.support.runs import distinct_stems
 from kcfs.support.yamls import write_yaml
@@ -35,7 +35,7 @@ def convert(dataset: Dataset, target: str, folder: Path) -> None:
     label_format = target.removesuffix("-obb")
     splits = {split: samples for split, samples in dataset.splits.items() if samples}
     blanked = 0
-    with building_folder(folder) as partial:
+    with atomic_folder(folder) as partial:
         for split, samples in splits.items():
             blanks = [_unlabelled_ground(sample, label_format == "coco") for sample in samples]
             names = _file_names(samples, blanks)
@@ -63,13 +63,13 @@ def convert(dataset: Dataset, target: str, folder: Path) -> None:
 def _unlabelled_ground(sample: Sample, keeps_crowds: bool) -> "Geometry | None":
     """What lies outside the labelled area, or in a crowd that gets no label, and is no object."""
     dropped = np.zeros_like(sample.instances.crowd) if keeps_crowds else sample.instances.crowd
-    if sample.labelled is None and not dropped.any():
+    if sample.labelled_area is None and not dropped.any():
         return None
     import shapely  # slow to import, and most images are copied whole
 
     shapes = shapely.make_valid(shapely.polygons(corners(sample.instances.boxes)))
     frame = shapely.box(0, 0, *sample.size)
-    outside = [] if sample.labelled is None else [frame.difference(sample.labelled)]
+    outside = [] if sample.labelled_area is None else [frame.difference(sample.labelled_area)]
     ground = shapely.union_all([*outside, *shapes[dropped]])
     ground = ground.difference(shapely.union_all(shapes[~sample.instances.crowd]))
     return ground if ground.area else None

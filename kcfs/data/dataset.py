@@ -60,9 +60,9 @@ class Dataset:
 
     def with_boxes(self, oriented: bool) -> "Dataset":
         """The dataset with all its labels of one kind."""
-        return self.changed(lambda sample: sample.with_boxes(oriented))
+        return self.map_samples(lambda sample: sample.with_boxes(oriented))
 
-    def labelled(self, split: str) -> list[Sample]:
+    def require_split(self, split: str) -> list[Sample]:
         """The samples of a split, which must have objects."""
         if not self.splits.get(split):
             present = ", ".join(name for name, samples in self.splits.items() if samples)
@@ -76,7 +76,7 @@ class Dataset:
         return self.splits[split]
 
     def with_one_class(self) -> "Dataset":
-        merged = self.changed(lambda one: one.relabelled(classes=0 * one.instances.classes))
+        merged = self.map_samples(lambda one: one.relabelled(classes=0 * one.instances.classes))
         return replace(merged, names=self.names if len(self.names) == 1 else ["item"])
 
     def preprocessed(self, preprocessing: Preprocessing) -> "Dataset":
@@ -87,9 +87,9 @@ class Dataset:
             return replace(sample, bands=file.bands, stretch=file.stretch)
 
         changes = preprocessing.bands or preprocessing.picture_bands or preprocessing.stretch
-        return self.changed(change) if changes else self
+        return self.map_samples(change) if changes else self
 
-    def changed(self, change: Callable[[Sample], Sample]) -> "Dataset":
+    def map_samples(self, change: Callable[[Sample], Sample]) -> "Dataset":
         """With `change` applied to each of its samples."""
         once = cache(change)
         return replace(

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from kcfs.io.images import write_image
 from kcfs.io.pixels import Pixels
 from kcfs.structures.arrays import Floats
-from kcfs.support.files import building_folder, cache_folder, write_text
+from kcfs.support.files import atomic_folder, cache_folder, write_text
 from kcfs.support.yamls import write_yaml
 
 NAMES = ("airplane", "ship", "storage tank")
@@ -34,7 +34,7 @@ def demo_dataset(oriented: bool = False) -> Path:
     """The demo scenes' YAML. They are drawn on first use."""
     folder = cache_folder() / ("demo-oriented" if oriented else "demo")
     if not folder.is_dir():
-        with building_folder(folder) as partial:
+        with atomic_folder(folder) as partial:
             _write_scenes(partial, oriented)
     return folder / "demo.yaml"
 

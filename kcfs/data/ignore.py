@@ -18,18 +18,18 @@ _SUBPIXEL_BITS = 4
 
 
 def has_ignored_ground(sample: Sample) -> bool:
-    return sample.labelled is not None or bool(sample.instances.crowd.any())
+    return sample.labelled_area is not None or bool(sample.instances.crowd.any())
 
 
 def ignore_mask(sample: Sample, size: Size) -> IgnoreMask | None:
     """A sample's unlabelled ground and crowd regions, as it is seen at `size`."""
     factors = np.divide(size, sample.size)
     mask = None
-    if sample.labelled is not None:
+    if sample.labelled_area is not None:
         import shapely  # slow to import, and most samples are labelled throughout
 
         mask = np.full(size[::-1], _IGNORED, np.uint8)
-        rings = shapely.get_rings(shapely.get_parts(sample.labelled))
+        rings = shapely.get_rings(shapely.get_parts(sample.labelled_area))
         _fill(mask, (shapely.get_coordinates(ring) * factors for ring in rings), 0)
     crowds = sample.instances[sample.instances.crowd].boxes
     return with_boxes(mask, moved(crowds[areas(crowds) > 0], factors), size)

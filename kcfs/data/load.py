@@ -10,9 +10,9 @@ from typing import Any
 from kcfs.data.classes import Classes, map_classes, parse_class_map
 from kcfs.data.dataset import SPLITS, Dataset
 from kcfs.data.demo import demo_dataset
-from kcfs.data.discovery.description import Description, describe
-from kcfs.data.discovery.labels import Labelled, find_labels
-from kcfs.data.discovery.listing import UNSPLIT, Tree
+from kcfs.data.discovery.config import DatasetConfig, read_dataset_config
+from kcfs.data.discovery.labels import FoundLabels, find_labels
+from kcfs.data.discovery.listing import UNSPLIT, FileTree
 from kcfs.data.formats import FORMAT_NAMES
 from kcfs.data.formats.base import Annotation
 from kcfs.data.problems import PROBLEMS_SHOWN, Problems, raise_errors
@@ -28,11 +28,11 @@ from kcfs.data.splits.areas import (
 from kcfs.data.splits.history import SplitHistory
 from kcfs.data.splits.leaks import report_leaks, without_repeats
 from kcfs.data.splits.make import make_splits
-from kcfs.data.splits.places import located
+from kcfs.data.splits.places import with_tile_place
 from kcfs.data.validation import build_sample
 from kcfs.io.scenes import ImageFile, Scene
 from kcfs.support.errors import InputError, UsageError, suggest
-from kcfs.support.files import fold
+from kcfs.support.files import fold_name
 from kcfs.support.options import DataOptions
 from kcfs.support.progress import log, progress
 
@@ -51,7 +51,7 @@ def load_dataset(
     """
     description = _describe(options, oriented)
     problems = Problems()
-    tree = Tree(description.root)
+    tree = FileTree(description.root)
     labelled = find_labels(description, description.format, tree, problems)
     names, files = _read(labelled, description, tree, options, problems)
     history = history or SplitHistory()
@@ -61,7 +61,7 @@ def load_dataset(
     areas = _labelled_areas(files, labelled, aoi)
     _report_unlabelled((one.path for one in files if one.path not in areas), problems)
     files = [
-        one if areas[one.path] is None else replace(one, labelled=areas[one.path])
+        one if areas[one.path] is None else replace(one, labelled_area=areas[one.path])
         for one in files
         if one.path in areas
     ]
@@ -82,7 +82,7 @@ def load_dataset(
         names,
         {split: splits[split] for split in SPLITS if split in splits},
         problems.found,
-        partly_labelled=[sample for sample in files if sample.labelled is not None],
+        partly_labelled=[sample for sample in files if sample.labelled_area is not None],
         aoi=aoi,
     )
     dataset = map_classes(dataset, description.class_map)
@@ -142,13 +142,13 @@ def log_labelled_areas(dataset: Dataset) -> None:
         )
 
 
-def _describe(options: DataOptions, oriented: bool) -> Description:
+def _describe(options: DataOptions, oriented: bool) -> DatasetConfig:
     """What `--data` says, with the other options in place of a YAML's keys."""
     if options.format not in (None, *FORMAT_NAMES):
         raise UsageError(
             f"--format {options.format}: unknown. {suggest(options.format, FORMAT_NAMES)}"
         )
-    description = describe(options.data or demo_dataset(oriented), options.data_root)
+    description = read_dataset_config(options.data or demo_dataset(oriented), options.data_root)
     layers = [Path(layer).expanduser().absolute() for layer in options.labels or []]
     return replace(
         description,
@@ -162,15 +162,15 @@ def _describe(options: DataOptions, oriented: bool) -> Description:
 
 def absolute_aoi(aoi: str | None) -> str | None:
     """An `--aoi` that holds from any folder."""
-    if not aoi or fold(aoi) in (ALL, TOUCHED):
-        return aoi and fold(aoi)
+    if not aoi or fold_name(aoi) in (ALL, TOUCHED):
+        return aoi and fold_name(aoi)
     return str(Path(aoi).expanduser().absolute())
 
 
 def _read(
-    labelled: Labelled,
-    description: Description,
-    tree: Tree,
+    labelled: FoundLabels,
+    description: DatasetConfig,
+    tree: FileTree,
     options: DataOptions,
     problems: Problems,
 ) -> tuple[list[str], list[Sample]]:
@@ -187,14 +187,14 @@ def _read(
         try:
             file = ImageFile(image, tuple(options.bands) if options.bands else None)
             read.append(
-                located(build_sample(file, tree.name(image), annotation, classes, problems))
+                with_tile_place(build_sample(file, tree.name(image), annotation, classes, problems))
             )
         except InputError as error:
             problems.add(error)
     return classes.settle(read)
 
 
-def _labelled_areas(files: list[Sample], labelled: Labelled, aoi: str | None) -> Areas:
+def _labelled_areas(files: list[Sample], labelled: FoundLabels, aoi: str | None) -> Areas:
     """The labelled ground of each image that has any."""
     if aoi not in (None, ALL, TOUCHED):
         return stated_areas(Path(str(aoi)), files)

@@ -51,7 +51,7 @@ class Sample:
     bands: tuple[int, ...] | None = None
     stretch: Stretch | None = None
     region: Window | None = None  # if it is only this part of its file
-    labelled: "Geometry | None" = None  # the ground that was labelled, if that is not all of it
+    labelled_area: "Geometry | None" = None  # if only this part of it was labelled
     fingerprint: NDArray[np.uint8] | None = None  # by which copies of the image are known
     place: Place | None = None
 
@@ -71,7 +71,11 @@ class Sample:
 
     @property
     def labelled_share(self) -> float:
-        return 1.0 if self.labelled is None else self.labelled.area / (self.width * self.height)
+        return (
+            1.0
+            if self.labelled_area is None
+            else self.labelled_area.area / (self.width * self.height)
+        )
 
     @property
     def file(self) -> ImageFile:

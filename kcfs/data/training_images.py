@@ -13,7 +13,7 @@ from kcfs.data.transforms import Augmentation, Crop
 from kcfs.io.images import is_raster
 from kcfs.io.preprocessing import Scaling
 from kcfs.io.scenes import Scene
-from kcfs.structures.boxes import areas, moved, within
+from kcfs.structures.boxes import areas, clip_to_window, moved
 from kcfs.structures.instances import Instances
 from kcfs.structures.rboxes import min_area_rboxes, rboxes_to_quads
 from kcfs.structures.windows import Grid, Size
@@ -81,9 +81,9 @@ def _tiled(
 
 def _trim_to_labelled(sample: Sample, scaled: Size) -> tuple[Sample, Size]:
     """The window around a sample's labelled ground and its objects, with its size at that scale."""
-    if sample.labelled is None:
+    if sample.labelled_area is None:
         return sample, scaled
-    points = np.vstack([sample.labelled.bounds, sample.objects.xyxy]).reshape(-1, 2)
+    points = np.vstack([sample.labelled_area.bounds, sample.objects.xyxy]).reshape(-1, 2)
     bounds = np.array([np.floor(points.min(axis=0)), np.ceil(points.max(axis=0))])
     left, top, right, bottom = bounds.clip(0, sample.size).astype(int).flatten().tolist()
     part = crop(sample, (left, top, right, bottom))
@@ -104,7 +104,7 @@ def tiles(sample: Sample, grid: Grid, min_visible: float, ignore_cut: bool) -> I
         for column in range(len(grid.columns)):
             window = grid.window(row * len(grid.columns) + column)
             size = np.subtract(window[2:], window[:2])
-            seen = areas(within(strip.instances.xyxy, np.array(window)))
+            seen = areas(clip_to_window(strip.instances.xyxy, np.array(window)))
             enough = seen > min_visible * np.minimum(areas(strip.instances.xyxy), size.prod())
             ignored = (seen > 0) & (strip.instances.crowd | (ignore_cut & ~enough))
             tile = crop(strip.relabelled(crowd=ignored).select(enough | ignored), window)

@@ -21,7 +21,7 @@ from kcfs.structures.boxes import clip, corners
 from kcfs.structures.instances import Instances
 from kcfs.structures.quads import rectangle_around, untangled
 from kcfs.structures.windows import Size
-from kcfs.support.errors import sentence
+from kcfs.support.errors import as_sentence
 
 _SLACK = 2.0  # pixels by which labelling tools overshoot an edge
 
@@ -48,7 +48,7 @@ def build_sample(
             label = label._replace(category=classes.index(label.category))
             _require_in_image(label, size, other_size)
         except ValueError as error:
-            problems.error(annotation.file, where + sentence(error), label.line)
+            problems.error(annotation.file, where + as_sentence(error), label.line)
             continue
         left, top, right, bottom = label.box
         key = (label.category, *label.box, *(label.quad or ()))

@@ -47,7 +47,7 @@ class Detector(Graph, ABC):
         """Of those that it can train on."""
         return max(round(side / self.stride), 2) * self.stride
 
-    def place(self, device: torch.device) -> None:
+    def move_to(self, device: torch.device) -> None:
         """Moves to a device, in the layout that `to_input` gives."""
         self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -59,7 +59,7 @@ class Detector(Graph, ABC):
         """Those whose rows are separate predictions, and not features."""
         return [self.head]
 
-    def adapt(self, sizes: Floats, settings: Any, seed: int, pretrained: bool) -> None:
+    def fit_priors(self, sizes: Floats, settings: Any, seed: int, pretrained: bool) -> None:
         """Fits priors to the (N, 2) sizes of the training boxes, in input pixels, if it has any."""
 
     @abstractmethod

@@ -6,7 +6,7 @@ from typing import Any
 
 from kcfs.detectors import HEADS
 from kcfs.detectors.base import Detector
-from kcfs.detectors.variants import whole_graph
+from kcfs.detectors.variants import resolve_graph
 from kcfs.nn.graph import Graph
 from kcfs.nn.spec import parse_spec
 from kcfs.support.errors import UsageError
@@ -16,7 +16,7 @@ from kcfs.support.yamls import find_yaml, read_yaml
 def read_graph(name: str | Path) -> tuple[dict[str, Any], str]:
     """The graph that a model YAML describes, and its path."""
     path = find_yaml(name, "models", "--cfg")
-    return whole_graph(read_yaml(path), path), str(path)
+    return resolve_graph(read_yaml(path), path), str(path)
 
 
 # Importing them registers their heads as modules.

@@ -24,7 +24,7 @@ _ATTENTIONS = {
 }
 
 
-def whole_graph(config: dict[str, Any], path: Path, depth: int = 0) -> dict[str, Any]:
+def resolve_graph(config: dict[str, Any], path: Path, depth: int = 0) -> dict[str, Any]:
     """The plain YOLOv5 graph that the content of the file at `path` stands for."""
     require_known_keys(config, MODEL_KEYS, path)
     graph = {key: value for key, value in config.items() if key in GRAPH_KEYS}
@@ -32,7 +32,7 @@ def whole_graph(config: dict[str, Any], path: Path, depth: int = 0) -> dict[str,
         if depth >= MAX_BASES:
             raise InputError(path, f"'base' leads in a circle, or over {MAX_BASES} files.")
         base = find_yaml(str(config["base"]), "models", f"{path}: base", named_in=path)
-        graph = whole_graph(read_yaml(base), base, depth + 1) | graph
+        graph = resolve_graph(read_yaml(base), base, depth + 1) | graph
     if "neck" in config:
         graph = _with_neck(graph, _chosen("neck", config["neck"], NECKS, path), path)
     if "attention" in config:

@@ -61,7 +61,7 @@ def of_one_kind(
 def choose_samples(dataset: Dataset, task: str, history: SplitHistory) -> tuple[str, list[Sample]]:
     """The name and the images of the split that `--task` means for a model with this history."""
     if not dataset.made_splits or (task in dataset.splits and task not in dataset.made_splits):
-        return task, dataset.labelled(task)
+        return task, dataset.require_split(task)
     if not any(map(history.trained_on, dataset.files)):
         split = "all"
         chosen = dataset.samples
@@ -79,7 +79,7 @@ def choose_samples(dataset: Dataset, task: str, history: SplitHistory) -> tuple[
             f"{dataset.origin}: training kept no image for {task}. Choose another --task."
         )
     chosen = sorted(chosen, key=lambda sample: sample.id)
-    return split, replace(dataset, splits={split: chosen}).labelled(split)
+    return split, replace(dataset, splits={split: chosen}).require_split(split)
 
 
 def align_classes(

@@ -12,7 +12,7 @@ _BRIEF = ("images", "instances", "map50", "map50_95", "precision", "recall")
 
 
 @dataclass(frozen=True)
-class Context:
+class ScoreContext:
     """The leaks, the ground and the classes that an evaluation's score leaves unsaid."""
 
     leaked_ids: list[str] = field(default_factory=list)
@@ -60,12 +60,12 @@ class Context:
 
 def data_context(
     evaluation: Evaluation, dataset: Dataset, history: SplitHistory, split: str
-) -> Context:
+) -> ScoreContext:
     """The leaks and the labelled ground among an evaluation's images."""
     samples = [image.sample for image in evaluation.images]
     rows = [] if split == "train" else leaked(samples, dataset, history)
     paths = {sample.path for sample in samples}
-    return Context(
+    return ScoreContext(
         leaked_ids=[samples[row].id for row in rows],
         without_leaked=evaluation.without(rows) if rows else None,
         labelled_area={

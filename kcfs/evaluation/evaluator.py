@@ -53,7 +53,7 @@ class ClassRecord:
         return np.append(0, recall)[kept], np.append(0, precision)[kept]
 
 
-class Pool:
+class Outcomes:
     """The outcomes of all images, for the `classes` that have objects to find.
 
     Labels and detections run class by class, and detections from the highest score down.

@@ -15,9 +15,9 @@ from kcfs.structures.boxes import centred_in
 
 def on_labelled_ground(found: Detections, sample: Sample) -> Detections:
     """Without the detections that are centred where nobody labelled."""
-    if sample.labelled is None:
+    if sample.labelled_area is None:
         return found
-    kept = centred_in(found.instances.boxes, sample.labelled)
+    kept = centred_in(found.instances.boxes, sample.labelled_area)
     return replace(found, instances=found.instances[kept])
 
 
@@ -38,4 +38,4 @@ def whole_rasters(
 def _untrained(raster: Sample, history: SplitHistory) -> Sample | None:
     ground = shapely.box(0, 0, *raster.size).difference(history.traces.ground_on(raster))
     ground = shapely.buffer(ground, -2, join_style="mitre").buffer(2, join_style="mitre")
-    return labelled_part(replace(raster, labelled=ground)) if ground.area else None
+    return labelled_part(replace(raster, labelled_area=ground)) if ground.area else None

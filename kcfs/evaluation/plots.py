@@ -10,7 +10,7 @@ from kcfs.io.images import write_image
 from kcfs.structures.arrays import Floats
 from kcfs.visuals.drawing import contact_sheet, thumbnail
 from kcfs.visuals.figures import MAX_NAMED_CLASSES, figure, plot_colour, shorten
-from kcfs.visuals.labels import save_label_sheet, spread
+from kcfs.visuals.labels import evenly_spaced, save_label_sheet
 
 _SHEETS = 3
 _PER_SHEET = 9
@@ -83,7 +83,7 @@ def plot_confusion(path: Path, cells: Counter[tuple[int, int]], evaluation: Eval
 def save_sheets(folder: Path, evaluation: Evaluation) -> None:
     chosen = [
         evaluation.images[position]
-        for position in spread(len(evaluation.images), _SHEETS * _PER_SHEET)
+        for position in evenly_spaced(len(evaluation.images), _SHEETS * _PER_SHEET)
     ]
     for number, start in enumerate(range(0, len(chosen), _PER_SHEET)):
         images = chosen[start : start + _PER_SHEET]
@@ -113,7 +113,7 @@ def _plot_lines(
         classes = list(legend)
         handles = [
             axes.plot(x, lines[row], color=plot_colour(classes[row]), lw=1.2)[0]
-            for row in spread(len(classes), _MOST_DRAWN)
+            for row in evenly_spaced(len(classes), _MOST_DRAWN)
         ]
         (mean,) = axes.plot(x, lines.mean(axis=0), color="black", lw=2.5)
         if mark is not None:

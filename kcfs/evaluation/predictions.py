@@ -23,8 +23,8 @@ from kcfs.structures.boxes import centres, clip, corners, moved, upright
 from kcfs.structures.instances import Instances
 from kcfs.structures.quads import untangled
 from kcfs.structures.windows import Size
-from kcfs.support.errors import InputError, UsageError, sentence
-from kcfs.support.files import MIB, RUN_MARK, fold, read_text, walk
+from kcfs.support.errors import InputError, UsageError, as_sentence
+from kcfs.support.files import MIB, RUN_MARK, fold_name, read_text, walk
 from kcfs.support.progress import log
 
 _TASK_FILE = re.compile(r"task[12]_(.+)", re.IGNORECASE)
@@ -38,18 +38,18 @@ class _Images:
         self._by_name: dict[str, list[Sample]] = defaultdict(list)
         for sample in {sample.path: sample for sample in dataset.samples}.values():
             for name in (sample.path.stem, sample.path.name):
-                self._by_name[fold(name)].append(sample)
+                self._by_name[fold_name(name)].append(sample)
 
     def __contains__(self, name: str) -> bool:
-        return fold(name) in self._by_name
+        return fold_name(name) in self._by_name
 
     def find(self, parts: Sequence[str]) -> Sample | None:
         """The image or one of its scored parts. None for an image of another split."""
-        found = self._by_name.get(fold(parts[-1]), [])
+        found = self._by_name.get(fold_name(parts[-1]), [])
         if not found:
             raise ValueError(f"the dataset has no image named '{parts[-1]}'")
-        folders = {fold(part) for part in parts[:-1]}
-        shared = [len(folders & set(fold(sample.id).split("/")[:-1])) for sample in found]
+        folders = {fold_name(part) for part in parts[:-1]}
+        shared = [len(folders & set(fold_name(sample.id).split("/")[:-1])) for sample in found]
         best = [sample for sample, count in zip(found, shared, strict=True) if count == max(shared)]
         scored = [self._scored[sample.path] for sample in best if sample.path in self._scored]
         if len(scored) > 1:
@@ -113,7 +113,7 @@ def read_predictions(
         except InputError as error:
             problems.add(error)
         except ValueError as error:
-            problems.error(file, sentence(error))
+            problems.error(file, as_sentence(error))
     raise_errors(problems.found)
     if files and not rows:
         raise UsageError(
@@ -147,7 +147,7 @@ def _own_name_files(folder: Path, files: list[Path]) -> list[Path]:
 
 def _lists_names(file: Path) -> bool:
     """Whether it is a `classes.txt` of names, and not the detections in an image of that name."""
-    return fold(file.name) in NAME_FILES and not _has_yolo_rows(file)
+    return fold_name(file.name) in NAME_FILES and not _has_yolo_rows(file)
 
 
 def _has_yolo_rows(file: Path) -> bool:

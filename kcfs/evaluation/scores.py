@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from kcfs.data.sample import Sample
-from kcfs.evaluation.evaluator import Pool, match_images
+from kcfs.evaluation.evaluator import Outcomes, match_images
 from kcfs.evaluation.protocols import IOU_THRESHOLDS, PROTOCOLS, SIZES, default_protocol
 from kcfs.inference.detections import Detections
 from kcfs.inference.options import DEFAULT_CONFIDENCE
@@ -72,7 +72,7 @@ class Evaluation:
         self.protocol_name = protocol or default_protocol(self.oriented)
         self.protocol = PROTOCOLS[self.protocol_name]
         self.images = match_images(pairs, self.protocol, max_size)
-        self.pool = Pool(self.images)
+        self.pool = Outcomes(self.images)
         self.records = self.pool.records
         if not self.records:
             raise UsageError(f"--max-size {max_size}: no labelled object is that small.")
@@ -87,9 +87,9 @@ class Evaluation:
         dropped = set(rows)
         images = [image for row, image in enumerate(self.images) if row not in dropped]
         has_objects = any(image.counted[:, 0].any() for image in images)
-        return self._scores(Pool(images)) if has_objects else None
+        return self._scores(Outcomes(images)) if has_objects else None
 
-    def _scores(self, pool: Pool) -> Scores:
+    def _scores(self, pool: Outcomes) -> Scores:
         aps = self._aps(pool, area=0)
         per_class = [ClassScores()] * len(self.names)
         rates = []
@@ -161,12 +161,12 @@ class Evaluation:
         best = np.flatnonzero(f1 >= f1.max() - 1e-9)
         return max(float(CONFIDENCES[best[len(best) // 2]]), float(CONFIDENCES[1]))
 
-    def _aps(self, pool: Pool, area: int) -> Floats:
+    def _aps(self, pool: Outcomes, area: int) -> Floats:
         """(classes with objects in this range of areas, IoU thresholds)"""
         levels = range(len(IOU_THRESHOLDS))
         return np.column_stack([self.protocol.average(pool.curves(area, one)) for one in levels])
 
-    def _size_scores(self, pool: Pool, area: int) -> dict[str, float | None]:
+    def _size_scores(self, pool: Outcomes, area: int) -> dict[str, float | None]:
         aps = self._aps(pool, area)
         return {
             "instances": int(pool.curves(area).labels.sum()),

@@ -16,7 +16,7 @@ from kcfs.evaluation.alignment import (
     of_one_kind,
     require_known_objects,
 )
-from kcfs.evaluation.context import Context, data_context
+from kcfs.evaluation.context import ScoreContext, data_context
 from kcfs.evaluation.labelled_area import on_labelled_ground, whole_rasters
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.predictions import read_predictions, saved_names, task_classes
@@ -39,7 +39,7 @@ from kcfs.visuals.areas import save_labelled_areas
 class Scored(NamedTuple):
     evaluation: Evaluation
     about: dict[str, Any]  # as `report` takes it
-    context: Context
+    context: ScoreContext
     dataset: Dataset
     model: Model | None
     options: ValOptions  # with what the model supplied

@@ -14,13 +14,13 @@ from torch import Tensor, nn
 from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS, Checkpoint
 from kcfs.checkpoint.weights import load_checkpoint, load_detector
 from kcfs.detectors.base import Detector
-from kcfs.export.quantization import calibration_images, quantised
+from kcfs.export.quantization import calibration_images, quantize
 from kcfs.inference.backends.runtimes import METADATA_KEY
 from kcfs.inference.model import choose_weights
 from kcfs.nn.fuse import fuse_conv_bn
 from kcfs.support.errors import UsageError
 from kcfs.support.extras import import_extra
-from kcfs.support.files import replacing
+from kcfs.support.files import atomic_write
 from kcfs.support.options import DataOptions, Options, data_root_option, option, options_class
 from kcfs.support.progress import log
 
@@ -79,14 +79,14 @@ def export(options: ExportOptions) -> None:
     written = []
     if "onnx" in formats:
         graph.metadata_props.add(key=METADATA_KEY, value=metadata)
-        with replacing(path := folder / f"{weights.stem}.onnx") as file:
+        with atomic_write(path := folder / f"{weights.stem}.onnx") as file:
             file.write(graph.SerializeToString())
         written.append(path)
     if "openvino" in formats:
         written.append(path := folder / f"{weights.stem}{'_int8' * options.int8}_openvino_model")
         model = import_extra("openvino").Core().read_model(graph.SerializeToString())
         _write_openvino(
-            quantised(model, images) if images else model, metadata, path / f"{weights.stem}.xml"
+            quantize(model, images) if images else model, metadata, path / f"{weights.stem}.xml"
         )
     for path in written:
         log.info("Wrote %s", path)
@@ -132,5 +132,5 @@ def _write_openvino(model: Any, metadata: str, path: Path) -> None:
     with TemporaryDirectory() as scratch:
         openvino.save_model(model, Path(scratch, path.name), compress_to_fp16=False)
         for part in (path.with_suffix(".bin"), path):
-            with replacing(part) as file:
+            with atomic_write(part) as file:
                 file.write(Path(scratch, part.name).read_bytes())

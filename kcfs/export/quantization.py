@@ -27,7 +27,7 @@ def calibration_images(
     """Windows of the train split, as the network sees them."""
     dataset = load_valid_dataset(data, SplitHistory.from_content(checkpoint.history))
     preprocessing = checkpoint.preprocessing.with_bands(data.bands)
-    samples = dataset.preprocessed(preprocessing).labelled("train")
+    samples = dataset.preprocessed(preprocessing).require_split("train")
     rng = np.random.default_rng(0)
     images = []
     for index in np.resize(rng.permutation(len(samples)), _IMAGES):
@@ -41,7 +41,7 @@ def calibration_images(
     return images
 
 
-def quantised(model: Any, images: Sequence[NDArray[np.float32]]) -> Any:
+def quantize(model: Any, images: Sequence[NDArray[np.float32]]) -> Any:
     nncf = import_extra("nncf")
     nncf.set_log_level(logging.ERROR)
     network = {node.get_friendly_name() for node in logits_only(model).get_ops()}

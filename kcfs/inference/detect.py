@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from kcfs.data.discovery.description import class_names_in
+from kcfs.data.discovery.config import class_names_in
 from kcfs.inference.backends.exported import is_exported
 from kcfs.inference.detections import Detections, describe_counts
 from kcfs.inference.journal import Journal

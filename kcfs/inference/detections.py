@@ -20,7 +20,7 @@ from kcfs.structures.instances import Instances
 from kcfs.structures.rboxes import min_area_rboxes
 from kcfs.structures.windows import Window
 from kcfs.support.errors import InputError, UsageError
-from kcfs.support.files import replacing_path
+from kcfs.support.files import atomic_path
 from kcfs.visuals.drawing import thumbnail
 
 if TYPE_CHECKING:
@@ -133,7 +133,7 @@ class Detections:
             raise InputError(path, "give it a suffix such as .jpg, .png or .gpkg.")
         if self.path and path.exists() and path.samefile(self.path):
             raise InputError(path, "this is the source image. Save the picture under another name.")
-        with replacing_path(path) as partial:
+        with atomic_path(path) as partial:
             write_image(partial, self.draw())
 
     def _repr_png_(self) -> bytes:

@@ -23,7 +23,7 @@ _Version = tuple[str, str]  # the stamp of a file, and a digest of those of its 
 
 
 @dataclass(frozen=True)
-class WindowMemory:
+class WindowLog:
     """What windows own, by their index in the grid."""
 
     keep: Callable[[int, int, Instances], None]  # takes an index, a checksum, and what was found
@@ -60,7 +60,7 @@ class Journal:
         except InputError:
             return None
 
-    def begin(self, path: Path, sources: Iterable[Path] = ()) -> WindowMemory:
+    def begin(self, path: Path, sources: Iterable[Path] = ()) -> WindowLog:
         """To call before an input is read, so that a change in the meantime is noticed too."""
         version = self._opened[path] = (stamp(path), _digest(sources))
 
@@ -68,7 +68,7 @@ class Journal:
             parts = [found.boxes.tolist(), found.scores.tolist(), found.classes.tolist()]
             self._append(version, {"window": index, "checksum": checksum, "found": parts})
 
-        memory = WindowMemory(keep)
+        memory = WindowLog(keep)
         for own, index, checksum, found in self._windows.pop(str(path.absolute()), ()):
             if own == version:
                 memory.finished[index] = found

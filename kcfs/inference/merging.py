@@ -18,13 +18,13 @@ from kcfs.ops.sweep import touching_pairs
 from kcfs.structures.arrays import Floats, Ints
 from kcfs.structures.boxes import (
     Boxes,
-    around,
     centres,
+    clip_to_window,
+    enclosing,
     paired_iou,
     shared_areas,
     sides,
     upright,
-    within,
 )
 from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Grid
@@ -106,8 +106,8 @@ def _matches(first: _Seen, second: _Seen, nms: NMSConfig) -> Iterator[tuple[int,
     a_cut = first.cut[rows]
     b_cut = second.cut[columns]
     # A box is compared with a piece by only the part that the piece's window could see.
-    a.boxes[b_cut] = within(a.boxes[b_cut], second.window)
-    b.boxes[a_cut] = within(b.boxes[a_cut], first.window)
+    a.boxes[b_cut] = clip_to_window(a.boxes[b_cut], second.window)
+    b.boxes[a_cut] = clip_to_window(b.boxes[a_cut], first.window)
     agreement = paired_iou(a.boxes, b.boxes)
     needed = np.where(
         a_cut & b_cut,
@@ -129,7 +129,7 @@ def _one_of(members: Instances, cut: NDArray[np.bool_]) -> Instances:
     """The best whole box or, where there are only pieces, the box around them."""
     rivals = members if cut.all() else members[~cut]
     best = rivals[np.array([rivals.scores.argmax()])]
-    return replace(best, boxes=around(members.boxes)) if cut.all() else best
+    return replace(best, boxes=enclosing(members.boxes)) if cut.all() else best
 
 
 def _is_cut(boxes: Boxes, grid: Grid, index: int) -> NDArray[np.bool_]:

@@ -19,7 +19,7 @@ from kcfs.io.scenes import ImageSource
 from kcfs.io.sources import find_inputs
 from kcfs.support.errors import UsageError, suggest
 from kcfs.support.extras import require_torch
-from kcfs.support.files import fold
+from kcfs.support.files import fold_name
 from kcfs.support.progress import log
 
 Source = str | os.PathLike[str] | NDArray[Any]
@@ -83,8 +83,8 @@ class Model:
             return self.names.index(wanted)
         if str(wanted).isdecimal() and int(wanted) < len(self.names):
             return int(wanted)
-        if fold(str(wanted)) in (folded := list(map(fold, self.names))):
-            return folded.index(fold(str(wanted)))
+        if fold_name(str(wanted)) in (folded := list(map(fold_name, self.names))):
+            return folded.index(fold_name(str(wanted)))
         raise UsageError(
             f"--classes {wanted}: the model's classes are 0 to {len(self.names) - 1}, or their "
             f"names. {suggest(wanted, self.names)}"

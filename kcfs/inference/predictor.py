@@ -14,7 +14,7 @@ import numpy as np
 
 from kcfs.inference.backends.base import Backend
 from kcfs.inference.detections import Detections
-from kcfs.inference.journal import WindowMemory
+from kcfs.inference.journal import WindowLog
 from kcfs.inference.merging import merge_tiles, owned
 from kcfs.inference.postprocess import NMSConfig, postprocess
 from kcfs.inference.tiling import Tile, TilingInfo, plan_tiles
@@ -40,7 +40,7 @@ Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
 
 # Gives the store for a scene's finished windows, from its file and the others that it is made of.
-Memory = Callable[[Path, list[Path]], WindowMemory]
+Memory = Callable[[Path, list[Path]], WindowLog]
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class _Job:
     grid: Grid
     tiling: TilingInfo
     area: "Geometry | None"  # to which --aoi limits it
-    memory: WindowMemory | None
+    memory: WindowLog | None
 
 
 class Predictor:

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from kcfs.data.discovery.description import class_names_in
+from kcfs.data.discovery.config import class_names_in
 from kcfs.inference.journal import FOLDER, stamp
 from kcfs.inference.options import DetectOptions
 from kcfs.inference.writers.recognition import looks_like_output
@@ -15,7 +15,7 @@ from kcfs.support.errors import UsageError
 from kcfs.support.files import walk, write_text
 from kcfs.support.options import changes_on_resume
 from kcfs.support.run_files import RunFiles
-from kcfs.support.runs import latest_run, make_run_folder, sole_run
+from kcfs.support.runs import latest_run, lock_run, make_run_folder
 
 _FREE_ON_RESUME = ("device", "batch_size")
 _SETTINGS = Path(FOLDER, "settings.json")
@@ -30,7 +30,7 @@ def start_run(options: DetectOptions, inputs: list[Path], locks: ExitStack) -> P
             f"The results would go to {wanted}, among the source images. Choose another --name."
         )
     folder = make_run_folder(options.project, options.name, options.exist_ok)
-    locks.enter_context(sole_run(folder, "detect"))
+    locks.enter_context(lock_run(folder, "detect"))
     shutil.rmtree(folder / FOLDER, ignore_errors=True)
     RunFiles(folder, "detect").clear(options, looks_own=looks_like_output)
     settings = {"options": asdict(options), "from": str(Path.cwd()), "parts": _parts(options)}
@@ -47,7 +47,7 @@ def find_unfinished(options: DetectOptions, locks: ExitStack) -> Path:
         place = str(options.resume)
         folder = Path(str(options.resume)).expanduser()
     if folder and (folder / _SETTINGS).is_file():
-        locks.enter_context(sole_run(folder, "detect"))
+        locks.enter_context(lock_run(folder, "detect"))
     if not (folder and (folder / _SETTINGS).is_file()):  # it may have just finished
         raise UsageError(f"--resume: there is no unfinished run in {place}.")
     return folder

@@ -9,7 +9,7 @@ from pathlib import Path
 from kcfs.io.images import IMAGE_SUFFIXES
 from kcfs.io.video import VIDEO_SUFFIXES, is_video
 from kcfs.support.errors import UsageError
-from kcfs.support.files import RUN_MARK, fold, walk
+from kcfs.support.files import RUN_MARK, fold_name, walk
 from kcfs.support.runs import distinct_stems
 
 
@@ -42,9 +42,9 @@ def output_names(images: Sequence[Path], source: str | os.PathLike[str]) -> list
         Path(*(part for part in image.relative_to(base).parts if part != "..")) for image in images
     ]
     # A video's frames take the stems <stem>_1, <stem>_2 and so on.
-    videos = {fold(str(name.with_suffix(""))) for name in names if is_video(name)}
+    videos = {fold_name(str(name.with_suffix(""))) for name in names if is_video(name)}
     for position, name in enumerate(names):
-        stem, _, number = fold(str(name.with_suffix(""))).rpartition("_")
+        stem, _, number = fold_name(str(name.with_suffix(""))).rpartition("_")
         if stem in videos and number.isdecimal():
             names[position] = name.with_name(name.name + name.suffix)
     return distinct_stems(names)

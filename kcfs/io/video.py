@@ -10,7 +10,7 @@ import numpy as np
 
 from kcfs.io.pixels import Pixels
 from kcfs.support.errors import InputError, UsageError
-from kcfs.support.files import replacing_path
+from kcfs.support.files import atomic_path
 
 VIDEO_SUFFIXES = frozenset(
     {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ts", ".webm", ".wmv"}
@@ -73,7 +73,7 @@ def video_writer(path: Path, fps: float) -> Iterator[Callable[[Pixels], None]]:
         if writer.write(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)) is False:  # OpenCV 4 gives None
             raise _cut_short(path)
 
-    with replacing_path(path, spare=True) as partial:
+    with atomic_path(path, spare=True) as partial:
         try:
             yield write
         finally:

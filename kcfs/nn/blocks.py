@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
-from kcfs.nn.joining import join
+from kcfs.nn.joining import cat_channels
 from kcfs.nn.registry import register
 
 
@@ -104,7 +104,7 @@ class C3(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        output: Tensor = self.cv3(join([self.m(self.cv1(features)), self.cv2(features)]))
+        output: Tensor = self.cv3(cat_channels([self.m(self.cv1(features)), self.cv2(features)]))
         return output
 
 
@@ -130,7 +130,7 @@ class SPP(nn.Module):
             )
             pyramid.append(max_pool2d(source, size, stride=1, padding=size // 2))
             reach = kernel
-        output: Tensor = self.cv2(join(pyramid))
+        output: Tensor = self.cv2(cat_channels(pyramid))
         return output
 
 

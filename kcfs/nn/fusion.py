@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from kcfs.nn.joining import join
+from kcfs.nn.joining import cat_channels
 from kcfs.nn.registry import register
 
 
@@ -16,7 +16,7 @@ class Concat(nn.Module):
         self.dimension = dimension
 
     def forward(self, maps: list[Tensor]) -> Tensor:
-        return join(maps) if self.dimension == 1 else torch.cat(maps, self.dimension)
+        return cat_channels(maps) if self.dimension == 1 else torch.cat(maps, self.dimension)
 
 
 @register
@@ -33,4 +33,6 @@ class WeightedConcat(nn.Module):
     def forward(self, maps: list[Tensor]) -> Tensor:
         weights = self.weights.relu()
         shares = weights / (weights.sum() + 1e-4)
-        return join([share * features for share, features in zip(shares, maps, strict=True)])
+        return cat_channels(
+            [share * features for share, features in zip(shares, maps, strict=True)]
+        )

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 
-def join(maps: list[Tensor]) -> Tensor:
+def cat_channels(maps: list[Tensor]) -> Tensor:
     """The same as `torch.cat(maps, 1)`."""
     if maps[0].requires_grad and maps[0].is_cpu and not torch.compiler.is_compiling():
         return _DenseGradients.apply(*maps)

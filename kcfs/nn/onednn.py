@@ -35,7 +35,7 @@ def fuse_activations(network: nn.Module, dtype: torch.dtype) -> None:
     for block in list(network.modules()):
         if isinstance(block, Conv) and isinstance(block.act, nn.SiLU):
             block.conv = _ConvSiLU(block.conv, dtype)  # type: ignore[assignment]
-            block.act = nn.Identity()  # type: ignore[assignment]
+            block.act = nn.Identity()
 
 
 @cache

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, max_pool2d
 
 from kcfs.nn.blocks import Conv
-from kcfs.nn.joining import join
+from kcfs.nn.joining import cat_channels
 from kcfs.nn.registry import register
 
 _SQUEEZED = 16
@@ -66,7 +66,7 @@ class ASFF(nn.Module):
         self.levels = nn.ModuleList(_Blend(in_channels[0], count, own) for own in range(count))
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
-        outputs = []  # type: ignore[var-annotated]
+        outputs = []
         shrunk = []  # type: ignore[var-annotated]
         for own, blend in enumerate(self.levels):
             shrunk = [*(max_pool2d(finer, 2) for finer in shrunk), maps[own]]
@@ -85,7 +85,7 @@ class _Blend(nn.Module):
     def forward(self, maps: list[Tensor]) -> Tensor:
         """Finer maps come already shrunk to this level's size."""
         # Squeezing before enlarging gives the same for less.
-        logits = self.weigh(join(self._enlarged(_each(self.squeeze, maps))))
+        logits = self.weigh(cat_channels(self._enlarged(_each(self.squeeze, maps))))
         shares = torch.softmax(logits, dim=1).to(logits.dtype).split(1, dim=1)
         first, *others = map(torch.mul, self._enlarged(maps), shares)
         output: Tensor = self.finish(sum(others, first))

@@ -76,7 +76,7 @@ def moved(boxes: Boxes, scale: ArrayLike = 1, shift: ArrayLike = 0) -> Boxes:
     return np.add(np.multiply(boxes.reshape(-1, 2), scale), shift).reshape(boxes.shape)
 
 
-def within(boxes: Boxes, window: Floats) -> Boxes:
+def clip_to_window(boxes: Boxes, window: Floats) -> Boxes:
     """The part of each box that lies in an xyxy window. An oriented one keeps its angle."""
     if is_oriented(boxes):
         return quads.trimmed(boxes, window)
@@ -84,10 +84,10 @@ def within(boxes: Boxes, window: Floats) -> Boxes:
 
 
 def clip(boxes: Boxes, width: float, height: float) -> Boxes:
-    return within(boxes, np.array([0, 0, width, height], np.float64))
+    return clip_to_window(boxes, np.array([0, 0, width, height], np.float64))
 
 
-def around(boxes: Boxes) -> Boxes:
+def enclosing(boxes: Boxes) -> Boxes:
     """The one smallest box of their kind that holds them all."""
     points = boxes.reshape(1, -1, 2)
     if is_oriented(boxes):

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from kcfs.studies.findings import Findings, summarise
+from kcfs.studies.findings import TableSummary, summarise
 from kcfs.studies.options import AblateOptions
 from kcfs.studies.plan import Plan, plan_study
 from kcfs.studies.plot import plot_study
-from kcfs.studies.runs import Run
+from kcfs.studies.runs import StudyRun
 from kcfs.studies.study import Study, read_study
 from kcfs.studies.tables import main_cells, write_tables
 from kcfs.support.errors import Interrupted, UsageError
@@ -55,7 +55,7 @@ def ablate(options: AblateOptions) -> Path:
     return folder
 
 
-def _take_on(run: Run, called: str, wait: bool) -> bool:
+def _take_on(run: StudyRun, called: str, wait: bool) -> bool:
     """Finishes a run, unless it is done or, without `wait`, another process has it."""
     run.folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -72,7 +72,7 @@ def _take_on(run: Run, called: str, wait: bool) -> bool:
     return True
 
 
-def _publish(study: Study, plans: list[Plan], folder: Path) -> list[Findings]:
+def _publish(study: Study, plans: list[Plan], folder: Path) -> list[TableSummary]:
     with FileLock(folder / _LOCK):
         tables = [summarise(plan, study.cumulative) for plan in plans]
         write_tables(folder, study.title, tables)

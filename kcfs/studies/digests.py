@@ -37,7 +37,7 @@ def data_digest(dataset: Dataset) -> str:
 def _sample_digest(sample: Sample) -> str:
     own = sample.instances
     labels = [own.boxes.round(2), own.classes, own.difficult, own.crowd]
-    ground = None if sample.labelled is None else sample.labelled.normalize().wkb_hex
+    ground = None if sample.labelled_area is None else sample.labelled_area.normalize().wkb_hex
     # A part is known by its place, and a VRT by its text, so neither tells of new pixels.
     indirect = sample.region or sample.path.suffix.lower() == ".vrt"
     files = [sample.path, *Scene(sample.file).sources] if indirect else []

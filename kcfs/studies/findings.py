@@ -4,56 +4,56 @@ from dataclasses import dataclass
 
 from kcfs.studies.plan import Plan, PlannedVariant
 from kcfs.studies.runs import Result
-from kcfs.studies.statistics import Difference, Spread, difference
+from kcfs.studies.statistics import Difference, MeanStd, difference
 from kcfs.studies.study import Table
 
 SCORES = ("map50", "map75", "map50_95", "precision", "recall")
 
 
 @dataclass(frozen=True)
-class Finding:
+class VariantSummary:
     """One variant's."""
 
     name: str
     results: dict[int, Result]  # by seed
-    figures: dict[str, Spread]  # its costs, and its scores once a run has finished
-    per_class: dict[str, Spread]  # AP50
+    figures: dict[str, MeanStd]  # its costs, and its scores once a run has finished
+    per_class: dict[str, MeanStd]  # AP50
     over_baseline: Difference | None
     over_previous: Difference | None  # in a cumulative study
 
 
 @dataclass(frozen=True)
-class Findings:
+class TableSummary:
     table: Table
-    rows: list[Finding]
+    rows: list[VariantSummary]
     method: str
 
 
-def summarise(plan: Plan, cumulative: bool) -> Findings:
-    findings: list[Finding] = []
+def summarise(plan: Plan, cumulative: bool) -> TableSummary:
+    findings: list[VariantSummary] = []
     for row in plan.rows:
         results = {seed: result for seed, run in enumerate(row.runs) if (result := run.result())}
         runs = list(results.values())
-        figures = {key: Spread.of([run[key] for run in runs]) for key in SCORES if runs}
+        figures = {key: MeanStd.of([run[key] for run in runs]) for key in SCORES if runs}
         per_class = {
-            name: Spread.of([run["per_class"][name]["ap50"] for run in runs])
+            name: MeanStd.of([run["per_class"][name]["ap50"] for run in runs])
             for name, scores in (runs[0]["per_class"] if runs else {}).items()
             if scores["instances"]
         }
         findings.append(
-            Finding(
+            VariantSummary(
                 row.name,
                 results,
-                figures | {key: Spread(value) for key, value in row.costs.items()},
+                figures | {key: MeanStd(value) for key, value in row.costs.items()},
                 per_class,
                 _compared(runs, findings[:1]),
                 _compared(runs, findings[-1:] if cumulative else []),
             )
         )
-    return Findings(plan.table, findings, _method(plan.rows, findings))
+    return TableSummary(plan.table, findings, _method(plan.rows, findings))
 
 
-def _compared(runs: list[Result], other: list[Finding]) -> Difference | None:
+def _compared(runs: list[Result], other: list[VariantSummary]) -> Difference | None:
     return (
         difference(runs, list(other[0].results.values()))
         if runs and other and other[0].results
@@ -61,7 +61,7 @@ def _compared(runs: list[Result], other: list[Finding]) -> Difference | None:
     )
 
 
-def _method(rows: list[PlannedVariant], findings: list[Finding]) -> str:
+def _method(rows: list[PlannedVariant], findings: list[VariantSummary]) -> str:
     results = [result for finding in findings for result in finding.results.values()]
     if not results:
         return "No run has finished."

@@ -9,7 +9,7 @@ from kcfs.data.dataset import Dataset
 from kcfs.data.load import load_valid_dataset
 from kcfs.detectors.base import Detector
 from kcfs.detectors.build import build_detector
-from kcfs.detectors.variants import whole_graph
+from kcfs.detectors.variants import resolve_graph
 from kcfs.evaluation.options import ValOptions
 from kcfs.inference.journal import stamp
 from kcfs.io.preprocessing import DEFAULT_IMGSZ
@@ -17,7 +17,7 @@ from kcfs.nn.devices import select_device
 from kcfs.studies.costs import costs
 from kcfs.studies.digests import code_digest, data_digest, digest, options_digest
 from kcfs.studies.options import AblateOptions
-from kcfs.studies.runs import Run
+from kcfs.studies.runs import StudyRun
 from kcfs.studies.study import Study, Table, Variant
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.options import DataOptions, Options
@@ -32,7 +32,7 @@ class PlannedVariant:
     name: str
     costs: dict[str, float]
     side: int  # of the image that they are for
-    runs: list[Run]  # by seed
+    runs: list[StudyRun]  # by seed
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _plan_table(study: Study, table: Table, options: AblateOptions, folder: Path
     kinds = _detector_classes(study, graphs)
     dataset = _open(study, train, kinds[0].oriented)
     recipe = load_recipe(train, kinds[0])
-    dataset.labelled(val.task)
+    dataset.require_split(val.task)
     if train.batch_size == -1:
         train = replace(train, batch_size=recipe.batch or _BATCH_SIZE)
     weights = train.weights and stamp(Path(train.weights).expanduser())
@@ -82,7 +82,7 @@ def _plan_table(study: Study, table: Table, options: AblateOptions, folder: Path
         code = code_digest(graph, detector)
         name = f"{_slug(variant.name)}-{digest([graph, settings, code, shared])}"
         runs = [
-            Run(folder / name / f"seed{seed}", graph, settings, replace(train, seed=seed), val)
+            StudyRun(folder / name / f"seed{seed}", graph, settings, replace(train, seed=seed), val)
             for seed in range(options.seeds or study.seeds)
         ]
         measured = costs(detector, side, select_device(train.device), train.noamp)
@@ -150,7 +150,7 @@ def _open(study: Study, options: DataOptions, oriented: bool) -> Dataset:
 
 
 def _graph(variant: Variant, path: Path, width: float | None) -> dict[str, Any]:
-    return whole_graph(variant.model, path) | ({"width_multiple": width} if width else {})
+    return resolve_graph(variant.model, path) | ({"width_multiple": width} if width else {})
 
 
 def _slug(name: str) -> str:

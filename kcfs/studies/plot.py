@@ -5,14 +5,14 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 
-from kcfs.studies.findings import Findings
+from kcfs.studies.findings import TableSummary
 from kcfs.visuals.figures import figure, shorten
 
 _OURS = "tab:blue"
 _PAPER = "tab:orange"
 
 
-def plot_study(path: Path, title: str, tables: Sequence[Findings]) -> None:
+def plot_study(path: Path, title: str, tables: Sequence[TableSummary]) -> None:
     height = 1.1 + 0.4 * len(tables[0].rows)
     with figure(path, 10, min(0.8 + height * len(tables), 100)) as drawn:
         grid = drawn.subplots(len(tables), 2, sharey="row", squeeze=False)
@@ -28,7 +28,7 @@ def plot_study(path: Path, title: str, tables: Sequence[Findings]) -> None:
         drawn.legend(marks.values(), marks, loc="outside lower center", ncols=4, frameon=False)
 
 
-def _plot_runs(axes: Axes, findings: Findings) -> None:
+def _plot_runs(axes: Axes, findings: TableSummary) -> None:
     for place, row in enumerate(findings.rows):
         if scores := [100 * result["map50"] for result in row.results.values()]:
             axes.plot(
@@ -43,7 +43,7 @@ def _plot_runs(axes: Axes, findings: Findings) -> None:
     )
 
 
-def _plot_differences(axes: Axes, findings: Findings) -> None:
+def _plot_differences(axes: Axes, findings: TableSummary) -> None:
     published = [findings.table.paper.get(row.name, {}).get("map50") for row in findings.rows]
     axes.axvline(0, color="grey", lw=1)
     for place, (row, theirs) in enumerate(zip(findings.rows, published, strict=True)):

@@ -17,7 +17,7 @@ Result = dict[str, Any]  # as metrics.json, with the run's `steps` and `resample
 
 
 @dataclass(frozen=True)
-class Run:
+class StudyRun:
     folder: Path
     graph: dict[str, Any]
     recipe: dict[str, Any]

@@ -12,7 +12,7 @@ from kcfs.studies.runs import Result
 
 
 @dataclass(frozen=True)
-class Spread:
+class MeanStd:
     mean: float
     deviation: float | None = None  # the standard deviation, if there are several values
 

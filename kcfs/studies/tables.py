@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kcfs.data.classes import name_key
-from kcfs.studies.findings import SCORES, Finding, Findings
+from kcfs.studies.findings import SCORES, TableSummary, VariantSummary
 from kcfs.studies.markup import latex_table, markdown_table, markdown_text
-from kcfs.studies.statistics import Difference, Spread
+from kcfs.studies.statistics import Difference, MeanStd
 from kcfs.support.files import write_text
 from kcfs.support.tables import as_text_cell, write_csv
 
@@ -35,7 +35,7 @@ _SHOWN_SCORES = ("map50", "map50_95", "precision", "recall")
 _COSTS = ("parameters", "gflops", "latency_ms", "fps")
 
 
-def write_tables(folder: Path, title: str, tables: Sequence[Findings]) -> None:
+def write_tables(folder: Path, title: str, tables: Sequence[TableSummary]) -> None:
     markdown = [f"# {markdown_text(title)}"]
     latex = ["% It needs \\usepackage{booktabs,graphicx}."]
     for findings in tables:
@@ -52,7 +52,7 @@ def write_tables(folder: Path, title: str, tables: Sequence[Findings]) -> None:
     write_csv(folder / "runs.csv", [["table", "variant", "seed", "steps", *SCORES], *_runs(tables)])
 
 
-def main_cells(findings: Findings, keys: Iterable[str] = (*_SHOWN_SCORES, *_COSTS)) -> Cells:
+def main_cells(findings: TableSummary, keys: Iterable[str] = (*_SHOWN_SCORES, *_COSTS)) -> Cells:
     paper = findings.table.paper_on_same_data
     rows = findings.rows
     columns = {"Variant": [row.name for row in rows]}
@@ -67,7 +67,7 @@ def main_cells(findings: Findings, keys: Iterable[str] = (*_SHOWN_SCORES, *_COST
     return [list(row) for row in zip(*filled, strict=True)]
 
 
-def _parts(findings: Findings) -> Iterator[tuple[str, Cells]]:
+def _parts(findings: TableSummary) -> Iterator[tuple[str, Cells]]:
     """Captions and tables. Scores and costs together would be too wide for a page."""
     yield findings.method, main_cells(findings, _SHOWN_SCORES)
     yield "Costs.", main_cells(findings, _COSTS)
@@ -76,7 +76,7 @@ def _parts(findings: Findings) -> Iterator[tuple[str, Cells]]:
         yield caption, _beside_paper(findings)
 
 
-def _beside_paper(findings: Findings) -> Cells:
+def _beside_paper(findings: TableSummary) -> Cells:
     """In the paper's own columns. One that is not in `COLUMNS` is a class."""
     paper = findings.table.paper
     own = {row.name: row for row in findings.rows}
@@ -92,7 +92,7 @@ def _beside_paper(findings: Findings) -> Cells:
     return cells
 
 
-def _spread(spread: Spread | None, column: Column) -> str:
+def _spread(spread: MeanStd | None, column: Column) -> str:
     values = (spread.mean, spread.deviation) if spread else ()
     return " ± ".join(
         f"{one * column.factor:.{column.digits}f}" for one in values if one is not None
@@ -114,7 +114,7 @@ def _quoted(figure: float | None) -> str:
     return "" if figure is None else f"{figure:g}"
 
 
-def _record(findings: Findings, row: Finding) -> dict[str, object]:
+def _record(findings: TableSummary, row: VariantSummary) -> dict[str, object]:
     """Scores are fractions of 1, as in metrics.json."""
     record: dict[str, object] = {
         "table": as_text_cell(findings.table.name),
@@ -133,7 +133,7 @@ def _record(findings: Findings, row: Finding) -> dict[str, object]:
     return record | {"paper_map50": published and round(published / 100, 6)}
 
 
-def _runs(tables: Sequence[Findings]) -> Iterator[list[object]]:
+def _runs(tables: Sequence[TableSummary]) -> Iterator[list[object]]:
     for findings in tables:
         for row in findings.rows:
             for seed, result in row.results.items():

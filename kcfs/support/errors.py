@@ -38,5 +38,5 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."
 
 
-def sentence(error: Exception) -> str:
+def as_sentence(error: Exception) -> str:
     return str(error) if str(error).endswith((".", "?")) else f"{error}."

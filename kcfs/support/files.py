@@ -66,7 +66,7 @@ def list_folder(folder: Path) -> list[Path]:
     return sorted((path for path in folder.iterdir() if not _is_hidden(path.name)), key=str)
 
 
-def fold(name: str) -> str:
+def fold_name(name: str) -> str:
     """A name without the differences in case and accents' encoding that systems introduce."""
     return unicodedata.normalize("NFC", name).casefold()
 
@@ -80,7 +80,7 @@ def _raise(error: OSError) -> None:
 
 
 @contextmanager
-def replacing_path(path: Path, *, spare: bool = False) -> Iterator[Path]:
+def atomic_path(path: Path, *, spare: bool = False) -> Iterator[Path]:
     """Gives a path to write to, whose file takes the place of `path` only once it is whole.
 
     Windows replaces no file that a spreadsheet or a GIS has open. With `spare`, the new
@@ -101,9 +101,9 @@ def replacing_path(path: Path, *, spare: bool = False) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing(path: Path, *, spare: bool = False) -> Iterator[BinaryIO]:
+def atomic_write(path: Path, *, spare: bool = False) -> Iterator[BinaryIO]:
     """Opens a file that takes the place of `path` only once it is whole and on disk."""
-    with replacing_path(path, spare=spare) as partial, partial.open("wb") as file:
+    with atomic_path(path, spare=spare) as partial, partial.open("wb") as file:
         yield file
         file.flush()
         os.fsync(file.fileno())
@@ -161,7 +161,7 @@ def read_records(path: Path) -> Iterator[dict[str, Any]]:
 
 
 @contextmanager
-def building_folder(folder: Path) -> Iterator[Path]:
+def atomic_folder(folder: Path) -> Iterator[Path]:
     """Gives a folder to fill, which gets the name `folder` only once it is whole."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as scratch:
@@ -174,7 +174,7 @@ def building_folder(folder: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     """Replaces a UTF-8 file in one step or, if that is in use, writes a spare beside it."""
-    with replacing(path, spare=True) as file:
+    with atomic_write(path, spare=True) as file:
         file.write(text.encode(errors="backslashreplace"))
 
 

@@ -10,7 +10,7 @@ from string import digits
 from filelock import FileLock, Timeout
 
 from kcfs.support.errors import UsageError
-from kcfs.support.files import RUN_MARK, fold
+from kcfs.support.files import RUN_MARK, fold_name
 from kcfs.support.options import FolderOptions
 
 
@@ -31,7 +31,7 @@ def make_run_folder(project: str | Path, name: str, exist_ok: bool) -> Path:
 
 
 @contextmanager
-def sole_run(folder: Path, command: str) -> Iterator[None]:
+def lock_run(folder: Path, command: str) -> Iterator[None]:
     """Keeps other runs of a command out of a folder. The lock ends with its process."""
     try:
         lock = FileLock(folder / f".kcfs-{command}.lock").acquire(timeout=0)
@@ -58,7 +58,7 @@ def distinct_stems(paths: Sequence[Path]) -> list[Path]:
 
 
 def _stem(name: Path) -> str:
-    return fold(name.with_suffix("").as_posix())
+    return fold_name(name.with_suffix("").as_posix())
 
 
 def latest_run(project: str, name: str, marker: Path) -> Path | None:

@@ -8,7 +8,7 @@ _REPORT_SECONDS = 8.0
 
 
 @dataclass
-class Spending:
+class TimeSpent:
     """Seconds so far, over all of a run's restarts."""
 
     total: float = 0.0
@@ -20,7 +20,7 @@ class Spending:
 
 class Budget:
     def __init__(
-        self, batches: int | None, hours: float | None, spent: Spending, started: float
+        self, batches: int | None, hours: float | None, spent: TimeSpent, started: float
     ) -> None:
         """`started` is when this process began its work, by `time.monotonic`."""
         self.batches = batches

@@ -26,7 +26,7 @@ def open_training_data(
         log.warning(
             "All labels lie along the images' edges. If the objects do not, use --cfg kcfs.yaml."
         )
-    counts = (f"{len(dataset.labelled(split)):,} {split}" for split in ("train", "val"))
+    counts = (f"{len(dataset.require_split(split)):,} {split}" for split in ("train", "val"))
     made = ", split here as it has no val split" * bool(dataset.made_splits)
     log.info(
         "Dataset %s: %s images, %s labels%s",

@@ -24,7 +24,7 @@ from kcfs.training.batch_size import choose_batch_size
 from kcfs.training.data import open_training_data, with_absolute_data
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import Recipe, load_recipe
-from kcfs.training.transfer import freeze, start_backbones, take_weights
+from kcfs.training.transfer import freeze, start_backbones, transfer_weights
 
 _DEFAULT_PATIENCE = 100
 
@@ -59,7 +59,7 @@ def set_up_new_run(given: TrainOptions, device: torch.device) -> TrainSetup:
         detector = build_detector(graph, origin)
     freeze(detector, given, recipe)
     _log_layers(detector, origin)
-    has_anchors = source is not None and take_weights(detector, source, given)
+    has_anchors = source is not None and transfer_weights(detector, source, given)
     start_backbones(detector, source, given)
     imgsz = given.imgsz or _default_imgsz(recipe, source)
     imgsz += -imgsz % detector.stride
@@ -68,7 +68,7 @@ def set_up_new_run(given: TrainOptions, device: torch.device) -> TrainSetup:
     samples = dataset.splits["train"]
     if not given.noautoanchor:
         sizes = box_sizes(samples, preprocessing.scaling)
-        detector.adapt(sizes, recipe.loss, given.seed, has_anchors)
+        detector.fit_priors(sizes, recipe.loss, given.seed, has_anchors)
     batch_size = choose_batch_size(given, recipe, detector, samples, preprocessing.scaling, device)
     options = replace(
         with_absolute_data(given, dataset),

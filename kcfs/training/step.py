@@ -37,7 +37,7 @@ class TrainStep:
     ) -> None:
         if device.type == "cuda":
             torch.cuda.set_device(device)
-        detector.place(device)
+        detector.move_to(device)
         self.detector = detector.train()
         self.recipe = recipe
         self.device = device

@@ -13,7 +13,7 @@ from kcfs.support import distributed
 from kcfs.support.errors import InputError
 from kcfs.support.progress import log
 from kcfs.support.run_files import RunFiles
-from kcfs.support.runs import sole_run
+from kcfs.support.runs import lock_run
 from kcfs.training.batch_size import require_even_shares
 from kcfs.training.options import TrainOptions
 from kcfs.training.resume import find_last, run_folder_of, set_up_resumed_run
@@ -51,7 +51,7 @@ def train(options: TrainOptions, started: float | None = None) -> tuple[Path, di
 
 
 def _lock(folder: Path, locks: ExitStack) -> None:
-    distributed.on_main_process(lambda: locks.enter_context(sole_run(folder, "train")))
+    distributed.on_main_process(lambda: locks.enter_context(lock_run(folder, "train")))
 
 
 def _load_locked(path: Path, locks: ExitStack) -> Checkpoint:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from kcfs.data.loader import load_batches
 from kcfs.data.sampler import CropSampler
-from kcfs.evaluation.context import Context
+from kcfs.evaluation.context import ScoreContext
 from kcfs.evaluation.protocols import default_protocol
 from kcfs.evaluation.report import report
 from kcfs.evaluation.scores import Evaluation
@@ -23,7 +23,7 @@ from kcfs.support import distributed
 from kcfs.support.errors import Interrupted
 from kcfs.support.progress import log, progress_bar
 from kcfs.training import records
-from kcfs.training.budget import Budget, Spending
+from kcfs.training.budget import Budget, TimeSpent
 from kcfs.training.checkpointer import Checkpointer
 from kcfs.training.interrupts import deferred_interrupts
 from kcfs.training.schedule import Rates, Schedule
@@ -37,7 +37,7 @@ _SECONDS_BETWEEN_SAVES = 600  # within a long epoch
 
 
 @dataclass
-class Position:
+class TrainState:
     """Where a run stands."""
 
     batches_per_epoch: int
@@ -71,12 +71,12 @@ class Trainer:
         saved = setup.checkpoint.training
         if saved:
             self.step.load_state_dict(saved["step"])
-            self.position = Position(**saved["position"])
-            spent = Spending(**saved["spent"])
+            self.position = TrainState(**saved["position"])
+            spent = TimeSpent(**saved["spent"])
         else:
             batches = math.ceil(self.sampler.crops_per_epoch / size)
-            self.position = Position(max(batches, _MIN_BATCHES_PER_EPOCH))
-            spent = Spending()
+            self.position = TrainState(max(batches, _MIN_BATCHES_PER_EPOCH))
+            spent = TimeSpent()
         per_epoch = self.position.batches_per_epoch
         self.schedule = Schedule(recipe, size, per_epoch, options.cos_lr)
         self.budget = Budget(
@@ -202,7 +202,7 @@ class Trainer:
             }
         )
 
-    def _finish(self, evaluation: Evaluation, context: Context) -> dict[str, Any]:
+    def _finish(self, evaluation: Evaluation, context: ScoreContext) -> dict[str, Any]:
         folder = self.setup.folder
         history = self.position.history
         about = {

@@ -16,7 +16,7 @@ from kcfs.training.recipe import Recipe
 _MIN_SHARED_LAYERS = 1 / 3
 
 
-def take_weights(detector: Detector, source: Checkpoint, options: TrainOptions) -> bool:
+def transfer_weights(detector: Detector, source: Checkpoint, options: TrainOptions) -> bool:
     """Copies the tensors whose name and shape match. Says whether anchors were among them."""
     backbones = _backbones(detector)
     unfilled = [place for place, module in backbones.items() if not _fills(source, module, place)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from kcfs.data.sample import Sample, has_objects
 from kcfs.data.splits.history import SplitHistory
 from kcfs.detectors.base import Detector
-from kcfs.evaluation.context import Context, data_context
+from kcfs.evaluation.context import ScoreContext, data_context
 from kcfs.evaluation.labelled_area import whole_rasters
 from kcfs.evaluation.scores import Evaluation
 from kcfs.evaluation.validate import predict_samples
@@ -38,7 +38,7 @@ class Validator:
         most = None if final else max(_CANDIDATES_PER_OBJECT * objects, _FEWEST_CANDIDATES)
         return Evaluation(self._predict(detector, samples, most), self.setup.dataset.names)
 
-    def context(self, detector: Detector, evaluation: Evaluation) -> Context:
+    def context(self, detector: Detector, evaluation: Evaluation) -> ScoreContext:
         """What has to be said beside the detector's final scores."""
         dataset = self.setup.dataset
         history = SplitHistory.from_content(self.setup.checkpoint.history)

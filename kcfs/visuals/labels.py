@@ -66,7 +66,7 @@ def save_label_sheet(path: Path, samples: Sequence[Sample], names: Sequence[str]
     write_image(path, contact_sheet(pictures, [sample.id for sample in samples]))
 
 
-def spread(count: int, wanted: int) -> list[int]:
+def evenly_spaced(count: int, wanted: int) -> list[int]:
     """Up to `wanted` evenly spaced positions below `count`."""
     return [position * count // min(count, wanted) for position in range(min(count, wanted))]
 

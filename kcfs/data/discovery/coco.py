@@ -6,24 +6,24 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from kcfs.data.discovery.listing import UNSPLIT, Tree
+from kcfs.data.discovery.listing import UNSPLIT, FileTree
 from kcfs.data.discovery.split_names import HELD_OUT, TRAINVAL, splits_of
 from kcfs.data.formats.base import Annotation
 from kcfs.data.formats.coco import fits_coco, read_coco
 from kcfs.data.problems import Problems
 from kcfs.support.errors import InputError
-from kcfs.support.files import fold
+from kcfs.support.files import fold_name
 
 # COCO itself, and CVAT, put these beside the files of boxes.
 _OTHER_TASKS = re.compile(r"(?:captions|person_keypoints|stuff|panoptic|image_info|labels)_")
 
 
-def find_coco_files(tree: Tree) -> dict[str, list[Path]]:
+def find_coco_files(tree: FileTree) -> dict[str, list[Path]]:
     """The COCO files below a folder, by the split that their name or folder gives."""
     files = [path for path in tree.files if path.suffix.lower() == ".json" and fits_coco(path)]
-    instances = [path for path in files if fold(path.name).startswith("instances")]
+    instances = [path for path in files if fold_name(path.name).startswith("instances")]
     if instances:
-        files = [path for path in files if not _OTHER_TASKS.match(fold(path.name))]
+        files = [path for path in files if not _OTHER_TASKS.match(fold_name(path.name))]
     parts = {path: tree.parts(path.with_suffix("")) for path in files}
     named = splits_of(parts.values())
     by_split = defaultdict(list)
@@ -35,7 +35,7 @@ def find_coco_files(tree: Tree) -> dict[str, list[Path]]:
 
 
 def read_coco_files(
-    files: dict[str, list[Path]], tree: Tree, problems: Problems
+    files: dict[str, list[Path]], tree: FileTree, problems: Problems
 ) -> tuple[dict[str, dict[Path, Annotation]], list[str]]:
     """Each split's annotations by image, and the class names."""
     splits: dict[str, dict[Path, Annotation]] = {split: {} for split in files}
@@ -64,7 +64,7 @@ def read_coco_files(
 
 
 def _without_pooled(
-    splits: dict[str, dict[Path, Annotation]], tree: Tree
+    splits: dict[str, dict[Path, Annotation]], tree: FileTree
 ) -> dict[str, dict[Path, Annotation]]:
     """A file of trainval, or of all images, keeps only those that have no other split."""
     pooled = {split: splits.pop(split) for split in (TRAINVAL, UNSPLIT) if split in splits}
@@ -85,7 +85,7 @@ def _without_pooled(
 
 
 def _candidates(
-    reference: PurePosixPath, file: Path, split: str, tree: Tree, by_folder: Mapping[Path, str]
+    reference: PurePosixPath, file: Path, split: str, tree: FileTree, by_folder: Mapping[Path, str]
 ) -> list[Path]:
     # Exporters write paths from their own servers, so the name alone may have to do.
     found = tree.matching(reference) or tree.named(reference)

@@ -8,7 +8,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 from kcfs.support.errors import InputError, UsageError
-from kcfs.support.files import building_folder, cache_folder
+from kcfs.support.files import atomic_folder, cache_folder
 from kcfs.support.progress import log
 
 
@@ -39,7 +39,7 @@ def fetch(mirror: Mirror) -> Path:
     folder = cache_folder() / mirror.sha256[:16]
     if not folder.is_dir():
         log.info("Downloading %s from %s to %s", mirror.file, mirror.repository, folder)
-        with building_folder(folder) as partial:
+        with atomic_folder(folder) as partial:
             archive = _download(mirror, partial / ".download")
             with ZipFile(archive) as content:
                 content.extractall(partial)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from kcfs.data.classes import unique_names
 from kcfs.data.discovery.coco import find_coco_files, read_coco_files
-from kcfs.data.discovery.description import Description
-from kcfs.data.discovery.listing import UNSPLIT, Tree, found_splits, stated_splits
+from kcfs.data.discovery.config import DatasetConfig
+from kcfs.data.discovery.listing import UNSPLIT, FileTree, found_splits, stated_splits
 from kcfs.data.discovery.pairing import NAME_FILES, LabelFiles
 from kcfs.data.formats import FILE_FORMATS
 from kcfs.data.formats.base import Annotation
@@ -16,11 +16,11 @@ from kcfs.data.problems import Problems
 from kcfs.io.images import RASTER_SUFFIXES, is_layer, is_raster
 from kcfs.io.scenes import ImageFile, Scene
 from kcfs.support.errors import InputError, UsageError
-from kcfs.support.files import MIB, fold, list_folder, read_text
+from kcfs.support.files import MIB, fold_name, list_folder, read_text
 
 
 @dataclass(frozen=True)
-class Labelled:
+class FoundLabels:
     format: str
     names: list[str] | None
     splits: dict[str, list[Path]]
@@ -30,8 +30,8 @@ class Labelled:
 
 
 def find_labels(
-    description: Description, wanted: str | None, tree: Tree, problems: Problems
-) -> Labelled:
+    description: DatasetConfig, wanted: str | None, tree: FileTree, problems: Problems
+) -> FoundLabels:
     entries = [entry for listed in description.splits.values() for entry in listed]
     if entries and all(entry.suffix.lower() == ".json" for entry in entries):
         return _from_coco(description.splits, {}, tree, problems)
@@ -73,10 +73,10 @@ def _from_files(
     drawn: dict[Path, Annotation],
     images: list[Path],
     stated: dict[str, list[Path]],
-    description: Description,
-    tree: Tree,
+    description: DatasetConfig,
+    tree: FileTree,
     problems: Problems,
-) -> Labelled:
+) -> FoundLabels:
     """Layers label the rasters that have no file of their own."""
     reader = FILE_FORMATS[label_format]
     pairs = files.pair(label_format, problems)
@@ -100,11 +100,17 @@ def _from_files(
             return reader.read(pairs[image], problems)
         return drawn.get(image, Annotation(image))
 
-    return Labelled(label_format + " and gis" * bool(drawn), names, stated, annotate, drawn.keys())
+    return FoundLabels(
+        label_format + " and gis" * bool(drawn), names, stated, annotate, drawn.keys()
+    )
 
 
 def _read_layers(
-    description: Description, wanted: str | None, images: list[Path], tree: Tree, problems: Problems
+    description: DatasetConfig,
+    wanted: str | None,
+    images: list[Path],
+    tree: FileTree,
+    problems: Problems,
 ) -> dict[Path, Annotation]:
     layers = description.layers
     if (
@@ -124,9 +130,9 @@ def _from_layers(
     drawn: dict[Path, Annotation],
     images: list[Path],
     stated: dict[str, list[Path]],
-    tree: Tree,
+    tree: FileTree,
     problems: Problems,
-) -> Labelled:
+) -> FoundLabels:
     if not drawn:
         raise UsageError(
             f"No layer in {tree.root} lies on a georeferenced image. Name one with --labels."
@@ -136,7 +142,7 @@ def _from_layers(
     if not stated:
         _report_left_out([one for one in images if one not in drawn and one not in bare], problems)
     splits = stated or found_splits(usable, tree, problems)
-    return Labelled(
+    return FoundLabels(
         "gis", None, splits, lambda image: drawn.get(image, Annotation(image)), drawn.keys(), bare
     )
 
@@ -146,7 +152,7 @@ def _is_mapped(image: Path) -> bool:
 
 
 def _settle_format(
-    wanted: str | None, fitting: dict[str, Path], files: LabelFiles, description: Description
+    wanted: str | None, fitting: dict[str, Path], files: LabelFiles, description: DatasetConfig
 ) -> str:
     if wanted and wanted not in fitting and (fitting or wanted == "coco"):
         raise UsageError(
@@ -168,8 +174,8 @@ def _settle_format(
 
 
 def _from_coco(
-    files: dict[str, list[Path]], stated: dict[str, list[Path]], tree: Tree, problems: Problems
-) -> Labelled:
+    files: dict[str, list[Path]], stated: dict[str, list[Path]], tree: FileTree, problems: Problems
+) -> FoundLabels:
     by_split, names = read_coco_files(files, tree, problems)
     annotations: dict[Path, Annotation] = {}
     # A file of all the images often lies beside the files that split them.
@@ -186,7 +192,7 @@ def _from_coco(
         }
     else:
         splits = {split: list(found) for split, found in by_split.items()}
-    return Labelled("coco", names, splits, annotations.__getitem__)
+    return FoundLabels("coco", names, splits, annotations.__getitem__)
 
 
 def _report_left_out(images: list[Path], problems: Problems) -> None:
@@ -200,7 +206,7 @@ def _names_from_files(folders: list[Path]) -> list[str] | None:
     found: dict[tuple[str, ...], Path] = {}
     for folder in dict.fromkeys(folders):
         for path in list_folder(folder):
-            if fold(path.name) in NAME_FILES:
+            if fold_name(path.name) in NAME_FILES:
                 lines = (line.strip() for line in read_text(path, MIB).split("\n"))
                 found[tuple(unique_names(list(filter(None, lines)), path))] = path
     if len(found) > 1:

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from kcfs.data.discovery.description import Description
+from kcfs.data.discovery.config import DatasetConfig
 from kcfs.data.discovery.split_names import HELD_OUT, TRAINVAL, parse_name, splits_among, splits_of
 from kcfs.data.problems import Problems
 from kcfs.io.images import is_image, signature
 from kcfs.support.errors import InputError
-from kcfs.support.files import MIB, fold, read_text, walk
+from kcfs.support.files import MIB, fold_name, read_text, walk
 
 UNSPLIT = "all"
 MAX_LIST_BYTES = 256 * MIB
@@ -21,7 +21,7 @@ _STANDARD_LIST = re.compile(r"(?:trainval|train|val|test)(?:ing|id|idation)?(?:\
 _BYTES_TRIED = 4096
 
 
-class Tree:
+class FileTree:
     """The files below a dataset's folder, listed only if they are needed."""
 
     def __init__(self, root: Path) -> None:
@@ -39,8 +39,8 @@ class Tree:
     def _by_name(self) -> dict[str, list[Path]]:
         index = defaultdict(list)
         for path in self.images:
-            index[fold(path.name)].append(path)
-            index[fold(path.stem)].append(path)
+            index[fold_name(path.name)].append(path)
+            index[fold_name(path.stem)].append(path)
         return index
 
     def name(self, path: Path) -> str:
@@ -50,15 +50,15 @@ class Tree:
 
     def named(self, reference: PurePosixPath) -> list[Path]:
         """The images with a reference's file name or stem, in any folder."""
-        return self._by_name.get(fold(reference.name), [])
+        return self._by_name.get(fold_name(reference.name), [])
 
     def matching(self, reference: PurePosixPath) -> list[Path]:
         """Those of `named` whose folders agree with the reference's as far as both are known."""
-        wanted = fold(reference.as_posix()).split("/")[-2::-1]
+        wanted = fold_name(reference.as_posix()).split("/")[-2::-1]
         return [
             path
             for path in self.named(reference)
-            if all(map(str.__eq__, wanted, fold(self.name(path)).split("/")[-2::-1]))
+            if all(map(str.__eq__, wanted, fold_name(self.name(path)).split("/")[-2::-1]))
         ]
 
     def parts(self, path: Path) -> tuple[str, ...]:
@@ -72,7 +72,7 @@ class Tree:
 
 
 def stated_splits(
-    description: Description, tree: Tree, problems: Problems
+    description: DatasetConfig, tree: FileTree, problems: Problems
 ) -> dict[str, list[Path]]:
     """The images of the folders and list files that a YAML names."""
     return {
@@ -83,7 +83,7 @@ def stated_splits(
     }
 
 
-def found_splits(images: list[Path], tree: Tree, problems: Problems) -> dict[str, list[Path]]:
+def found_splits(images: list[Path], tree: FileTree, problems: Problems) -> dict[str, list[Path]]:
     """Splits a folder's images as its list files say, and else as its sub-folders' names do."""
     by_folder = tree.folder_splits(images)
     splits = _listed_splits(tree, set(images), problems)
@@ -130,7 +130,7 @@ def _only_in_trainval(both: list[Path], splits: Mapping[str, list[Path]]) -> lis
     return [image for image in rest if signature(image) not in signatures]
 
 
-def _listed_splits(tree: Tree, among: set[Path], problems: Problems) -> dict[str, list[Path]]:
+def _listed_splits(tree: FileTree, among: set[Path], problems: Problems) -> dict[str, list[Path]]:
     """The images of all lists. Beside train.txt, train_2.txt adds only those of no other list."""
     files = _list_files(tree)
     standard = {split for file, split in files.items() if _is_standard(file)}
@@ -157,13 +157,13 @@ def _refuse_folds(train: Mapping[Path, Path], held_out: Mapping[Path, Path]) -> 
         )
 
 
-def _list_files(tree: Tree) -> dict[Path, str]:
+def _list_files(tree: FileTree) -> dict[Path, str]:
     """The files that list a split's images, with that split."""
     folders = defaultdict(list)
     for path in tree.files:
         if (
             path.suffix.lower() == ".txt"
-            and (path.parent == tree.root or _LIST_FOLDER.fullmatch(fold(path.parent.name)))
+            and (path.parent == tree.root or _LIST_FOLDER.fullmatch(fold_name(path.parent.name)))
             and not tree.named(PurePosixPath(path.stem))  # else it is that image's label file
             and parse_name(path.stem).split
             and (_is_standard(path) or _names_images(path, tree))
@@ -178,10 +178,10 @@ def _list_files(tree: Tree) -> dict[Path, str]:
 
 
 def _is_standard(file: Path) -> bool:
-    return bool(_STANDARD_LIST.fullmatch(fold(file.stem)))
+    return bool(_STANDARD_LIST.fullmatch(fold_name(file.stem)))
 
 
-def _names_images(file: Path, tree: Tree) -> bool:
+def _names_images(file: Path, tree: FileTree) -> bool:
     """Tells a list from a log, from notes, and from VOC's lists of one class."""
     with file.open("rb") as opened:
         start = opened.read(_BYTES_TRIED).replace(b"\0", b"").decode("utf-8-sig", "ignore")
@@ -196,14 +196,14 @@ def _entries(content: str) -> Iterator[tuple[int, str]]:
             yield line, text
 
 
-def _expand(entry: Path, tree: Tree, problems: Problems) -> list[Path]:
+def _expand(entry: Path, tree: FileTree, problems: Problems) -> list[Path]:
     if entry.is_dir():
         return [path for path in walk(entry) if is_image(path)]
     return [entry] if is_image(entry) else _read_list(entry, tree, problems)
 
 
 def _read_list(
-    file: Path, tree: Tree, problems: Problems, among: set[Path] | None = None
+    file: Path, tree: FileTree, problems: Problems, among: set[Path] | None = None
 ) -> list[Path]:
     images: dict[Path, None] = {}
     for line, text in _entries(read_text(file, MAX_LIST_BYTES)):

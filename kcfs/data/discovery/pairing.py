@@ -10,7 +10,7 @@ from kcfs.data.discovery.split_names import parse_name
 from kcfs.data.formats import FILE_FORMATS
 from kcfs.data.problems import Problems
 from kcfs.io.images import is_image
-from kcfs.support.files import fold, list_folder
+from kcfs.support.files import fold_name, list_folder
 
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _IMAGE_FOLDER = re.compile(r"images?|imgs?|jpegimages|allimages|positive image set")
@@ -31,7 +31,7 @@ class LabelFiles:
         self._images: dict[Path, list[Path]] = defaultdict(list)
         for image in images:
             self._images[image.parent].append(image)
-        self._stems = {fold(one.stem) for listed in self._images.values() for one in listed}
+        self._stems = {fold_name(one.stem) for listed in self._images.values() for one in listed}
         self._places = {folder: self._label_folders(folder) for folder in self._images}
         self.folders = list(
             dict.fromkeys(place for found in self._places.values() for place in found)
@@ -87,7 +87,7 @@ class LabelFiles:
         return {
             folder
             for folder in self._images.keys() - labelled
-            if not _BACKGROUND_FOLDER.fullmatch(fold(folder.name))
+            if not _BACKGROUND_FOLDER.fullmatch(fold_name(folder.name))
         }
 
     def _report_orphans(self, files: dict[Path, dict[str, list[Path]]], problems: Problems) -> None:
@@ -95,7 +95,7 @@ class LabelFiles:
         for folder, places in self._places.items():
             for place in places:
                 stems[place].update(
-                    fold(path.stem) for path in self._list(folder) if is_image(path)
+                    fold_name(path.stem) for path in self._list(folder) if is_image(path)
                 )
         for place, by_stem in files.items():
             for stem, (file, *_) in by_stem.items():
@@ -109,7 +109,9 @@ class LabelFiles:
     def _beside_images(self, folder: Path) -> Iterator[Path]:
         """Label folders beside one that is called images."""
         parts = folder.parts
-        depths = [depth for depth, part in enumerate(parts) if _IMAGE_FOLDER.fullmatch(fold(part))]
+        depths = [
+            depth for depth, part in enumerate(parts) if _IMAGE_FOLDER.fullmatch(fold_name(part))
+        ]
         # Above the dataset's own folder only the last such name counts, as in YOLOv5.
         for depth in [depth for depth in depths if depth >= len(self._root.parts)] or depths[-1:]:
             rest = _without_image_folders(parts[depth + 1 :])
@@ -153,7 +155,9 @@ class LabelFiles:
         return found
 
     def _find_label_children(self, folder: Path) -> list[Path]:
-        named = (path for path in self._list(folder) if _LABEL_FOLDER.fullmatch(fold(path.name)))
+        named = (
+            path for path in self._list(folder) if _LABEL_FOLDER.fullmatch(fold_name(path.name))
+        )
         return [path for path in named if path.is_dir()]
 
     def _descend(self, folder: Path, parts: list[str]) -> Path | None:
@@ -168,7 +172,7 @@ class LabelFiles:
     def _mirror(self, folder: Path, part: str) -> str:
         """The name in `folder` that is `part` in another letter case, or spelling of a split."""
         names = [path.name for path in self._list(folder)]
-        alike = [name for name in names if fold(name) == fold(part)]
+        alike = [name for name in names if fold_name(name) == fold_name(part)]
         if not alike and (wanted := parse_name(part)).split:
             alike = [
                 name
@@ -179,13 +183,13 @@ class LabelFiles:
 
     def _label_files(self, folder: Path, suffix: str) -> list[Path]:
         listed = self._list(folder)
-        images = {fold(path.stem) for path in listed if is_image(path)}
+        images = {fold_name(path.stem) for path in listed if is_image(path)}
         return [
             path
             for path in listed
             if path.suffix.lower() == suffix
             and (
-                (stem := fold(path.stem)) in images
+                (stem := fold_name(path.stem)) in images
                 or stem in self._stems
                 or not (_NOT_LABELS.fullmatch(stem) or (images and parse_name(path.stem).split))
             )
@@ -202,16 +206,16 @@ class LabelFiles:
 
 
 def _without_image_folders(parts: Iterable[str]) -> list[str]:
-    return [part for part in parts if not _IMAGE_FOLDER.fullmatch(fold(part))]
+    return [part for part in parts if not _IMAGE_FOLDER.fullmatch(fold_name(part))]
 
 
 def _by_stem(files: list[Path]) -> dict[str, list[Path]]:
     index = defaultdict(list)
     for file in files:
-        index[fold(file.stem)].append(file)
+        index[fold_name(file.stem)].append(file)
     return index
 
 
 def _named_as(image: Path, by_stem: dict[str, list[Path]]) -> list[Path]:
-    found = by_stem.get(fold(image.stem), [])
+    found = by_stem.get(fold_name(image.stem), [])
     return [file for file in found if file.stem == image.stem] or found

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import takewhile
 
-from kcfs.support.files import fold
+from kcfs.support.files import fold_name
 
 TRAINVAL = "trainval"  # train and val together, often beside each of them
 HELD_OUT = ("val", "test")
@@ -67,7 +67,7 @@ class Name:
 def parse_name(text: str) -> Name:
     words = []
     for written in _WORD.findall(text):
-        rest = re.sub("[-_ ]", "", fold(written))
+        rest = re.sub("[-_ ]", "", fold_name(written))
         while match := _COMPOUND.fullmatch(rest):  # as in trainimg
             words.append(_MEANINGS.get(match[1], match[1]))
             rest = match[2]

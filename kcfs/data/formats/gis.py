@@ -12,11 +12,11 @@ from kcfs.data.classes import class_name
 from kcfs.data.formats.base import Annotation, Label
 from kcfs.data.problems import Problems
 from kcfs.io.images import is_raster
-from kcfs.io.layers.layer import Layer
+from kcfs.io.layers.layer import VectorLayer
 from kcfs.io.pixels import is_mostly_nodata
 from kcfs.io.scenes import ImageFile, Scene
-from kcfs.support.errors import InputError, sentence, suggest
-from kcfs.support.files import fold
+from kcfs.support.errors import InputError, as_sentence, suggest
+from kcfs.support.files import fold_name
 
 CLASS_FIELDS = ("class", "class_name", "classname", "label", "category")
 ONLY_CLASS = "object"
@@ -33,9 +33,9 @@ def read_layers(
 
     Layers that were not `stated` but found may be outlines or results, so only one may count.
     """
-    layers = list(map(Layer, files))
+    layers = list(map(VectorLayer, files))
     annotations: dict[Path, Annotation] = {}
-    used: dict[Layer, NDArray[Any] | None] = {}
+    used: dict[VectorLayer, NDArray[Any] | None] = {}
     for image in filter(is_raster, images):
         if not (place := (scene := Scene(ImageFile(image))).georeference):
             continue
@@ -51,7 +51,7 @@ def read_layers(
                 try:
                     labels.append(_label(shape, used[layer], row))
                 except ValueError as error:
-                    problems.error(layer.path, f"feature {layer.ids[row]}: {sentence(error)}")
+                    problems.error(layer.path, f"feature {layer.ids[row]}: {as_sentence(error)}")
         if image in annotations and scene.has_gaps:
             _drop_on_nodata(annotations[image], scene, image, problems)
     for layer in layers:
@@ -62,15 +62,17 @@ def read_layers(
     return annotations
 
 
-def _report_doubts(layer: Layer, image: Path, problems: Problems) -> None:
+def _report_doubts(layer: VectorLayer, image: Path, problems: Problems) -> None:
     if not layer.crs:
         problems.warn(layer.path, f"no CRS fits its coordinates, so that of {image.name} is used.")
     for number in layer.ids[shapely.is_missing(layer.shapes)]:
         problems.warn(layer.path, f"feature {number} has no readable shape, so it is left out.")
 
 
-def _only_layer(layers: list[Layer], image: Path) -> list[Layer]:
-    layers = [layer for layer in layers if fold(layer.path.stem) == fold(image.stem)] or layers
+def _only_layer(layers: list[VectorLayer], image: Path) -> list[VectorLayer]:
+    layers = [
+        layer for layer in layers if fold_name(layer.path.stem) == fold_name(image.stem)
+    ] or layers
     if len(layers) > 1:
         listed = " and ".join(layer.path.name for layer in layers)
         raise InputError(image, f"{listed} lie on it. Name its labels with --labels.")
@@ -94,14 +96,16 @@ def _drop_on_nodata(annotation: Annotation, scene: Scene, image: Path, problems:
         ]
 
 
-def _class_column(layer: Layer, wanted: str | None, problems: Problems) -> NDArray[Any] | None:
+def _class_column(
+    layer: VectorLayer, wanted: str | None, problems: Problems
+) -> NDArray[Any] | None:
     if wanted:
         if (column := layer.field(wanted)) is None:
             raise InputError(
                 layer.path, f"it has no field '{wanted}'. {suggest(wanted, layer.fields)}"
             )
         return column
-    present = [name for name in CLASS_FIELDS if name in map(fold, layer.fields)]
+    present = [name for name in CLASS_FIELDS if name in map(fold_name, layer.fields)]
     # A name says more than a code beside it.
     found = [name for name in present if layer.holds_text(name)] or present
     if len(found) > 1:

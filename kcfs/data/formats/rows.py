@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from kcfs.data.formats.base import MAX_LABEL_BYTES
 from kcfs.data.problems import Problems
-from kcfs.support.errors import InputError, sentence
+from kcfs.support.errors import InputError, as_sentence
 from kcfs.support.files import read_text
 
 Parsed = TypeVar("Parsed")
@@ -41,7 +41,7 @@ def parse_rows(
         try:
             parsed.append(parse(_split(text), line))
         except ValueError as error:
-            problems.error(path, sentence(error), line)
+            problems.error(path, as_sentence(error), line)
     return parsed
 
 

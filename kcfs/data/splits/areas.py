@@ -69,16 +69,18 @@ def inferred_areas(rasters: Sequence[Sample], touched: Collection[Path]) -> Area
 
 def labelled_part(sample: Sample) -> Sample:
     """The window around a sample's labelled ground. Objects centred off that ground are ignored."""
-    if sample.labelled is None:
+    if sample.labelled_area is None:
         return sample
-    own = centred_in(sample.instances.xyxy, sample.labelled)
+    own = centred_in(sample.instances.xyxy, sample.labelled_area)
     boxes = shapely.box(*sample.instances.xyxy[own].T)
     # An object that counts does so whole, although it reaches over the edge.
-    ground = shapely.union_all([sample.labelled, *boxes[~shapely.covers(sample.labelled, boxes)]])
+    ground = shapely.union_all(
+        [sample.labelled_area, *boxes[~shapely.covers(sample.labelled_area, boxes)]]
+    )
     bounds = np.round(ground.bounds, 2)
     left, top = np.floor(bounds[:2]).clip(0).astype(int).tolist()
     right, bottom = np.ceil(bounds[2:]).clip(0, sample.size).astype(int).tolist()
-    part = replace(sample, labelled=ground)
+    part = replace(sample, labelled_area=ground)
     if (window := (left, top, right, bottom)) != (0, 0, *sample.size):
         part = crop(part, window)
     return owning(part, own)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.data.sample import Sample
-from kcfs.data.splits.links import Traces
+from kcfs.data.splits.links import ImageTraces
 from kcfs.data.splits.parts import VAL_SHARES, part_of
 from kcfs.data.splits.places import between, place_of, to_ground
 from kcfs.structures.arrays import Floats
@@ -67,7 +67,7 @@ def cut_between(samples: Sequence[Sample], trained: NDArray[np.bool_]) -> Divisi
     return Division(*(list(compress(samples, side)) for side in sides(best)))
 
 
-def cut_through(samples: Sequence[Sample], trained: Traces) -> Division | None:
+def cut_through(samples: Sequence[Sample], trained: ImageTraces) -> Division | None:
     """Parts of images either side of a line that harms few objects.
 
     Val keeps off the `trained` ground. None if there is no room for it.
@@ -109,7 +109,7 @@ def _bounds(samples: Sequence[Sample]) -> Floats:
     return upright(project(quads, np.linalg.inv(to_ground(samples[0])))).round(3)
 
 
-def _trained_bounds(samples: Sequence[Sample], trained: Traces) -> Floats:
+def _trained_bounds(samples: Sequence[Sample], trained: ImageTraces) -> Floats:
     """The xyxy boxes around the trained ground that the samples show, in the first one's pixels."""
     shown = [(sample, trained.ground_on(sample)) for sample in samples]
     quads = [

@@ -10,7 +10,7 @@ from typing import Any, Self
 from kcfs.data.dataset import SPLITS, Dataset
 from kcfs.data.sample import Sample
 from kcfs.data.splits.areas import ALL, TOUCHED
-from kcfs.data.splits.links import Traces
+from kcfs.data.splits.links import ImageTraces
 from kcfs.data.splits.parts import crop, identity, part_signature, straight_cuts
 from kcfs.structures.windows import Window
 
@@ -24,7 +24,7 @@ class SplitHistory:
     splits: Mapping[str, Collection[int]] = field(default_factory=dict)  # signatures
     windows: Mapping[int, Sequence[Window]] = field(default_factory=dict)  # by a scene's identity
     ancestors: Collection[int] = frozenset()  # signatures that the starting weights had learned
-    traces: Traces = field(default_factory=lambda: Traces.of([]))  # of all trained images
+    traces: ImageTraces = field(default_factory=lambda: ImageTraces.of([]))  # of all trained images
     aoi: str | None = None  # "all" or "touched", if the run was told that its rasters count whole
 
     @classmethod
@@ -34,7 +34,7 @@ class SplitHistory:
             {split: frozenset(own) for split, own in content.get("splits", {}).items()},
             {key: list(map(tuple, windows)) for key, windows in content.get("windows", [])},
             frozenset(content.get("ancestors", [])),
-            Traces.from_content(content.get("traces", {})),
+            ImageTraces.from_content(content.get("traces", {})),
             content.get("aoi"),
         )
 
@@ -95,7 +95,7 @@ class SplitHistory:
                     if self._were_learned([part_signature(sample, window)])
                 ]
             learned += [sample] if self._learned(sample) else parts
-        return replace(self, traces=self.traces | Traces.of(learned))
+        return replace(self, traces=self.traces | ImageTraces.of(learned))
 
     def after(self, dataset: Dataset) -> "SplitHistory":
         """The history of a run that starts from this one's weights and trains on `dataset`."""
@@ -122,7 +122,7 @@ class SplitHistory:
             splits,
             windows,
             {*self.ancestors, *self.splits.get("train", ())} - splits["train"],
-            known.traces | Traces.of(dataset.splits["train"]),
+            known.traces | ImageTraces.of(dataset.splits["train"]),
             dataset.aoi if dataset.aoi in (ALL, TOUCHED) else None,
         )
 

@@ -9,8 +9,8 @@ from kcfs.data.dataset import Dataset
 from kcfs.data.problems import Problems
 from kcfs.data.sample import Sample
 from kcfs.data.splits.history import SplitHistory
-from kcfs.data.splits.links import NO_LINK, Traces, find_links
-from kcfs.support.files import fold
+from kcfs.data.splits.links import NO_LINK, ImageTraces, find_links
+from kcfs.support.files import fold_name
 
 
 def leaked(samples: Sequence[Sample], dataset: Dataset, history: SplitHistory) -> list[int]:
@@ -20,14 +20,14 @@ def leaked(samples: Sequence[Sample], dataset: Dataset, history: SplitHistory) -
     """
     trained = history.recognising(dataset.files).traces
     if not dataset.made_splits:
-        trained |= Traces.of(dataset.splits.get("train", []))
-    links = find_links(Traces.of(samples), trained)
+        trained |= ImageTraces.of(dataset.splits.get("train", []))
+    links = find_links(ImageTraces.of(samples), trained)
     return [row for row, link in enumerate(links) if link != NO_LINK]
 
 
 def report_leaks(splits: Mapping[str, Sequence[Sample]], problems: Problems) -> None:
     """Names each image that repeats one of an earlier split."""
-    traces = {name: Traces.of(samples) for name, samples in splits.items()}
+    traces = {name: ImageTraces.of(samples) for name, samples in splits.items()}
     for first, second in combinations(splits, 2):
         links = find_links(traces[second], traces[first]).tolist()
         for sample, link in zip(splits[second], links, strict=True):
@@ -48,7 +48,7 @@ def without_repeats(samples: Sequence[Sample], split: str, problems: Problems) -
     kept: dict[tuple[int, str], list[Sample]] = defaultdict(list)
     repeats = set()
     for sample in samples:
-        twins = kept[sample.signature, "" if scored else fold(sample.path.name)]
+        twins = kept[sample.signature, "" if scored else fold_name(sample.path.name)]
         if any(_is_repeat(sample, twin) for twin in twins):
             repeats.add(sample)
         else:

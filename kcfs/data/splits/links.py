@@ -37,7 +37,7 @@ _STORED = {
 
 
 @dataclass(frozen=True, eq=False)
-class Traces:
+class ImageTraces:
     """What images are known by once their files are gone: a row for each."""
 
     signatures: Ints
@@ -97,7 +97,7 @@ class Traces:
         return [getattr(self, name) for name in _STORED]
 
 
-def find_links(traces: Traces, others: Traces) -> Ints:
+def find_links(traces: ImageTraces, others: ImageTraces) -> Ints:
     """For each image, a row of `others` that is a copy of it or shows its ground, or NO_LINK."""
     partners = np.full(len(traces), NO_LINK)
     for rows, columns in (*_copies(traces, others), *_overlaps(traces, others)):
@@ -105,12 +105,12 @@ def find_links(traces: Traces, others: Traces) -> Ints:
     return partners
 
 
-def group_by_ground(traces: Traces) -> Ints:
+def group_by_ground(traces: ImageTraces) -> Ints:
     """A group number for each image: rasters that overlap, or the tiles of one scene."""
     return components(len(traces), _ground_pairs(traces))
 
 
-def group_by_any_link(samples: Sequence[Sample], traces: Traces) -> Ints:
+def group_by_any_link(samples: Sequence[Sample], traces: ImageTraces) -> Ints:
     """A group number for each image, shared with its copies and with all on the same ground."""
     sources = _equal_keys(map(roboflow_source, samples))
     return components(len(traces), [*_ground_pairs(traces), *_copies(traces), sources])
@@ -141,7 +141,7 @@ def _inner_ground(sample: Sample) -> Floats:
     return place_of_window(sample, np.r_[edge, size - edge]).corners
 
 
-def _ground_pairs(traces: Traces) -> list[tuple[Ints, Ints]]:
+def _ground_pairs(traces: ImageTraces) -> list[tuple[Ints, Ints]]:
     mapped = np.flatnonzero(traces.frames == EARTH)
     rows, columns = _intersecting(traces.corners[mapped], traces.corners[mapped])
     frames = (None if frame == EARTH else frame for frame in traces.frames.tolist())
@@ -156,10 +156,10 @@ def _equal_keys(keys: Iterable[Hashable | None]) -> tuple[Ints, Ints]:
     return rows, columns
 
 
-def _copies(traces: Traces, others: Traces | None = None) -> Iterator[tuple[Ints, Ints]]:
+def _copies(traces: ImageTraces, others: ImageTraces | None = None) -> Iterator[tuple[Ints, Ints]]:
     """Two rasters that are on the map are told apart by their ground alone, not by their looks."""
 
-    def printed(table: Traces, mapped: bool) -> Ints:
+    def printed(table: ImageTraces, mapped: bool) -> Ints:
         return np.flatnonzero(table.fingerprints.any(axis=1) & ((table.frames == EARTH) == mapped))
 
     theirs = traces if others is None else others
@@ -174,7 +174,7 @@ def _copies(traces: Traces, others: Traces | None = None) -> Iterator[tuple[Ints
             yield rows[first], columns[second]
 
 
-def _overlaps(traces: Traces, others: Traces) -> Iterator[tuple[Ints, Ints]]:
+def _overlaps(traces: ImageTraces, others: ImageTraces) -> Iterator[tuple[Ints, Ints]]:
     shared = np.intersect1d(traces.frames, others.frames)
     ours = rows_by_number(traces.frames)
     theirs = rows_by_number(others.frames)

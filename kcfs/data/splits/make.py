@@ -10,14 +10,14 @@ from kcfs.data.splits.cuts import cut_between, cut_through
 from kcfs.data.splits.history import SplitHistory
 from kcfs.data.splits.links import (
     NO_LINK,
-    Traces,
+    ImageTraces,
     find_links,
     group_by_any_link,
     group_by_ground,
     rows_by_number,
 )
 from kcfs.data.splits.parts import part_of
-from kcfs.data.splits.stratify import SHARES, deal
+from kcfs.data.splits.stratify import SHARES, stratify
 from kcfs.structures.arrays import Ints
 
 Splits = dict[str, list[Sample]]
@@ -63,7 +63,7 @@ class _Splitter:
     ) -> None:
         self._history = history
         self._samples = [part for sample in samples for part in _known_parts(sample, history)]
-        self._traces = Traces.of(self._samples)
+        self._traces = ImageTraces.of(self._samples)
         self._seen = find_links(self._traces, history.traces) != NO_LINK
         earlier = np.array([history.split_of(sample) or "" for sample in self._samples], object)
         earlier[~np.isin(earlier, names)] = ""
@@ -82,7 +82,7 @@ class _Splitter:
             for group in self._groups(rows):
                 if not self._place(group):
                     free.append(self._take(group.new))
-        for members, split in zip(free, deal(free, self._splits), strict=True):
+        for members, split in zip(free, stratify(free, self._splits), strict=True):
             self._splits[split] += members
         self._separate()
         return self._splits
@@ -132,10 +132,10 @@ class _Splitter:
 
     def _separate(self) -> None:
         """Takes out of val and test what is still tied to an earlier split."""
-        earlier = self._history.traces | Traces.of(self._splits["train"])
+        earlier = self._history.traces | ImageTraces.of(self._splits["train"])
         for name in [name for name in self._splits if name != "train"]:
             samples = self._splits[name]
-            traces = Traces.of(samples)
+            traces = ImageTraces.of(samples)
             self._splits[name] = [
                 sample
                 for sample, link in zip(samples, find_links(traces, earlier), strict=True)

@@ -55,18 +55,18 @@ def crop(sample: Sample, window: Window) -> Sample:
         instances=sample.instances.in_window(window),
         region=(x + left, y + top, x + right, y + bottom),
         place=place_of_window(sample, window),
-        labelled=_labelled_within(sample, window),
+        labelled_area=_labelled_within(sample, window),
         fingerprint=None,
     )
 
 
 def _labelled_within(sample: Sample, window: Window) -> Geometry | None:
-    if sample.labelled is None:
+    if sample.labelled_area is None:
         return None
     frame = shapely.box(*window)
-    if sample.labelled.covers(frame):
+    if sample.labelled_area.covers(frame):
         return None
-    parts = shapely.get_parts(sample.labelled.intersection(frame))
+    parts = shapely.get_parts(sample.labelled_area.intersection(frame))
     ground = shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
     return shapely.transform(ground, lambda points: points - window[:2])
 

@@ -12,7 +12,7 @@ from kcfs.structures.arrays import Floats
 from kcfs.structures.boxes import corners
 from kcfs.structures.homography import image_to_quad, project
 from kcfs.structures.windows import Window
-from kcfs.support.files import fold
+from kcfs.support.files import fold_name
 
 if TYPE_CHECKING:
     from kcfs.io.georeference import Georeference
@@ -37,7 +37,7 @@ def mapped_place(georeference: "Georeference") -> Place:
     return Place(EARTH, quad)
 
 
-def located(sample: Sample) -> Sample:
+def with_tile_place(sample: Sample) -> Sample:
     """The sample with the `place` that its name gives, if it is a tile without a georeference."""
     if not sample.place and (tile := _tile(sample)):
         scene, window = tile
@@ -73,7 +73,7 @@ def between(sample: Sample, other: Sample) -> Floats:
 
 def roboflow_source(sample: Sample) -> str | None:
     """The name of the upload that Roboflow made this image from."""
-    match = _ROBOFLOW.fullmatch(fold(sample.path.stem))
+    match = _ROBOFLOW.fullmatch(fold_name(sample.path.stem))
     return match[1] if match else None
 
 
@@ -86,7 +86,7 @@ def digest(facts: object) -> int:
 def _tile(sample: Sample) -> tuple[str, Floats] | None:
     """The scene that a tile's name gives, and the tile's xyxy window in it."""
     source = roboflow_source(sample)  # which may have been resized since
-    stem = source or fold(sample.path.stem)
+    stem = source or fold_name(sample.path.stem)
     if match := _DOTA_TILE.fullmatch(stem):
         rate = float(match[2].replace("-", "."))
         start = np.array([match[3], match[4]], float)

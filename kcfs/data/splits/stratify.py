@@ -12,7 +12,9 @@ SEED = 0  # not --seed, so that runs which differ only in their seed can be comp
 _BACKGROUND = -1
 
 
-def deal(groups: Sequence[Sequence[Sample]], placed: Mapping[str, Sequence[Sample]]) -> list[str]:
+def stratify(
+    groups: Sequence[Sequence[Sample]], placed: Mapping[str, Sequence[Sample]]
+) -> list[str]:
     """A split for each group. `placed` has a key for each split, with the images already in it."""
     classes = list(map(_classes, groups))
     rarity = Counter(index for own in classes for index in own)

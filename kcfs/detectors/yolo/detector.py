@@ -51,7 +51,9 @@ class YoloDetector(Detector):
             decoded.append(joined.permute(0, 3, 1, 2, 4).flatten(1, 3))
         return torch.cat(decoded, dim=1)
 
-    def adapt(self, sizes: Floats, settings: YoloLossSettings, seed: int, pretrained: bool) -> None:
+    def fit_priors(
+        self, sizes: Floats, settings: YoloLossSettings, seed: int, pretrained: bool
+    ) -> None:
         """Fits the anchors. Trained weights keep theirs if they can match nearly every box."""
         anchors = self.head.anchor_sizes().view(-1, 2).double().cpu().numpy()
         keep = pretrained and best_possible_recall(sizes, anchors, settings.anchor_t) > _GOOD_RECALL

@@ -65,7 +65,7 @@ def open_checkpoint(path: Path, device: str, noamp: bool) -> tuple[TorchBackend,
 
 def _prepared(detector: Detector, device: torch.device, dtype: torch.dtype) -> Predict:
     detector = fuse_conv_bn(detector)
-    detector.place(device)
+    detector.move_to(device)
     if device.type == "cpu":
         fuse_activations(detector, dtype)
         split_stems(detector)

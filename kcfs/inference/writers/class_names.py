@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
-from kcfs.support.files import fold
+from kcfs.support.files import fold_name
 
 NAMES_FILE = ".classes.json"  # no image's label file can have this name
 
@@ -28,9 +28,9 @@ def file_names(names: tuple[str, ...]) -> list[str]:
     Classes that would share one get their numbers added: `a/b` and `a:b` give `a_b~0` and `a_b~1`.
     """
     safe = [_UNSAFE.sub("_", name[:_MAX_LETTERS]) or "_" for name in names]
-    uses = Counter(map(fold, safe))
+    uses = Counter(map(fold_name, safe))
     for index, name in enumerate(safe):
-        if uses[fold(name)] > 1:
-            while fold(safe[index]) in uses:
+        if uses[fold_name(name)] > 1:
+            while fold_name(safe[index]) in uses:
                 safe[index] += f"~{index}"
     return safe

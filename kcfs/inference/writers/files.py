@@ -10,7 +10,7 @@ from kcfs.inference.detections import Detections
 from kcfs.inference.writers.class_names import NAMES_FILE, file_names, names_text
 from kcfs.io.images import write_image
 from kcfs.io.pixels import Pixels
-from kcfs.support.files import replacing_path, write_text
+from kcfs.support.files import atomic_path, write_text
 from kcfs.support.tables import as_text_cell
 
 _CROP_MARGIN = 5
@@ -22,7 +22,7 @@ def write_labels(path: Path, found: Detections, with_scores: bool) -> None:
     if with_scores:
         rows = [f"{row} {score:.6g}" for row, score in zip(rows, found.scores, strict=True)]
     if rows:
-        with replacing_path(path) as partial:
+        with atomic_path(path) as partial:
             partial.write_text("\n".join(reversed(rows)) + "\n", encoding="utf-8")
 
 
@@ -43,7 +43,7 @@ def csv_rows(image: str, found: Detections) -> Iterator[list[str]]:
 
 
 def write_picture(path: Path, pixels: Pixels) -> None:
-    with replacing_path(path, spare=True) as partial:
+    with atomic_path(path, spare=True) as partial:
         write_image(partial, pixels)
 
 

@@ -36,7 +36,7 @@ class Heatmaps:
         self._detector = fuse_conv_bn(detector)
         self._predictor = model.predictor
         self._confidence = confidence
-        self._detector.place(model.predictor.backend.device)
+        self._detector.move_to(model.predictor.backend.device)
         self._maps: list[Tensor] = []
         if layer is None:
             self._detector.head.register_forward_pre_hook(self._watch_inputs)

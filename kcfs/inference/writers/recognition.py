@@ -35,10 +35,10 @@ def looks_like_output(path: Path) -> bool:
 
 
 def _has_our_fields(path: Path) -> bool:
-    from kcfs.io.layers.layer import Layer  # GDAL is slow to import
+    from kcfs.io.layers.layer import VectorLayer  # GDAL is slow to import
 
     try:
-        fields = set(Layer(path).fields)
+        fields = set(VectorLayer(path).fields)
     except InputError:
         return False
     return fields - {"length", "width", "orientation"} == {"class", "score"}

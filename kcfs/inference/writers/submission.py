@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kcfs.inference.detections import Detections
 from kcfs.inference.writers.class_names import NAMES_FILE, file_names, names_text
-from kcfs.support.files import replacing
+from kcfs.support.files import atomic_write
 
 TaskRow = tuple[int, str]  # a class, and a line of its file
 
@@ -30,7 +30,7 @@ def write_submission(
     for index, line in rows:
         lines[index].append(f"{line}\n")
     with (
-        replacing(folder / f"{task}.zip", spare=True) as file,
+        atomic_write(folder / f"{task}.zip", spare=True) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
     ):
         stems = file_names(tuple(names))

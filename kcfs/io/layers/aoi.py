@@ -5,7 +5,7 @@ from pathlib import Path
 import shapely
 from shapely import Geometry
 
-from kcfs.io.layers.layer import Layer
+from kcfs.io.layers.layer import VectorLayer
 from kcfs.io.scenes import Scene
 from kcfs.support.errors import InputError
 
@@ -16,7 +16,7 @@ class AreaOfInterest:
     """A layer's polygons, to be laid on rasters."""
 
     def __init__(self, path: Path) -> None:
-        self._layer = layer = Layer(path)
+        self._layer = layer = VectorLayer(path)
         if not (shapely.area(layer.shapes) > 0).any():
             raise InputError(layer.path, "--aoi needs a polygon, and this layer has none.")
         layer.shapes = layer.shapes[shapely.area(layer.shapes) > 0]

@@ -18,12 +18,12 @@ from kcfs.io.georeference import Georeference, require_local
 from kcfs.io.images import LAYER_SUFFIXES
 from kcfs.io.layers.drivers import MAX_LAYER_BYTES, TextDecoder, gdal_name
 from kcfs.support.errors import InputError, suggest
-from kcfs.support.files import MIB, fold
+from kcfs.support.files import MIB, fold_name
 
 _EDGE_STEPS = 32  # a straight edge bends in another CRS
 
 
-class Layer:
+class VectorLayer:
     """The features of a file's only layer, or of `file.gpkg:layer`."""
 
     def __init__(self, path: Path) -> None:
@@ -119,7 +119,7 @@ class Layer:
         return any(isinstance(value, str) for value in self._columns[self._spelling(name)])
 
     def _spelling(self, name: str) -> str | None:
-        return {fold(key): key for key in self.fields}.get(fold(name))
+        return {fold_name(key): key for key in self.fields}.get(fold_name(name))
 
     def _decoded(self, text: str) -> str | None:
         return self._text.decode(text, self._encoding)

@@ -17,7 +17,7 @@ from kcfs.structures.boxes import corners as box_corners
 from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Window
 from kcfs.support.errors import InputError
-from kcfs.support.files import replacing
+from kcfs.support.files import atomic_write
 
 _DEGREE_DIGITS = 9  # a tenth of a millimetre
 
@@ -66,7 +66,7 @@ def _write_polygons(
         crs=crs,
         layer_options={"RFC7946": "YES", "COORDINATE_PRECISION": _DEGREE_DIGITS} if geojson else {},
     )
-    with replacing(path, spare=True) as file:
+    with atomic_write(path, spare=True) as file:
         file.write(content.getbuffer())
 
 

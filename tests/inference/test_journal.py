@@ -11,7 +11,7 @@ import rasterio
 import kcfs
 from tests.helpers import ROOT, write
 from tests.scenery import UTM, on_map, painted, read_layer, write_layer, write_raster
-from tests.test_studies import rows_of
+from tests.studies.test_ablate import rows_of
 
 RUN = Path("runs/detect/exp")
 SIZE = (3072, 512)  # three windows, from x = 0, 960 and 1920

@@ -9,7 +9,7 @@ from kcfs.support.run_files import RunFiles
 from kcfs.support.runs import make_run_folder
 from tests.helpers import paint, write
 from tests.scenery import UTM, on_map, painted, write_layer, write_raster
-from tests.test_resume import after_each_batch
+from tests.training.test_resume import after_each_batch
 
 RUN = Path("runs/detect/exp")
 DETECT = ("detect", "--weights", "any.pt", "--exist-ok", "--source")

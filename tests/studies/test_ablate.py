@@ -11,7 +11,7 @@ from scipy.stats import ttest_ind
 from torch import nn
 
 import kcfs
-from kcfs.detectors.variants import whole_graph
+from kcfs.detectors.variants import resolve_graph
 from kcfs.evaluation.options import ValOptions
 from kcfs.nn.registry import MODULES
 from kcfs.studies.markup import latex_text, markdown_text
@@ -142,7 +142,7 @@ def test_the_interval_is_welchs_and_widens_with_the_noise_of_images():
 )
 def test_a_bundled_study_has_distinct_variants_and_the_papers_columns(name):
     study = read_study(name)
-    graphs = [whole_graph(variant.model, study.path) for variant in study.variants]
+    graphs = [resolve_graph(variant.model, study.path) for variant in study.variants]
     assert {
         row[2] for graph in graphs for row in graph["backbone"] + graph["head"]
     } <= MODULES.keys()

@@ -6,7 +6,7 @@ import torch
 import kcfs
 from kcfs.checkpoint.weights import load_checkpoint
 from kcfs.nn.fuse import fuse_conv_bn
-from kcfs.nn.joining import join
+from kcfs.nn.joining import cat_channels
 from tests.helpers import write
 
 STEM = "model.0.body.conv1.weight"
@@ -96,4 +96,4 @@ def test_folding_keeps_the_output(cfg):
 
 def test_joining_has_the_gradients_of_concatenation():
     maps = [torch.rand(2, width, 3, 3, dtype=torch.float64, requires_grad=True) for width in (1, 3)]
-    assert torch.autograd.gradcheck(lambda *parts: join(list(parts)), maps)
+    assert torch.autograd.gradcheck(lambda *parts: cat_channels(list(parts)), maps)

@@ -16,7 +16,7 @@ from kcfs.ops.nms import rotated_nms
 from kcfs.ops.roi_align import rotated_roi_align
 from kcfs.ops.rotated_iou import rotated_iou
 from kcfs.ops.sweep import touching_pairs
-from kcfs.structures.boxes import within
+from kcfs.structures.boxes import clip_to_window
 from kcfs.structures.quads import untangled
 from kcfs.structures.rboxes import min_area_rboxes, normalize_rboxes, rboxes_to_quads
 from tests.polygons import iou, polygon, quad
@@ -128,7 +128,7 @@ def test_any_quad_gets_its_smallest_rectangle():
 
 def test_a_cut_box_keeps_its_angle_and_holds_what_shows():
     whole, window = quad(0, 50, 80, 10, 0.4), np.array([0.0, 0, 100, 100])
-    cut, away = within(np.array([whole, whole - 500]), window)
+    cut, away = clip_to_window(np.array([whole, whole - 500]), window)
     assert min_area_rboxes(cut[None])[0, 2:] == pytest.approx([40 + 5 * math.tan(0.4), 10, 0.4])
     assert shapely.Polygon(cut).buffer(1e-6).contains(shapely.Polygon(whole) & shapely.box(*window))
     assert shapely.Polygon(away).area == 0

@@ -45,7 +45,7 @@ def grid_of_objects(side, step=50):
     return [(0, x, y, x + 14, y + 14) for x in range(15, side, step) for y in range(15, side, step)]
 
 
-def within(objects, left, top, side):
+def clip_to_window(objects, left, top, side):
     return [
         (c, x1 - left, y1 - top, x2 - left, y2 - top)
         for c, x1, y1, x2, y2 in objects
@@ -61,7 +61,7 @@ def write_tiles(folder, pattern, scene=1, side=700):
         for y in range(0, side - 99, 50):
             name = pattern.format(scene=scene, x=x, y=y, right=x + 100, bottom=y + 100)
             tile = Image.fromarray(pixels[y : y + 100, x : x + 100])
-            save(folder, name, tile, within(objects, x, y, 100))
+            save(folder, name, tile, clip_to_window(objects, x, y, 100))
     return folder
 
 

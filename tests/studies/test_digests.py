@@ -101,8 +101,8 @@ def test_labelled_ground_and_the_pixels_of_a_part_count(tmp_path):
         return data_digest(Dataset(Path(), Path(), "gis", ["car"], {"train": [sample]}, (), []))
 
     grounds = [None, shapely.box(0, 0, 50, 50), shapely.box(0, 0, 50, 60)]
-    digests = [digest_of(labelled=ground) for ground in grounds]
-    assert digest_of(labelled=shapely.box(0, 0, 50, 50, ccw=False)) == digests[1]
+    digests = [digest_of(labelled_area=ground) for ground in grounds]
+    assert digest_of(labelled_area=shapely.box(0, 0, 50, 50, ccw=False)) == digests[1]
     for seed in (1, 2):
         paint(tmp_path / "a.png", seed=seed)
         digests.append(digest_of(region=(0, 0, 50, 50)))

@@ -18,7 +18,7 @@ from rasterio.control import GroundControlPoint
 from rasterio.vrt import WarpedVRT
 
 import kcfs
-from kcfs.io.layers.layer import Layer
+from kcfs.io.layers.layer import VectorLayer
 from kcfs.io.scenes import ImageFile, Scene
 from tests.helpers import write
 from tests.scenery import UTM, on_map, write_layer, write_raster
@@ -269,14 +269,14 @@ def test_a_layer_of_another_driver_is_refused(url, suffix):
         "</OGRVRTLayer></OGRVRTDataSource>"
     )
     with pytest.raises(kcfs.UsageError, match="the layer cannot be read"):
-        Layer(write(Path(f"a{suffix}"), text))
+        VectorLayer(write(Path(f"a{suffix}"), text))
 
 
 def test_a_pipeline_is_no_geojson(url):
     command = f"gdal vector pipeline ! read {url}/a.geojson ! write --of stream streamed_dataset"
     text = json.dumps({"type": "gdal_streamed_alg", "command_line": command})
     with pytest.raises(kcfs.UsageError, match="the layer cannot be read"):
-        Layer(write(Path("a.gdalg.json"), text))
+        VectorLayer(write(Path("a.gdalg.json"), text))
 
 
 def test_a_database_with_a_virtual_table_is_no_geopackage(url):
@@ -285,7 +285,7 @@ def test_a_database_with_a_virtual_table_is_no_geopackage(url):
         database.execute("PRAGMA writable_schema = 1")
         database.execute("INSERT INTO sqlite_master VALUES ('table', 'a', 'a', 0, ?)", [statement])
     with pytest.raises(kcfs.UsageError, match="the layer cannot be read"):
-        Layer(Path("a.gpkg"))
+        VectorLayer(Path("a.gpkg"))
 
 
 @pytest.mark.parametrize(
@@ -304,13 +304,13 @@ def test_a_linked_crs_is_not_fetched(url, crs, owner):
     del document["crs"]
     write(path, json.dumps(document).replace(f'"{owner}"', f'"{owner}", {crs.replace("@", url)}'))
     with pytest.raises(kcfs.UsageError, match=r"CRS is a link|not valid JSON"):
-        Layer(path)
+        VectorLayer(path)
 
 
 def test_a_crs_that_is_named_by_a_url_is_not_fetched(url):
     path = write_layer(Path("a.geojson"), [on_map((0, 0, 9, 9))])
     write(path, path.read_text().replace("urn:ogc:def:crs:EPSG::32633", url))
-    assert Layer(path).crs is None
+    assert VectorLayer(path).crs is None
     write(Path("a.tif.aux.xml"), f"<PAMDataset><SRS>{url}</SRS></PAMDataset>")
     with suppress(kcfs.UsageError):  # GDAL may refuse it, or pass over it
         read_all("a.tif")
@@ -318,7 +318,7 @@ def test_a_crs_that_is_named_by_a_url_is_not_fetched(url):
 
 def test_a_field_may_hold_a_link(url):
     path = write_layer(Path("a.geojson"), [on_map((0, 0, 9, 9))], type=["link"], href=[url])
-    assert Layer(path).field("href").tolist() == [url]
+    assert VectorLayer(path).field("href").tolist() == [url]
 
 
 def test_a_crs_cannot_name_a_grid_on_a_server(url):
@@ -329,4 +329,4 @@ def test_a_crs_cannot_name_a_grid_on_a_server(url):
     with pytest.raises(kcfs.UsageError, match="CRS links to a server"):
         read_all("b.tif")
     with pytest.raises(kcfs.UsageError, match="CRS links to a server"):
-        Layer(write_layer(Path("a.gpkg"), [on_map((0, 0, 9, 9))], crs=crs))
+        VectorLayer(write_layer(Path("a.gpkg"), [on_map((0, 0, 9, 9))], crs=crs))

@@ -56,7 +56,7 @@ def test_a_crowd_is_neither_one_object_nor_background_in_yolo(tmp_path):
 @pytest.mark.parametrize("target", ["yolo", "yolo-obb", "coco"])
 def test_unlabelled_ground_becomes_nodata(tmp_path, target):
     dataset, pixels = raster_dataset(tmp_path / "set", transform=PLACE)
-    sample = replace(dataset.samples[0], labelled=shapely.box(0, 0, 105, 80))
+    sample = replace(dataset.samples[0], labelled_area=shapely.box(0, 0, 105, 80))
     convert(with_val(dataset, sample), target, tmp_path / "copy")
     shown = np.zeros((120, 200), bool)
     shown[:80, :105] = shown[50:70, 90:110] = True  # an object on the edge stays whole

@@ -90,7 +90,7 @@ def test_a_nodata_collar_does_not_make_labels_confined(tmp_path):
 def test_of_the_real_rasters_only_one_was_labelled_in_part():
     [raster] = open_dataset(shared("data/geotiff")).partly_labelled
     assert raster.id == "sample_geotiff_custom_proj.tif"
-    assert raster.labelled.bounds[0] > 0.6 * raster.width
+    assert raster.labelled_area.bounds[0] > 0.6 * raster.width
 
 
 def test_splits_are_cut_inside_the_area(tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 
 from kcfs import UsageError
-from kcfs.data.discovery.description import describe
+from kcfs.data.discovery.config import read_dataset_config
 from tests.helpers import NAMES, write
 
 STRAYS = {
@@ -23,9 +23,9 @@ STRAYS = {
 @pytest.mark.parametrize("stray", STRAYS)
 def test_a_stray_yaml_is_passed_over(tmp_path, stray):
     (tmp_path / "other.yaml").write_bytes(STRAYS[stray])
-    assert describe(tmp_path).origin == tmp_path
+    assert read_dataset_config(tmp_path).origin == tmp_path
     write(tmp_path / "harbour.yaml", {"names": NAMES})
-    assert describe(tmp_path).names == NAMES
+    assert read_dataset_config(tmp_path).names == NAMES
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_a_stray_yaml_is_passed_over(tmp_path, stray):
 def test_a_broken_dataset_yaml_is_reported(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(UsageError, match=f"{name}.*{cause}"):
-        describe(tmp_path)
+        read_dataset_config(tmp_path)
 
 
 def test_splits_are_kept_without_names_and_under_two_keys(tmp_path):
@@ -53,12 +53,12 @@ def test_splits_are_kept_without_names_and_under_two_keys(tmp_path):
     write(
         tmp_path / "data.yaml", {"training": "a.txt", "val": "b.txt", "valid": "c.txt", "nc": "2"}
     )
-    assert describe(tmp_path).splits == {"train": [a], "val": [b, c]}
+    assert read_dataset_config(tmp_path).splits == {"train": [a], "val": [b, c]}
 
 
 def test_class_map_and_aoi(tmp_path):
     text = "class_map: {plane: airplane, tree: null, bush: '', 3: 0}\naoi: areas/done.gpkg"
-    found = describe(write(tmp_path / "data.yaml", text))
+    found = read_dataset_config(write(tmp_path / "data.yaml", text))
     assert found.class_map == {"plane": "airplane", "tree": "", "bush": "", "3": "0"}
     assert found.aoi == str(tmp_path / "areas/done.gpkg")
-    assert describe(write(tmp_path / "data.yaml", "aoi: all")).aoi == "all"
+    assert read_dataset_config(write(tmp_path / "data.yaml", "aoi: all")).aoi == "all"

@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from kcfs import UsageError
-from kcfs.data.discovery.description import describe
+from kcfs.data.discovery.config import read_dataset_config
 from kcfs.data.discovery.labels import find_labels
-from kcfs.data.discovery.listing import Tree
+from kcfs.data.discovery.listing import FileTree
 from kcfs.data.problems import Problems
 from tests.helpers import coco_text, write, yolo_text
 
@@ -23,7 +23,7 @@ def image(folder, stem, labels=None):
 def found(root, warnings=0):
     """Each split's stems, as one word. Every image must have found its label."""
     problems = Problems()
-    labelled = find_labels(describe(root), None, Tree(root), problems)
+    labelled = find_labels(read_dataset_config(root), None, FileTree(root), problems)
     assert [problem.error for problem in problems.found] == [False] * warnings, problems.found
     assert all(labelled.annotate(one).labels for paths in labelled.splits.values() for one in paths)
     return {

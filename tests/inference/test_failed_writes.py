@@ -11,7 +11,7 @@ import kcfs
 from kcfs.checkpoint.weights import load_checkpoint
 from tests.helpers import paint
 from tests.scenery import UTM, painted, read_layer, write_raster
-from tests.test_studies import rows_of
+from tests.studies.test_ablate import rows_of
 
 RUN = Path("runs/detect/exp")
 DETECT = ("detect", "--weights", "any.pt", "--source")

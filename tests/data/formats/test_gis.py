@@ -114,7 +114,7 @@ def test_one_scene_is_split_by_area_and_the_cut_is_kept(folder, tmp_path):
     for part in (train, val, *open_dataset(tmp_path / "copy").samples):
         pixels = Scene(part.file).read()
         for (left, top, right, bottom), index in zip(
-            part.boxes.round().astype(int), part.classes, strict=True
+            part.instances.xyxy.round().astype(int), part.instances.classes, strict=True
         ):
             assert (pixels[top:bottom, left:right, 2 * index] == 250).all()
     write_layer(folder / "a.gpkg", SHAPES[9:25], label=CLASSES[9:25])

@@ -60,7 +60,7 @@ def scene(folder, size, boxes, crowds=(), labelled=None, oriented=False):
         instances=replace(sample.instances, crowd=np.arange(len(rows)) >= len(boxes)).as_kind(
             oriented
         ),
-        labelled=labelled,
+        labelled_area=labelled,
     )
 
 

@@ -18,8 +18,8 @@ from kcfs.ops.nms import upright_nms
 from kcfs.ops.sweep import Sweep, touching_pairs
 from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Grid
+from tests.evaluation.test_protocols import noisy_images
 from tests.helpers import NAMES, ROOT, make_detections, make_sample
-from tests.test_protocols import noisy_images
 
 
 def random_boxes(count, side):

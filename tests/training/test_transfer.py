@@ -10,9 +10,9 @@ from kcfs.checkpoint.metadata import Checkpoint
 from kcfs.data.preprocessing import fit_scaling, require_learnable
 from kcfs.nn.backbones import Timm
 from kcfs.training.options import TrainOptions
-from kcfs.training.transfer import start_backbones, take_weights
+from kcfs.training.transfer import start_backbones, transfer_weights
 from tests.helpers import make_sample, write
-from tests.test_backbones import graph
+from tests.nn.test_backbones import graph
 
 
 def image(side, *sizes):
@@ -39,7 +39,7 @@ def test_small_objects_alone_do_not_stop_a_run(sample):
 def transfer(source, detector):
     checkpoint = Checkpoint(graph={}, names=[], weights=source.state_dict())
     options = TrainOptions(cfg="b.yaml", weights="a.pt")
-    take_weights(detector, checkpoint, options)
+    transfer_weights(detector, checkpoint, options)
     start_backbones(detector, checkpoint, options)
 
 

@@ -13,7 +13,7 @@ from kcfs.data.discovery.download import Mirror, fetch
 from kcfs.data.formats import FORMAT_NAMES
 from kcfs.io.images import is_image, is_layer
 from kcfs.support.errors import InputError, UsageError, suggest
-from kcfs.support.files import BUNDLED, MIB, fold, list_folder
+from kcfs.support.files import BUNDLED, MIB, fold_name, list_folder
 from kcfs.support.yamls import find_yaml, read_yaml
 
 _SPLIT_KEYS = {
@@ -28,7 +28,7 @@ _TOP_LEVEL_KEY = re.compile(rb"^(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?(\w+) *:", re
 
 
 @dataclass(frozen=True)
-class Description:
+class DatasetConfig:
     origin: Path
     root: Path
     names: list[str] | None = None
@@ -41,13 +41,13 @@ class Description:
     aoi: str | None = None  # "all", or the path of a layer of the labelled ground
 
 
-def describe(data: str | Path, root: str | Path | None = None) -> Description:
+def read_dataset_config(data: str | Path, root: str | Path | None = None) -> DatasetConfig:
     """`root` takes the place of a YAML's `path`."""
     given = Path(data).expanduser().resolve()
     if is_image(given) and not given.is_dir():
         if not given.is_file():
             raise UsageError(f"--data {data}: not found.")
-        return Description(given, given.parent, scene=given)
+        return DatasetConfig(given, given.parent, scene=given)
     if not given.is_dir():
         return _from_yaml(find_yaml(data, "data", "--data"), root)
     yamls = _dataset_yamls(given)
@@ -58,7 +58,7 @@ def describe(data: str | Path, root: str | Path | None = None) -> Description:
         return _from_yaml(yamls[0], root, fallback=given)
     if root is not None:
         raise UsageError("--data-root says where a YAML's dataset lies, but --data is a folder.")
-    return Description(given, given)
+    return DatasetConfig(given, given)
 
 
 def class_names_in(data: str) -> list[str]:
@@ -68,7 +68,7 @@ def class_names_in(data: str) -> list[str]:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    return {fold(str(key)).strip(): value for key, value in read_yaml(path).items()}
+    return {fold_name(str(key)).strip(): value for key, value in read_yaml(path).items()}
 
 
 def _dataset_yamls(folder: Path) -> list[Path]:
@@ -83,7 +83,7 @@ def _dataset_yamls(folder: Path) -> list[Path]:
 
 def _dataset_keys(path: Path) -> set[str]:
     """A dataset YAML's own top-level keys, even if it is broken. Other YAMLs give none."""
-    usual_name = fold(path.stem) in _USUAL_STEMS
+    usual_name = fold_name(path.stem) in _USUAL_STEMS
     try:
         content = _read(path)
     except UsageError:
@@ -114,7 +114,7 @@ def _apparent_keys(path: Path) -> list[str]:
 
 def _from_yaml(
     path: Path, given_root: str | Path | None, fallback: Path | None = None
-) -> Description:
+) -> DatasetConfig:
     content = _read(path)
     entries: dict[str, list[Path]] = {}
     for key, split in _SPLIT_KEYS.items():
@@ -126,7 +126,7 @@ def _from_yaml(
     for key in content.keys() - _KEYS:
         if nearest := difflib.get_close_matches(key, _KEYS - content.keys(), n=1, cutoff=0.8):
             raise InputError(path, f"unknown key '{key}'. Did you mean '{nearest[0]}'?")
-    label_format = content.get("format") and fold(str(content["format"]))
+    label_format = content.get("format") and fold_name(str(content["format"]))
     if label_format and label_format not in FORMAT_NAMES:
         raise InputError(
             path, f"unknown format '{label_format}'. {suggest(label_format, FORMAT_NAMES)}"
@@ -142,7 +142,7 @@ def _from_yaml(
         if len(splits[split]) < len(listed) and (split != "test" or splits[split]):
             missing = next(entry for entry in listed if not _locate(entry, root, path))
             raise InputError(path, f"'{split}' is {root / missing}, which does not exist.")
-    return Description(
+    return DatasetConfig(
         path,
         root,
         names,
@@ -221,7 +221,7 @@ def _aoi(value: object, root: Path, path: Path) -> str | None:
         return None
     if not isinstance(value, str) or not value:
         raise InputError(path, "'aoi' must be the path of one layer, or all.")
-    return "all" if fold(value) == "all" else str(root / _as_path(value))
+    return "all" if fold_name(value) == "all" else str(root / _as_path(value))
 
 
 def _class_names(content: dict[str, Any], path: Path) -> list[str] | None:
