@@ -6,7 +6,9 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from kcfs.data.classes import MAX_CLASSES, numbered_names, unique_names
 from kcfs.data.discovery.download import Mirror, fetch
@@ -25,6 +27,18 @@ _SUFFICIENT_KEYS = {"path", "names", "labels", "class_map", "aoi"}  # as is any 
 _KEYS = {*_SPLIT_KEYS, *_SUFFICIENT_KEYS, "nc", "format", "source", "mirror", "class_field"}
 _USUAL_STEMS = ("data", "dataset")
 _TOP_LEVEL_KEY = re.compile(rb"^(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?(\w+) *:", re.MULTILINE)
+
+_ClassCount = Annotated[int, Field(gt=0, le=MAX_CLASSES)]
+_ClassList = Annotated[list[Any], Field(strict=True, min_length=1, max_length=MAX_CLASSES)]
+_Text = Annotated[str, Field(strict=True, min_length=1)]
+# The type of each checked key, and what a user is told if its value has another.
+_VALUE_TYPES: dict[str, tuple[Any, str]] = {
+    "nc": (_ClassCount | None, f"must be a whole number from 1 to {MAX_CLASSES:,}"),
+    "names": (_ClassList, f"must list 1 to {MAX_CLASSES:,} classes, such as [car, ship]"),
+    "class_map": (dict | None, "must map old names to new ones: {plane: airplane}"),
+    "aoi": (_Text | None, "must be the path of one layer, or all"),
+    "mirror": (Mirror, "needs a repository, a revision, a zip file and its sha256"),
+}
 
 
 @dataclass(frozen=True)
@@ -71,13 +85,19 @@ def _read(path: Path) -> dict[str, Any]:
     return {fold_name(str(key)).strip(): value for key, value in read_yaml(path).items()}
 
 
+def _checked(key: str, value: object, path: Path) -> Any:
+    """The value of a YAML's key, which must have its type in `_VALUE_TYPES`."""
+    kind, demand = _VALUE_TYPES[key]
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise InputError(path, f"'{key}' {demand}.") from error
+
+
 def _dataset_yamls(folder: Path) -> list[Path]:
     """The YAMLs in a folder that describe a dataset. Those that name its classes come first."""
-    found = {
-        path: keys
-        for path in list_folder(folder)
-        if path.suffix.lower() in (".yaml", ".yml") and (keys := _dataset_keys(path))
-    }
+    yamls = [path for path in list_folder(folder) if path.suffix.lower() in (".yaml", ".yml")]
+    found = {path: keys for path in yamls if (keys := _dataset_keys(path))}
     return [path for path, keys in found.items() if "names" in keys] or list(found)
 
 
@@ -91,11 +111,8 @@ def _dataset_keys(path: Path) -> set[str]:
             return {"names"}  # reading it will say what is wrong
         content = dict.fromkeys(_apparent_keys(path))
     # In other programs' settings, `train` and `test` head sections.
-    own = {
-        key
-        for key in content.keys() & _KEYS
-        if not (key in _SPLIT_KEYS and isinstance(content[key], dict | bool))
-    }
+    sections = {key for key in _SPLIT_KEYS if isinstance(content.get(key), dict | bool)}
+    own = (content.keys() & _KEYS) - sections
     if "names" in own:
         fits = usual_name or len(own) > 1 or own == content.keys()
     else:
@@ -128,9 +145,8 @@ def _from_yaml(
             raise InputError(path, f"unknown key '{key}'. Did you mean '{nearest[0]}'?")
     label_format = content.get("format") and fold_name(str(content["format"]))
     if label_format and label_format not in FORMAT_NAMES:
-        raise InputError(
-            path, f"unknown format '{label_format}'. {suggest(label_format, FORMAT_NAMES)}"
-        )
+        hint = suggest(label_format, FORMAT_NAMES)
+        raise InputError(path, f"unknown format '{label_format}'. {hint}")
     names = _class_names(content, path)
     root = _find_root(content, entries, path, given_root, fallback)
     splits = {
@@ -166,11 +182,8 @@ def _find_root(
     if given is not None:
         places = [Path(given).expanduser()]
     else:
-        bases = (
-            [BUNDLED, yaml.parent, Path()]
-            if stated.parts and entries
-            else [yaml.parent, BUNDLED, Path()]
-        )
+        bundled_first = stated.parts and entries
+        bases = [BUNDLED, yaml.parent, Path()] if bundled_first else [yaml.parent, BUNDLED, Path()]
         places = [*([fallback] if fallback and entries else []), *(base / stated for base in bases)]
     folders = [place.resolve() for place in places if place.is_dir()]
     first = next(iter(entries.values()), [Path()])[0]
@@ -180,7 +193,7 @@ def _find_root(
     if folders or fallback:
         return folders[0] if folders else yaml.parent
     if given is None and "mirror" in content:
-        return fetch(Mirror.parse(content["mirror"], yaml)) / stated.name
+        return fetch(_checked("mirror", content["mirror"], yaml)) / stated.name
     source = f" Get it from {content['source']}." if content.get("source") else ""
     raise UsageError(
         f"{yaml.name}: the dataset is not at {places[-1].resolve()}.{source} "
@@ -207,30 +220,21 @@ def _as_paths(value: object) -> list[Path]:
 
 
 def _class_map(value: object, path: Path) -> dict[str, str]:
-    if value is None:
-        return {}
-    if not isinstance(value, dict):
-        raise InputError(path, "'class_map' must map old names to new ones: {plane: airplane}.")
-    if odd := [name for name in (*value, *value.values()) if isinstance(name, bool | list | dict)]:
+    pairs = _checked("class_map", value, path) or {}
+    if odd := [name for name in (*pairs, *pairs.values()) if isinstance(name, bool | list | dict)]:
         raise InputError(path, f"YAML reads a name in 'class_map' as {odd[0]}. Put it in quotes.")
-    return {str(old): "" if new is None else str(new) for old, new in value.items()}
+    return {str(old): "" if new is None else str(new) for old, new in pairs.items()}
 
 
 def _aoi(value: object, root: Path, path: Path) -> str | None:
-    if value is None:
+    if (aoi := _checked("aoi", value, path)) is None:
         return None
-    if not isinstance(value, str) or not value:
-        raise InputError(path, "'aoi' must be the path of one layer, or all.")
-    return "all" if fold_name(value) == "all" else str(root / _as_path(value))
+    return "all" if fold_name(aoi) == "all" else str(root / _as_path(aoi))
 
 
 def _class_names(content: dict[str, Any], path: Path) -> list[str] | None:
     names = content.get("names")
-    count = content.get("nc")
-    if isinstance(count, str) and count.isdecimal() and len(count) < 10:
-        count = int(count)
-    if count is not None and not (isinstance(count, int) and 0 < count <= MAX_CLASSES):
-        raise InputError(path, f"'nc' must be a whole number from 1 to {MAX_CLASSES:,}.")
+    count = _checked("nc", content.get("nc"), path)
     if names is None:
         return numbered_names(count) if count else None
     if isinstance(names, dict):
@@ -238,10 +242,7 @@ def _class_names(content: dict[str, Any], path: Path) -> list[str] | None:
         if by_id.keys() != set(map(str, range(len(names)))):
             raise InputError(path, "the ids in 'names' must count from 0 without a gap.")
         names = [by_id[str(index)] for index in range(len(names))]
-    if not isinstance(names, list) or not 0 < len(names) <= MAX_CLASSES:
-        raise InputError(
-            path, f"'names' must list 1 to {MAX_CLASSES:,} classes, such as [car, ship]."
-        )
+    names = _checked("names", names, path)
     if count not in (None, len(names)):
         raise InputError(path, f"'nc' is {count}, but 'names' lists {len(names)} classes.")
     if odd := [name for name in names if isinstance(name, bool | list | dict | None)]:
