@@ -19,7 +19,7 @@ from kcfs.data.transforms import (
 from kcfs.structures.arrays import Floats, Ints
 from kcfs.structures.boxes import corners
 
-_CENTRE_STEP = 8  # pixels between the places that a window on partly labelled ground may take
+_CENTRE_STEP = 8  # pixels between the points that a window on partly labelled ground may take
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ class ImagePool:
     """The images that a stretch of crops is drawn from."""
 
     images: Ints
-    first_objects: Ints  # where each image's objects start in `chances`
-    chances: Floats  # cumulative
+    first_objects: Ints  # where each image's objects start in `object_weights`
+    object_weights: Floats  # cumulative
     labelled: Floats  # each image's labelled share, cumulative
 
     def any_image(self, rng: Generator) -> int:
@@ -40,7 +40,7 @@ class ImagePool:
 
     def any_object(self, rng: Generator) -> tuple[int, int]:
         """An image, and a row of its boxes."""
-        chosen = np.searchsorted(self.chances, rng.random() * self.chances[-1])
+        chosen = np.searchsorted(self.object_weights, rng.random() * self.object_weights[-1])
         position = np.searchsorted(self.first_objects, chosen, side="right") - 1
         return int(self.images[position]), int(chosen - self.first_objects[position])
 
@@ -61,7 +61,7 @@ class CropMaker:
     rng: Generator
 
     def make(self, index: int) -> Crop:
-        """A crop of image `index`, unless the recipe's chances choose another."""
+        """A crop of image `index`, unless the recipe draws another."""
         crop = self._compose(index)
         if self.rng.random() < self.settings.mixup:
             other = self._compose(self.pool.any_image(self.rng))
@@ -79,31 +79,19 @@ class CropMaker:
         else:
             source = self.images.load(self._by_labelled_share(index))
         centre = (0.5 + self.rng.uniform(-1, 1, 2) * self.settings.translate) * self.side
-        matrix = (
-            translation(centre)
-            @ random_distortion(self.settings, self.rng)
-            @ translation(-source.size / 2)
-        )
+        distortion = random_distortion(self.settings, self.rng)
+        matrix = translation(centre) @ distortion @ translation(-source.size / 2)
         return self._warp(source, matrix, self.side, self.side)
 
     def _warp(self, source: Crop, matrix: Floats, width: int, height: int) -> Crop:
-        settings = self.settings
-        return warp(
-            source,
-            matrix,
-            width,
-            height,
-            settings.min_visible,
-            self.round_classes,
-            settings.ignore_cut,
-        )
+        min_visible = self.settings.min_visible
+        ignore_cut = self.settings.ignore_cut
+        return warp(source, matrix, width, height, min_visible, self.round_classes, ignore_cut)
 
     def _by_labelled_share(self, index: int) -> int:
         """Image `index` or another, so that each is shown in proportion to its labelled share."""
-        if (
-            self.images.labelled_shares[index] < 1
-            and self.rng.random() > self.images.labelled_shares[index]
-        ):
+        share = self.images.labelled_shares[index]
+        if share < 1 and self.rng.random() > share:
             return self.pool.any_labelled_image(self.rng)
         return index
 
@@ -111,32 +99,33 @@ class CropMaker:
         """A random x and y on the labelled ground of image `index`."""
         source = self.images.load(index)
         if self.images.labelled_shares[index] < 1 and source.ignored is not None:
-            places = np.argwhere(source.ignored[::_CENTRE_STEP, ::_CENTRE_STEP].T == 0)
-            if len(places):
-                return np.asarray((self.rng.choice(places) + self.rng.random(2)) * _CENTRE_STEP)
+            points = np.argwhere(source.ignored[::_CENTRE_STEP, ::_CENTRE_STEP].T == 0)
+            if len(points):
+                return np.asarray((self.rng.choice(points) + self.rng.random(2)) * _CENTRE_STEP)
         return self.rng.random(2) * source.size
 
     def _crop(self, index: int, width: int, height: int) -> Crop:
         """A window that holds an object anywhere in it, or else any window of image `index`."""
         distortion = random_distortion(self.settings, self.rng)
-        back = np.linalg.inv(distortion[:2, :2])
+        inverse = np.linalg.inv(distortion[:2, :2])
         half = np.array([width, height]) / 2
-        if len(self.pool.chances) and self.rng.random() < self.settings.on_object:
+        if len(self.pool.object_weights) and self.rng.random() < self.settings.on_object:
             index, row = self.pool.any_object(self.rng)
             source = self.images.load(index)
             points = corners(source.instances.boxes[[row]])[0]
             room = np.abs(half - np.ptp(points @ distortion[:2, :2].T, axis=0) / 2)
-            centre = points.mean(axis=0) + back @ (self.rng.uniform(-1, 1, 2) * room)
+            centre = points.mean(axis=0) + inverse @ (self.rng.uniform(-1, 1, 2) * room)
         else:
             index = self._by_labelled_share(index)
             source = self.images.load(index)
             centre = self._labelled_point(index)
         # Keep the window on the image or, if it is the larger, the image in the window.
         # A turned one may stick out by its corners, or it could never show the image's own.
-        reach = np.abs(back) @ half * np.linalg.norm(back, axis=1) / np.abs(back).sum(axis=1)
-        centre = centre.clip(
-            np.minimum(reach, source.size - reach), np.maximum(reach, source.size - reach)
+        reach = (
+            np.abs(inverse) @ half * np.linalg.norm(inverse, axis=1) / np.abs(inverse).sum(axis=1)
         )
+        far = source.size - reach
+        centre = centre.clip(np.minimum(reach, far), np.maximum(reach, far))
         matrix = translation(half) @ distortion @ translation(-centre)
         return self._warp(source, matrix, width, height)
 
@@ -152,12 +141,10 @@ class CropMaker:
     def _image_mosaic(self, index: int) -> Crop:
         """Four whole images that meet at a random point of a double-sized canvas."""
         junction = (self.rng.uniform(0.5, 1.5, 2) * self.side).round()
-        indexes = self.rng.permutation(
-            [index, *(self.pool.any_image(self.rng) for _ in range(3))]
-        ).tolist()
-        indexes = [self._by_labelled_share(one) for one in indexes]
+        chosen = [index, *(self.pool.any_image(self.rng) for _ in range(3))]
+        indices = [self._by_labelled_share(one) for one in self.rng.permutation(chosen).tolist()]
         pieces = []
-        for corner, image in zip(np.ndindex(2, 2), map(self.images.load, indexes), strict=True):
+        for corner, image in zip(np.ndindex(2, 2), map(self.images.load, indices), strict=True):
             x, y = junction - image.size * corner
             pieces.append((image, int(x), int(y)))
         return paste(pieces, 2 * self.side)

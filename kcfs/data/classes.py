@@ -43,11 +43,8 @@ class Classes:
         self._require_limit()
 
     def index(self, category: int | str) -> int:
-        if (
-            self._given is None
-            and self._names
-            and bool(self._spellings) == isinstance(category, int)
-        ):
+        collecting = self._given is None and self._names
+        if collecting and bool(self._spellings) == isinstance(category, int):
             raise UsageError(
                 "Some labels give their classes as numbers and others by name. Say what the "
                 "numbers stand for, with classes.txt or with 'names' in a dataset YAML."
@@ -71,9 +68,8 @@ class Classes:
         found = [self._spellings[index].most_common(1)[0][0] for index in range(len(self._names))]
         order = sorted(range(len(found)), key=lambda index: name_key(found[index]))
         renumbered = np.argsort(order)
-        return [found[index] for index in order], [
-            sample.relabelled(classes=renumbered[sample.instances.classes]) for sample in samples
-        ]
+        samples = [one.relabelled(classes=renumbered[one.instances.classes]) for one in samples]
+        return [found[index] for index in order], samples
 
     def _add(self, name: str) -> int:
         """The index of a spelling that has not occurred yet."""
@@ -117,49 +113,40 @@ def map_classes(dataset: Dataset, mapping: Mapping[str, str]) -> Dataset:
             targets[_find_class(old, dataset.names)] = new and class_name(new)
         except ValueError as error:
             raise UsageError(f"The class map's {old}={new}: {as_sentence(error)}") from error
+    pairs = list(zip(dataset.names, targets, strict=True))
+    spellings = {name_key(new): new for new in targets if new}
     # A class that another is merged into keeps its own spelling.
-    spellings = {name_key(name): name for name in targets if name} | {
-        name_key(name): name
-        for name, old in zip(targets, dataset.names, strict=True)
-        if name == old
-    }
-    targets = [
-        name if name in (old, "") else spellings[name_key(name)]
-        for name, old in zip(targets, dataset.names, strict=True)
-    ]
-    if not (places := {name: row for row, name in enumerate(dict.fromkeys(filter(None, targets)))}):
+    spellings |= {name_key(new): new for old, new in pairs if new == old}
+    pairs = [(old, new if new in (old, "") else spellings[name_key(new)]) for old, new in pairs]
+    if not (names := list(dict.fromkeys(new for _, new in pairs if new))):
         raise UsageError("The class map drops every class.")
-    numbers = np.array([places.get(name, _DROPPED) for name in targets])
+    indices = {name: index for index, name in enumerate(names)}
+    numbers = np.array([indices.get(new, _DROPPED) for _, new in pairs])
     own_ids = next((sample.coco.categories for sample in dataset.samples if sample.coco), {})
-    ids = {
-        name: own_ids[old]
-        for name, old in reversed(list(zip(targets, dataset.names, strict=True)))
-        if old in own_ids
-    }
+    ids = {new: own_ids[old] for old, new in reversed(pairs) if old in own_ids}
 
     def renumber(sample: Sample) -> Sample:
         coco = sample.coco and replace(sample.coco, categories=ids)
         classes = numbers[sample.instances.classes]
         return replace(sample, coco=coco).relabelled(classes=classes).select(classes != _DROPPED)
 
-    return replace(dataset.map_samples(renumber), names=list(places))
+    return replace(dataset.map_samples(renumber), names=names)
 
 
-def _find_class(wanted: str, names: Sequence[str]) -> int:
-    if wanted in names:
-        return names.index(wanted)
-    if name_key(wanted) in (keys := list(map(name_key, names))):
-        return keys.index(name_key(wanted))
-    if wanted.isdecimal() and int(wanted) < len(names):
-        return int(wanted)
-    raise ValueError(f"the dataset has no class '{wanted}'. {suggest(wanted, names)}")
+def _find_class(name: str, names: Sequence[str]) -> int:
+    if name in names:
+        return names.index(name)
+    if name_key(name) in (keys := list(map(name_key, names))):
+        return keys.index(name_key(name))
+    if name.isdecimal() and int(name) < len(names):
+        return int(name)
+    raise ValueError(f"the dataset has no class '{name}'. {suggest(name, names)}")
 
 
 def name_key(name: str) -> str:
     """Equal for spellings such as 'Storage Tank' and 'storage-tank'."""
-    return " ".join(
-        fold_name(unicodedata.normalize("NFKC", name)).replace("-", " ").replace("_", " ").split()
-    )
+    folded = fold_name(unicodedata.normalize("NFKC", name))
+    return " ".join(folded.replace("-", " ").replace("_", " ").split())
 
 
 def numbered_names(count: int, start: int = 0) -> list[str]:

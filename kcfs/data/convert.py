@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -45,10 +45,9 @@ def convert(dataset: Dataset, target: str, folder: Path) -> None:
                 _copy_image(sample, partial / "images" / split / name, blank)
             WRITERS[target](partial, split, samples, names, dataset.names)
             blanked += sum(blank is not None for blank in blanks)
-        content = {split: f"images/{split}" for split in splits}
-        write_yaml(
-            partial / "data.yaml", {**content, "format": label_format, "names": dataset.names}
-        )
+        folders = {split: f"images/{split}" for split in splits}
+        content = {**folders, "format": label_format, "names": dataset.names}
+        write_yaml(partial / "data.yaml", content)
     if blanked:
         log.info("Ground that has no labels of its own is grey in %d of the images.", blanked)
     if label_format == "yolo" and (
@@ -132,8 +131,4 @@ def _write_coco(
     write_text(folder / "annotations" / f"instances_{split}.json", json.dumps(document))
 
 
-WRITERS: dict[str, Callable[[Path, str, Sequence[Sample], list[Path], list[str]], None]] = {
-    "yolo": _write_yolo,
-    "yolo-obb": _write_yolo,
-    "coco": _write_coco,
-}
+WRITERS = {"yolo": _write_yolo, "yolo-obb": _write_yolo, "coco": _write_coco}

@@ -46,19 +46,16 @@ def _write_scenes(folder: Path, oriented: bool) -> None:
             pixels, rows = _draw_scene(rng, oriented)
             write_image(folder / "images" / split / f"{split}{number:02}.jpg", pixels)
             write_text(folder / "labels" / split / f"{split}{number:02}.txt", "".join(rows))
-    write_yaml(
-        folder / "demo.yaml",
-        {split: f"images/{split}" for split in _SCENES} | {"names": list(NAMES)},
-    )
+    splits = {split: f"images/{split}" for split in _SCENES}
+    write_yaml(folder / "demo.yaml", splits | {"names": list(NAMES)})
 
 
 def _draw_scene(rng: Generator, oriented: bool) -> tuple[Pixels, list[str]]:
     """Land and water, with at most one object in each cell of a grid."""
     water = _smooth_noise(rng, 4) > 0.3
     land = np.array([112, 124, 88]) + _smooth_noise(rng, 12)[..., None] * [22, 10, 16]
-    ground = np.where(water[..., None], [38, 74, 104], land) + rng.normal(
-        0, 5, (_HEIGHT, _WIDTH, 1)
-    )
+    grain = rng.normal(0, 5, (_HEIGHT, _WIDTH, 1))
+    ground = np.where(water[..., None], [38, 74, 104], land) + grain
     pixels = ground.clip(0, 255).astype(np.uint8)
     rows = []
     for cell in np.ndindex(_WIDTH // _CELL, _HEIGHT // _CELL):
@@ -72,10 +69,8 @@ def _draw_scene(rng: Generator, oriented: bool) -> tuple[Pixels, list[str]]:
             low = outline.min(axis=0)
             high = outline.max(axis=0) + 1
             values = quad + 0.5 if oriented else np.array([(low + high) / 2, high - low])
-            shares = values / [_WIDTH, _HEIGHT]
-            rows.append(
-                f"{NAMES.index(name)} {' '.join(f'{share:.5f}' for share in shares.flat)}\n"
-            )
+            shares = " ".join(f"{share:.5f}" for share in (values / [_WIDTH, _HEIGHT]).flat)
+            rows.append(f"{NAMES.index(name)} {shares}\n")
     return pixels, rows
 
 
@@ -85,15 +80,13 @@ def _outline(name: str, rng: Generator) -> tuple[Floats, Floats]:
     heading = np.exp(1j * rng.uniform(0, 2 * np.pi))
     size = rng.uniform(16, 30)
     outline = np.concatenate([half, half[::-1].conj()]) * heading * size
-    quad = half.real.max() * np.array([-1, 1, 1, -1]) + half.imag.max() * np.array(
-        [-1j, -1j, 1j, 1j]
-    )
-    quad *= size * (1 if name == "storage tank" else heading)
+    along = half.real.max() * np.array([-1, 1, 1, -1])
+    across = half.imag.max() * np.array([-1j, -1j, 1j, 1j])
+    quad = (along + across) * (size * (1 if name == "storage tank" else heading))
     return np.c_[outline.real, outline.imag], np.c_[quad.real, quad.imag]
 
 
 def _smooth_noise(rng: Generator, cells: int) -> Floats:
     coarse = rng.normal(size=(cells, cells))
-    return np.asarray(
-        cv2.resize(coarse, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_CUBIC), np.float64
-    )
+    smooth = cv2.resize(coarse, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_CUBIC)
+    return np.asarray(smooth, np.float64)

@@ -1,7 +1,5 @@
 """Opening a dataset: recognise its format, read every label, and settle its splits."""
 
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -17,14 +15,7 @@ from kcfs.data.formats import FORMAT_NAMES
 from kcfs.data.formats.base import Annotation
 from kcfs.data.problems import PROBLEMS_SHOWN, Problems, raise_errors
 from kcfs.data.sample import Sample
-from kcfs.data.splits.areas import (
-    ALL,
-    TOUCHED,
-    Areas,
-    inferred_areas,
-    labelled_part,
-    stated_areas,
-)
+from kcfs.data.splits.areas import ALL, TOUCHED, Areas, inferred_areas, labelled_part, stated_areas
 from kcfs.data.splits.history import SplitHistory
 from kcfs.data.splits.leaks import report_leaks, without_repeats
 from kcfs.data.splits.make import make_splits
@@ -35,6 +26,8 @@ from kcfs.support.errors import InputError, UsageError, suggest
 from kcfs.support.files import fold_name
 from kcfs.support.options import DataOptions
 from kcfs.support.progress import log, progress
+
+_UNLABELLED = "{count:,} of its images lie outside the labelled area, so they are left out."
 
 
 def load_dataset(
@@ -49,17 +42,18 @@ def load_dataset(
     Splits that have to be made follow those of the `history`: exactly or, for a new run without
     `keep_splits`, as far as they share nothing with what was trained on.
     """
-    description = _describe(options, oriented)
+    config = _dataset_config(options, oriented)
     problems = Problems()
-    tree = FileTree(description.root)
-    labelled = find_labels(description, description.format, tree, problems)
-    names, files = _read(labelled, description, tree, options, problems)
+    tree = FileTree(config.root)
+    found = find_labels(config, config.format, tree, problems)
+    classes = Classes(config.names or found.names, others=config.class_map)
+    names, files = classes.settle(_read_samples(found, classes, tree, options, problems))
     history = history or SplitHistory()
-    aoi = description.aoi
+    aoi = config.aoi
     if not aoi and keep_splits and any(map(history.trained_on, files)):
         aoi = history.aoi
-    areas = _labelled_areas(files, labelled, aoi)
-    _report_unlabelled((one.path for one in files if one.path not in areas), problems)
+    areas = _labelled_areas(files, found, aoi)
+    problems.warn_per_folder((one.path for one in files if one.path not in areas), _UNLABELLED)
     files = [
         one if areas[one.path] is None else replace(one, labelled_area=areas[one.path])
         for one in files
@@ -68,24 +62,24 @@ def load_dataset(
     parts = {sample.path: labelled_part(sample) for sample in files}
     splits = {
         split: without_repeats([parts[path] for path in paths if path in parts], split, problems)
-        for split, paths in labelled.splits.items()
+        for split, paths in found.splits.items()
         if paths
     }
     if UNSPLIT in splits:
         splits["train"] = splits.get("train", []) + splits.pop(UNSPLIT)
-    if keep_splits and not description.splits and history.redrew(splits):
+    if keep_splits and not config.splits and history.redrew(splits):
         splits = {"train": sorted(chain(*splits.values()), key=lambda sample: sample.path)}
     dataset = Dataset(
-        description.origin,
-        description.root,
-        labelled.format,
+        config.origin,
+        config.root,
+        found.format,
         names,
         {split: splits[split] for split in SPLITS if split in splits},
         problems.found,
         partly_labelled=[sample for sample in files if sample.labelled_area is not None],
         aoi=aoi,
     )
-    dataset = map_classes(dataset, description.class_map)
+    dataset = map_classes(dataset, config.class_map)
     if "train" in splits and "val" not in splits:
         dataset = _with_made_splits(dataset, history, keep_splits, problems)
     report_leaks(dataset.splits, problems)
@@ -129,34 +123,31 @@ def log_labelled_areas(dataset: Dataset) -> None:
         return
     shares = [f"{one.labelled_share:.1%} of {one.id}" for one in rasters[:PROBLEMS_SHOWN]]
     more = f", and parts of {len(rasters) - len(shares):,} more" if rasters[len(shares) :] else ""
+    covered = ", ".join(shares) + more
     if dataset.aoi:
-        log.info(
-            "--aoi covers %s%s. The rest is neither learned nor scored.", ", ".join(shares), more
-        )
+        log.info("--aoi covers %s. The rest is neither learned nor scored.", covered)
     else:
         log.info(
-            "The labels are confined to %s%s, so only that area counts as labelled: the rest is "
+            "The labels are confined to %s, so only that area counts as labelled: the rest is "
             "neither learned nor scored. --aoi takes a layer of the true area, or all.",
-            ", ".join(shares),
-            more,
+            covered,
         )
 
 
-def _describe(options: DataOptions, oriented: bool) -> DatasetConfig:
+def _dataset_config(options: DataOptions, oriented: bool) -> DatasetConfig:
     """What `--data` says, with the other options in place of a YAML's keys."""
     if options.format not in (None, *FORMAT_NAMES):
-        raise UsageError(
-            f"--format {options.format}: unknown. {suggest(options.format, FORMAT_NAMES)}"
-        )
-    description = read_dataset_config(options.data or demo_dataset(oriented), options.data_root)
+        hint = suggest(options.format, FORMAT_NAMES)
+        raise UsageError(f"--format {options.format}: unknown. {hint}")
+    config = read_dataset_config(options.data or demo_dataset(oriented), options.data_root)
     layers = [Path(layer).expanduser().absolute() for layer in options.labels or []]
     return replace(
-        description,
-        format=options.format or description.format,
-        layers=layers or description.layers,
-        class_field=options.class_field or description.class_field,
-        class_map=description.class_map | parse_class_map(options.class_map or []),
-        aoi=absolute_aoi(options.aoi) or description.aoi,
+        config,
+        format=options.format or config.format,
+        layers=layers or config.layers,
+        class_field=options.class_field or config.class_field,
+        class_map=config.class_map | parse_class_map(options.class_map or []),
+        aoi=absolute_aoi(options.aoi) or config.aoi,
     )
 
 
@@ -167,49 +158,36 @@ def absolute_aoi(aoi: str | None) -> str | None:
     return str(Path(aoi).expanduser().absolute())
 
 
-def _read(
-    labelled: FoundLabels,
-    description: DatasetConfig,
-    tree: FileTree,
-    options: DataOptions,
-    problems: Problems,
-) -> tuple[list[str], list[Sample]]:
-    """The class names, and a sample for each image that can be read."""
-    classes = Classes(description.names or labelled.names, others=description.class_map)
-    images = list(dict.fromkeys(image for listed in labelled.splits.values() for image in listed))
-    read: list[Sample] = []
+def _read_samples(
+    found: FoundLabels, classes: Classes, tree: FileTree, options: DataOptions, problems: Problems
+) -> list[Sample]:
+    """A sample for each image that can be read."""
+    images = list(dict.fromkeys(chain(*found.splits.values())))
+    samples = []
     for image in progress(_without_mosaic_sources(images), "Reading labels", unit=" images"):
         try:
-            annotation = labelled.annotate(image)
+            annotation = found.annotate(image)
         except InputError as error:
             problems.add(error)
             annotation = Annotation(image)
         try:
             file = ImageFile(image, tuple(options.bands) if options.bands else None)
-            read.append(
-                with_tile_place(build_sample(file, tree.name(image), annotation, classes, problems))
-            )
+            sample = build_sample(file, tree.name(image), annotation, classes, problems)
+            samples.append(with_tile_place(sample))
         except InputError as error:
             problems.add(error)
-    return classes.settle(read)
+    return samples
 
 
-def _labelled_areas(files: list[Sample], labelled: FoundLabels, aoi: str | None) -> Areas:
+def _labelled_areas(files: list[Sample], found: FoundLabels, aoi: str | None) -> Areas:
     """The labelled ground of each image that has any."""
     if aoi not in (None, ALL, TOUCHED):
         return stated_areas(Path(str(aoi)), files)
-    areas: Areas = {one.path: None for one in files if aoi == ALL or one.path not in labelled.bare}
-    if aoi is None and labelled.drawn:
-        rasters = [one for one in files if one.path in labelled.drawn or one.path in labelled.bare]
-        areas |= inferred_areas(rasters, labelled.drawn)
+    areas: Areas = {one.path: None for one in files if aoi == ALL or one.path not in found.bare}
+    if aoi is None and found.drawn:
+        rasters = [one for one in files if one.path in found.drawn or one.path in found.bare]
+        areas |= inferred_areas(rasters, found.drawn)
     return areas
-
-
-def _report_unlabelled(images: Iterable[Path], problems: Problems) -> None:
-    for folder, count in Counter(image.parent for image in images).items():
-        problems.warn(
-            folder, f"{count:,} of its images lie outside the labelled area, so they are left out."
-        )
 
 
 def _with_made_splits(

@@ -18,9 +18,8 @@ def load_batches(
     if workers is None:
         cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         workers = 1 if on_cpu else min(max(cores, 1), 8)
-    draw = partial(
-        sampler.batch, size=size, share=slice(distributed.rank(), None, distributed.world_size())
-    )
+    share = slice(distributed.rank(), None, distributed.world_size())
+    draw = partial(sampler.batch, size=size, share=share)
     numbers = range(first, sys.maxsize)
     if on_cpu or not workers:
         return prefetch(draw, numbers, workers)

@@ -21,8 +21,10 @@ _WELL_SEEN = 24  # pixels across a small object
 _BARELY_SEEN = 4  # pixels across an object: one cell of the finest map
 _UNSEEN = 2.5
 _LOST_WITHOUT_WARNING = 0.1  # a share of the objects
-_ROOM = 7 / 8  # of a training view, for a long object
+_ROOM = 7 / 8  # of a training crop, for a long object
 _MAX_GSD_SPREAD = 8
+_MANY = 10  # images, below which each keeps its own stretch
+_SAMPLED = 64  # images that a shared stretch is measured on, at most
 
 
 def fit_scaling(
@@ -50,9 +52,8 @@ def fit_scaling(
     elif not each_fits and typical * small < _TOO_SMALL:
         # An object that no crop can hold is never learned, so the longest class has a say too.
         fitting = _ROOM * crop / _longest_class(samples)
-        typical = max(
-            min(np.clip(fitting, _TOO_SMALL / small, _WELL_SEEN / small).item(), 1), typical
-        )
+        legible = np.clip(fitting, _TOO_SMALL / small, _WELL_SEEN / small).item()
+        typical = max(min(legible, 1), typical)
     elif each_fits and not any(sample.region for sample in samples):  # parts must be scaled alike
         below = min(float(fits.min()), typical * imgsz / (2 * max(imgsz, DEFAULT_IMGSZ)))
     rule = Scaling(imgsz=imgsz, scene_below=below, scene_scale=typical, assumed_gsd=assumed_gsd)
@@ -101,18 +102,13 @@ def require_learnable(samples: Sequence[Sample], scaling: Scaling) -> None:
 
 def box_sizes(samples: Iterable[Sample], scaling: Scaling) -> Floats:
     """Widths and heights as the network sees them."""
-    return np.vstack(
-        [sides(one.objects.xyxy) * scaling.choose(one.size, one.gsd)[0] for one in samples]
-    )
+    sizes = [sides(one.objects.xyxy) * scaling.choose(one.size, one.gsd)[0] for one in samples]
+    return np.vstack(sizes)
 
 
 def scaling_for(samples: Sequence[Sample], imgsz: int | None, options: SceneOptions) -> Scaling:
     """What training would choose with these options."""
     return fit_scaling(samples, imgsz or DEFAULT_IMGSZ, bool(imgsz), options.scale, options.gsd)
-
-
-_MANY = 10
-_SAMPLED = 64
 
 
 def shared_stretch(samples: Sequence[Sample]) -> Stretch | None:

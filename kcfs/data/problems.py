@@ -1,5 +1,6 @@
 """What is wrong in a dataset, collected so that all of it can be told at once."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +30,11 @@ class Problems:
 
     def warn(self, path: Path, cause: str, line: int | None = None) -> None:
         self.found.append(Problem(False, InputError(path, cause, line)))
+
+    def warn_per_folder(self, images: Iterable[Path], cause: str) -> None:
+        """Records one warning for each folder of the images. `cause` has a `{count}` field."""
+        for folder, count in Counter(image.parent for image in images).items():
+            self.warn(folder, cause.format(count=count))
 
     def add(self, error: InputError) -> None:
         # Without its traceback, an error no longer keeps its file's content in memory.

@@ -71,11 +71,9 @@ class Sample:
 
     @property
     def labelled_share(self) -> float:
-        return (
-            1.0
-            if self.labelled_area is None
-            else self.labelled_area.area / (self.width * self.height)
-        )
+        if self.labelled_area is None:
+            return 1.0
+        return self.labelled_area.area / (self.width * self.height)
 
     @property
     def file(self) -> ImageFile:

@@ -39,9 +39,8 @@ class CropSampler:
         self._order = lru_cache(2)(self._shuffle)
         self._pool = lru_cache(2)(self._gather)
         objects = Instances.cat([sample.objects for sample in self.images.samples])
-        self._class_weights = np.maximum(np.bincount(objects.classes), 1) ** -float(
-            settings.balance
-        )
+        class_counts = np.maximum(np.bincount(objects.classes), 1)
+        self._class_weights = class_counts ** -float(settings.balance)
         self._round = round_classes(objects) if settings.degrees and objects.oriented else None
         # As many as have the pixels of one pass over the labelled ground.
         pixels = np.maximum(np.prod(self.images.sizes, axis=1), imgsz**2)
@@ -58,12 +57,9 @@ class CropSampler:
         ignored = None
         if any(crop.ignored is not None for crop in crops):
             ignored = np.stack([or_blank(crop.ignored, (self.side,) * 2) > 0 for crop in crops])
-        return Batch(
-            np.stack([crop.pixels for crop in crops]),
-            Instances.batched([crop.instances for crop in crops]),
-            ignored,
-            seed=hash((self.seed, number, share.start or 0)),
-        )
+        images = np.stack([crop.pixels for crop in crops])
+        instances = Instances.batched([crop.instances for crop in crops])
+        return Batch(images, instances, ignored, seed=hash((self.seed, number, share.start or 0)))
 
     def _crop(self, number: int) -> Crop:
         rng = np.random.default_rng([self.seed, number])
@@ -78,7 +74,7 @@ class CropSampler:
         return ImagePool(
             images=images,
             first_objects=np.cumsum([0, *map(len, classes)]),
-            chances=np.cumsum(self._class_weights[np.concatenate(classes)]),
+            object_weights=np.cumsum(self._class_weights[np.concatenate(classes)]),
             labelled=np.cumsum(self.images.labelled_shares[images]),
         )
 

@@ -104,9 +104,9 @@ def tiles(sample: Sample, grid: Grid, min_visible: float, ignore_cut: bool) -> I
         for column in range(len(grid.columns)):
             window = grid.window(row * len(grid.columns) + column)
             size = np.subtract(window[2:], window[:2])
-            seen = areas(clip_to_window(strip.instances.xyxy, np.array(window)))
-            enough = seen > min_visible * np.minimum(areas(strip.instances.xyxy), size.prod())
-            ignored = (seen > 0) & (strip.instances.crowd | (ignore_cut & ~enough))
+            visible = areas(clip_to_window(strip.instances.xyxy, np.array(window)))
+            enough = visible > min_visible * np.minimum(areas(strip.instances.xyxy), size.prod())
+            ignored = (visible > 0) & (strip.instances.crowd | (ignore_cut & ~enough))
             tile = crop(strip.relabelled(crowd=ignored).select(enough | ignored), window)
             if tile.labelled_share:
                 yield tile

@@ -12,15 +12,7 @@ from pydantic import AfterValidator, Field
 from kcfs.data.ignore import IgnoreMask, or_blank, with_boxes
 from kcfs.io.pixels import GREY, Pixels
 from kcfs.structures.arrays import Floats, Ints
-from kcfs.structures.boxes import (
-    areas,
-    centres,
-    clip,
-    corners,
-    is_oriented,
-    sides,
-    upright,
-)
+from kcfs.structures.boxes import areas, centres, clip, corners, is_oriented, sides, upright
 from kcfs.structures.instances import Instances
 from kcfs.structures.quads import shared_quad_areas
 from kcfs.structures.windows import Size
@@ -102,7 +94,7 @@ def warp(
     unturned: Ints | None = None,
     ignore_cut: bool = False,
 ) -> Crop:
-    """Applies a 3×3 matrix. A box stays if `min_visible` of it is still in view.
+    """Applies a 3×3 matrix. A box stays if `min_visible` of it is still inside the output.
 
     With `ignore_cut`, what shows of the others becomes ignored ground.
     Oriented boxes of the `unturned` classes stay upright squares, which is how they are labelled.
@@ -119,16 +111,16 @@ def warp(
         reach = np.sqrt(areas(whole[rows]))[:, None] / 2
         whole[rows] = corners(np.hstack([middles - reach, middles + reach]))
     boxes = clip(whole, width, height)
-    seen = areas(boxes)
-    if is_oriented(boxes):  # of which a cut one holds more than is in view
-        cut = np.flatnonzero((seen > 0) & (boxes != whole).any(axis=(1, 2)))
-        seen[cut] = shared_quad_areas(whole[cut], corners(np.array([[0.0, 0, width, height]])))
-    # An object larger than the view is judged by the most of it that could be seen.
+    visible = areas(boxes)
+    if is_oriented(boxes):  # a clipped oriented box holds more than is visible
+        cut = np.flatnonzero((visible > 0) & (boxes != whole).any(axis=(1, 2)))
+        visible[cut] = shared_quad_areas(whole[cut], corners(np.array([[0.0, 0, width, height]])))
+    # An object larger than the crop is measured against the most of it that could be visible.
     most = np.minimum(sides(whole), max(width, height)).prod(axis=1)
     sliver = (sides(boxes) < np.minimum(sides(whole), _MIN_SIDE) - 1e-6).any(axis=1)
-    kept = (seen > min_visible * most) & ~sliver
+    kept = (visible > min_visible * most) & ~sliver
     if ignore_cut:
-        ignored = with_boxes(ignored, boxes[~kept & (seen > 0)], size)
+        ignored = with_boxes(ignored, boxes[~kept & (visible > 0)], size)
     return Crop(pixels, replace(crop.instances, boxes=boxes)[kept], ignored)
 
 
@@ -172,11 +164,8 @@ def _lay(image: Pixels, canvas: Pixels, x: int, y: int) -> None:
 def mixup(first: Crop, second: Crop, share: float) -> Crop:
     pixels = cv2.addWeighted(first.pixels, share, second.pixels, 1 - share, 0)
     masks = [crop.ignored for crop in (first, second) if crop.ignored is not None]
-    return Crop(
-        np.asarray(pixels, np.uint8),
-        Instances.cat([first.instances, second.instances]),
-        np.max(masks, axis=0) if masks else None,
-    )
+    instances = Instances.cat([first.instances, second.instances])
+    return Crop(np.asarray(pixels, np.uint8), instances, np.max(masks, axis=0) if masks else None)
 
 
 def random_hsv(crop: Crop, settings: Augmentation, rng: Generator) -> Crop:
@@ -186,7 +175,6 @@ def random_hsv(crop: Crop, settings: Augmentation, rng: Generator) -> Crop:
         return crop
     table = np.arange(256)[:, None] * (1 + rng.uniform(-1, 1, 3) * spread)
     table[:, 0] %= 180  # OpenCV's hue is in units of two degrees
-    hsv = cv2.LUT(
-        cv2.cvtColor(crop.pixels, cv2.COLOR_RGB2HSV), table.clip(0, 255).astype(np.uint8)[None]
-    )
+    hsv = cv2.cvtColor(crop.pixels, cv2.COLOR_RGB2HSV)
+    hsv = cv2.LUT(hsv, table.clip(0, 255).astype(np.uint8)[None])
     return replace(crop, pixels=np.asarray(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB), np.uint8))

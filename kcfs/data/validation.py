@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 from operator import mul
 from pathlib import Path
@@ -35,12 +36,13 @@ def build_sample(
     scene.report_bands()
     scene.require_whole()
     size = scene.size
-    if not scene.georeference:  # whose pixels count as they are stored
+    if not scene.georeference:  # a georeferenced raster is never turned by EXIF
         annotation = _upright(annotation, image, size)
     stated = annotation.stated_size
     other_size = stated if stated and min(stated) > 0 and stated != size else None
     # A COCO file has no useful lines, so there the image says where to look.
     where = f"{name}: " if annotation.coco else ""
+    warn = partial(problems.warn, annotation.file)
     kept: dict[tuple[object, ...], Label] = {}
     for written in annotation.labels:
         label = _in_pixels(written, *size) if annotation.relative else written
@@ -53,26 +55,18 @@ def build_sample(
         left, top, right, bottom = label.box
         key = (label.category, *label.box, *(label.quad or ()))
         if min(right, size[0]) <= max(left, 0) or min(bottom, size[1]) <= max(top, 0):
-            problems.warn(
-                annotation.file, f"{where}the box has no area, so it is left out.", label.line
-            )
+            warn(f"{where}the box has no area, so it is left out.", label.line)
         elif key in kept:
-            problems.warn(
-                annotation.file, f"{where}this repeats a label, which counts once.", label.line
-            )
+            warn(f"{where}this repeats a label, which counts once.", label.line)
         else:
             kept[key] = label
             if _overshoot(label, size) > _SLACK:
-                problems.warn(
-                    annotation.file, f"{where}the box is clipped to the image.", label.line
-                )
-    labels = list(kept.values())
+                warn(f"{where}the box is clipped to the image.", label.line)
     if other_size and _may_be_for(other_size, annotation.labels, size):
-        problems.warn(
-            annotation.file,
+        warn(
             f"{where}the labels state a size of {other_size[0]:g}×{other_size[1]:g}, and the image "
             f"is {size[0]}×{size[1]}. They are taken as written: if the image was resized or "
-            "turned since, they are misplaced. Otherwise correct the stated size.",
+            "turned since, they are misplaced. Otherwise correct the stated size."
         )
     return Sample(
         id=name,
@@ -80,7 +74,7 @@ def build_sample(
         width=size[0],
         height=size[1],
         signature=signature(image),
-        instances=_as_instances(labels, size),
+        instances=_as_instances(list(kept.values()), size),
         coco=annotation.coco,
         gsd=scene.gsd,
         footprint=scene.georeference.footprint if scene.georeference else None,
@@ -90,7 +84,7 @@ def build_sample(
     )
 
 
-def _upright(annotation: Annotation, image: Path, size: tuple[int, int]) -> Annotation:
+def _upright(annotation: Annotation, image: Path, size: Size) -> Annotation:
     """Turns the labels with the image, if their file states its size before an EXIF turn."""
     stored = size[::-1]
     if stored == size or annotation.stated_size != stored:
@@ -111,7 +105,7 @@ def _upright(annotation: Annotation, image: Path, size: tuple[int, int]) -> Anno
     return replace(annotation, labels=labels, stated_size=size)
 
 
-def _may_be_for(stated: tuple[float, float], labels: list[Label], size: tuple[int, int]) -> bool:
+def _may_be_for(stated: tuple[float, float], labels: list[Label], size: Size) -> bool:
     """Whether the labels fit both sizes, so that nothing shows which of them is meant."""
     differs = math.dist(stated, size) > _SLACK
     return bool(labels) and differs and _fit(labels, stated) and _fit(labels, size)
@@ -142,14 +136,12 @@ def _in_pixels(label: Label, width: int, height: int) -> Label:
     return label._replace(box=scaled(label.box), quad=label.quad and scaled(label.quad))
 
 
-def _overshoot(label: Label, size: tuple[int, int]) -> float:
+def _overshoot(label: Label, size: Size) -> float:
     left, top, right, bottom = label.box
     return max(-left, -top, right - size[0], bottom - size[1])
 
 
-def _require_in_image(
-    label: Label, size: tuple[int, int], stated: tuple[float, float] | None
-) -> None:
+def _require_in_image(label: Label, size: Size, stated: tuple[float, float] | None) -> None:
     left, top, right, bottom = label.box
     width, height = size
     if stated and not _fit([label], size):

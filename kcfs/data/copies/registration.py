@@ -89,8 +89,8 @@ def _folded(cells: NDArray[np.int8]) -> NDArray[np.float32]:
 def _best_symmetries(first: NDArray[np.int8], second: NDArray[np.int8]) -> tuple[Floats, Floats]:
     """Each pair's best correlation under the eight flips and quarter turns, and that matrix."""
     products = [
-        (first * view[:, ::y, ::x]).sum(axis=(1, 2), dtype=np.int16)
-        for view in (second, second.swapaxes(1, 2).copy())
+        (first * pattern[:, ::y, ::x]).sum(axis=(1, 2), dtype=np.int16)
+        for pattern in (second, second.swapaxes(1, 2).copy())
         for x in (1, -1)
         for y in (1, -1)
     ]
@@ -106,9 +106,8 @@ def _match_near(one: Pattern, other: Pattern, symmetry: Floats) -> bool:
         return True
     # Darkening or compression can erase a faint ground. What is left must not disagree.
     shared, opposed = ((sign * one * turned > _CLEAR).sum() for sign in (1, -1))
-    if coherence > _LEAST_COHERENCE_LEFT and shared > max(
-        _LEAST_CELLS_LEFT, _SHARED_TO_OPPOSED * opposed
-    ):
+    least_shared = max(_LEAST_CELLS_LEFT, _SHARED_TO_OPPOSED * opposed)
+    if coherence > _LEAST_COHERENCE_LEFT and shared > least_shared:
         return True
     return _match_aligned(one, other, warp)
 

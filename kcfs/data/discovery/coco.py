@@ -4,11 +4,12 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
-from kcfs.data.discovery.listing import UNSPLIT, FileTree
+from kcfs.data.discovery.listing import UNSPLIT, FileTree, SplitPaths
 from kcfs.data.discovery.split_names import HELD_OUT, TRAINVAL, splits_of
-from kcfs.data.formats.base import Annotation
+from kcfs.data.formats.base import Annotations
 from kcfs.data.formats.coco import fits_coco, read_coco
 from kcfs.data.problems import Problems
 from kcfs.support.errors import InputError
@@ -18,7 +19,7 @@ from kcfs.support.files import fold_name
 _OTHER_TASKS = re.compile(r"(?:captions|person_keypoints|stuff|panoptic|image_info|labels)_")
 
 
-def find_coco_files(tree: FileTree) -> dict[str, list[Path]]:
+def find_coco_files(tree: FileTree) -> SplitPaths:
     """The COCO files below a folder, by the split that their name or folder gives."""
     files = [path for path in tree.files if path.suffix.lower() == ".json" and fits_coco(path)]
     instances = [path for path in files if fold_name(path.name).startswith("instances")]
@@ -35,20 +36,20 @@ def find_coco_files(tree: FileTree) -> dict[str, list[Path]]:
 
 
 def read_coco_files(
-    files: dict[str, list[Path]], tree: FileTree, problems: Problems
-) -> tuple[dict[str, dict[Path, Annotation]], list[str]]:
+    files: SplitPaths, tree: FileTree, problems: Problems
+) -> tuple[dict[str, Annotations], list[str]]:
     """Each split's annotations by image, and the class names."""
-    splits: dict[str, dict[Path, Annotation]] = {split: {} for split in files}
+    splits: dict[str, Annotations] = {split: {} for split in files}
     names: list[str] = []
     by_folder = tree.folder_splits(tree.images)
     for split, file in ((name, path) for name, listed in files.items() for path in listed):
         try:
-            content = read_coco(file, problems)
+            own_names, images = read_coco(file, problems)
         except InputError as error:
             problems.add(error)
             continue
-        names += content.names
-        for file_name, annotation in content.images:
+        names += own_names
+        for file_name, annotation in images:
             reference = PurePosixPath(file_name.replace("\\", "/"))
             found = _candidates(reference, file, split, tree, by_folder)
             if not found:
@@ -63,18 +64,14 @@ def read_coco_files(
     return _without_pooled(splits, tree), list(dict.fromkeys(names))
 
 
-def _without_pooled(
-    splits: dict[str, dict[Path, Annotation]], tree: FileTree
-) -> dict[str, dict[Path, Annotation]]:
+def _without_pooled(splits: dict[str, Annotations], tree: FileTree) -> dict[str, Annotations]:
     """A file of trainval, or of all images, keeps only those that have no other split."""
     pooled = {split: splits.pop(split) for split in (TRAINVAL, UNSPLIT) if split in splits}
     if not pooled:
         return splits
     if not splits:  # lists or folders may yet split them
         return {UNSPLIT: pooled.get(UNSPLIT, {}) | pooled.get(TRAINVAL, {})}
-    by_folder = tree.folder_splits(
-        image for found in (*splits.values(), *pooled.values()) for image in found
-    )
+    by_folder = tree.folder_splits(chain(*splits.values(), *pooled.values()))
     for pool, found in pooled.items():
         for image, annotation in found.items():
             if not any(image in placed for placed in splits.values()):

@@ -1,29 +1,30 @@
 """Finding a dataset's labels, and recognising their format."""
 
-from collections import Counter
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kcfs.data.classes import unique_names
 from kcfs.data.discovery.coco import find_coco_files, read_coco_files
 from kcfs.data.discovery.config import DatasetConfig
-from kcfs.data.discovery.listing import UNSPLIT, FileTree, found_splits, stated_splits
+from kcfs.data.discovery.listing import UNSPLIT, FileTree, SplitPaths, found_splits, stated_splits
 from kcfs.data.discovery.pairing import NAME_FILES, LabelFiles
 from kcfs.data.formats import FILE_FORMATS
-from kcfs.data.formats.base import Annotation
+from kcfs.data.formats.base import Annotation, Annotations
 from kcfs.data.problems import Problems
 from kcfs.io.images import RASTER_SUFFIXES, is_layer, is_raster
 from kcfs.io.scenes import ImageFile, Scene
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.files import MIB, fold_name, list_folder, read_text
 
+_UNLABELLED = "no label file covers {count:,} of its images, so they are left out."
+
 
 @dataclass(frozen=True)
 class FoundLabels:
     format: str
     names: list[str] | None
-    splits: dict[str, list[Path]]
+    splits: SplitPaths
     annotate: Callable[[Path], Annotation]
     drawn: Collection[Path] = ()  # the rasters that a layer's features lie on
     bare: Collection[Path] = ()  # those beside them without any, which may or may not be labelled
@@ -32,48 +33,48 @@ class FoundLabels:
 def find_labels(
     description: DatasetConfig, wanted: str | None, tree: FileTree, problems: Problems
 ) -> FoundLabels:
-    entries = [entry for listed in description.splits.values() for entry in listed]
+    config = replace(description, format=wanted)
+    entries = [entry for listed in config.splits.values() for entry in listed]
     if entries and all(entry.suffix.lower() == ".json" for entry in entries):
-        return _from_coco(description.splits, {}, tree, problems)
-    stated = stated_splits(description, tree, problems)
+        return _from_coco(config.splits, {}, tree, problems)
+    stated = stated_splits(config, tree, problems)
     images = [image for listed in stated.values() for image in listed] if stated else tree.images
-    if description.scene:
-        images = [description.scene]
+    if config.scene:
+        images = [config.scene]
     if not images:
         cause = f" {problems.found[0]}" if problems.found else ""
-        raise UsageError(f"{description.origin}: no images were found in {tree.root}.{cause}")
+        raise UsageError(f"{config.origin}: no images were found in {tree.root}.{cause}")
     files = LabelFiles(images, tree.root)
     fitting = files.formats()
-    drawn = _read_layers(description, wanted, images, tree, problems)
-    coco_files = find_coco_files(tree) if wanted in (None, "coco") and not description.scene else {}
-    if drawn and coco_files and not description.layers:
+    drawn = _read_layers(config, images, tree, problems)
+    coco_files = find_coco_files(tree) if wanted in (None, "coco") and not config.scene else {}
+    if drawn and coco_files and not config.layers:
         raise UsageError(
-            f"{description.origin}: it has labels as coco and as gis. "
+            f"{config.origin}: it has labels as coco and as gis. "
             "Choose with --format coco or --format gis."
         )
-    if description.scene:  # which no list in its folder may assign
+    if config.scene:  # no list in its folder may assign a single image to a split
         stated = {UNSPLIT: images}
     own_files = drawn and any(files.pair(name, Problems()).keys() & set(images) for name in fitting)
-    if wanted == "gis" or description.layers or (drawn and not own_files):
+    if wanted == "gis" or config.layers or (drawn and not own_files):
         return _from_layers(drawn, images, stated, tree, problems)
-    if wanted is None and description.splits and "yolo" in fitting:
+    if wanted is None and config.splits and "yolo" in fitting:
         wanted = "yolo"  # as YOLOv5 would read this YAML
     if coco_files and wanted in (None, "coco"):
         fitting["coco"] = next(iter(coco_files.values()))[0]
-    wanted = _settle_format(wanted, fitting, files, description)
+    wanted = _settle_format(wanted, fitting, files, config)
     if wanted == "coco":
         return _from_coco(coco_files, stated, tree, problems)
-
-    return _from_files(wanted, files, drawn, images, stated, description, tree, problems)
+    return _from_files(wanted, files, drawn, images, stated, config, tree, problems)
 
 
 def _from_files(
     label_format: str,
     files: LabelFiles,
-    drawn: dict[Path, Annotation],
+    drawn: Annotations,
     images: list[Path],
-    stated: dict[str, list[Path]],
-    description: DatasetConfig,
+    stated: SplitPaths,
+    config: DatasetConfig,
     tree: FileTree,
     problems: Problems,
 ) -> FoundLabels:
@@ -87,12 +88,11 @@ def _from_files(
         )
     if not stated:
         unlabelled = files.unlabelled_folders(pairs) - {image.parent for image in drawn}
-        _report_left_out([image for image in images if image.parent in unlabelled], problems)
-        stated = found_splits(
-            [image for image in images if image.parent not in unlabelled], tree, problems
-        )
+        problems.warn_per_folder((one for one in images if one.parent in unlabelled), _UNLABELLED)
+        usable = [image for image in images if image.parent not in unlabelled]
+        stated = found_splits(usable, tree, problems)
     names = list(reader.names) or None
-    if label_format == "yolo" and not description.names:
+    if label_format == "yolo" and not config.names:
         names = _names_from_files([tree.root, *files.folders])
 
     def annotate(image: Path) -> Annotation:
@@ -100,38 +100,27 @@ def _from_files(
             return reader.read(pairs[image], problems)
         return drawn.get(image, Annotation(image))
 
-    return FoundLabels(
-        label_format + " and gis" * bool(drawn), names, stated, annotate, drawn.keys()
-    )
+    formats = f"{label_format} and gis" if drawn else label_format
+    return FoundLabels(formats, names, stated, annotate, drawn.keys())
 
 
 def _read_layers(
-    description: DatasetConfig,
-    wanted: str | None,
-    images: list[Path],
-    tree: FileTree,
-    problems: Problems,
-) -> dict[Path, Annotation]:
-    layers = description.layers
-    if (
-        not layers
-        and wanted in (None, "gis")
-        and any(image.suffix.lower() in RASTER_SUFFIXES for image in images)
-    ):
-        layers = list(filter(is_layer, list_folder(tree.root) if description.scene else tree.files))
+    config: DatasetConfig, images: list[Path], tree: FileTree, problems: Problems
+) -> Annotations:
+    """The labels from the layers that were named or, failing that, found beside the rasters."""
+    layers = config.layers
+    may_search = not layers and config.format in (None, "gis")
+    if may_search and any(image.suffix.lower() in RASTER_SUFFIXES for image in images):
+        layers = list(filter(is_layer, list_folder(tree.root) if config.scene else tree.files))
     if not layers:
         return {}
     from kcfs.data.formats.gis import read_layers  # GDAL is slow to import
 
-    return read_layers(layers, images, description.class_field, bool(description.layers), problems)
+    return read_layers(layers, images, config.class_field, bool(config.layers), problems)
 
 
 def _from_layers(
-    drawn: dict[Path, Annotation],
-    images: list[Path],
-    stated: dict[str, list[Path]],
-    tree: FileTree,
-    problems: Problems,
+    drawn: Annotations, images: list[Path], stated: SplitPaths, tree: FileTree, problems: Problems
 ) -> FoundLabels:
     if not drawn:
         raise UsageError(
@@ -140,7 +129,8 @@ def _from_layers(
     bare = set() if stated else {one for one in images if one not in drawn and _is_mapped(one)}
     usable = [image for image in images if image in drawn or image in bare]
     if not stated:
-        _report_left_out([one for one in images if one not in drawn and one not in bare], problems)
+        left_out = [one for one in images if one not in drawn and one not in bare]
+        problems.warn_per_folder(left_out, _UNLABELLED)
     splits = stated or found_splits(usable, tree, problems)
     return FoundLabels(
         "gis", None, splits, lambda image: drawn.get(image, Annotation(image)), drawn.keys(), bare
@@ -152,54 +142,43 @@ def _is_mapped(image: Path) -> bool:
 
 
 def _settle_format(
-    wanted: str | None, fitting: dict[str, Path], files: LabelFiles, description: DatasetConfig
+    wanted: str | None, fitting: dict[str, Path], files: LabelFiles, config: DatasetConfig
 ) -> str:
     if wanted and wanted not in fitting and (fitting or wanted == "coco"):
-        raise UsageError(
-            f"{description.origin}: no {wanted} labels were found in {description.root}."
-        )
+        raise UsageError(f"{config.origin}: no {wanted} labels were found in {config.root}.")
     if wanted:
         return wanted
     if len(fitting) > 1:
         found = " and ".join(f"{name} ({place})" for name, place in fitting.items())
         choices = " or ".join(f"--format {name}" for name in fitting)
-        raise UsageError(f"{description.origin}: it has labels as {found}. Choose with {choices}.")
+        raise UsageError(f"{config.origin}: it has labels as {found}. Choose with {choices}.")
     if not fitting and not files.any_text():
         raise UsageError(
-            f"{description.origin}: no labels were found in {description.root}. They belong "
+            f"{config.origin}: no labels were found in {config.root}. They belong "
             "beside the images, in a folder such as labels/ or Annotations/ beside images/, "
             "or in a COCO file. For a raster, name its layer with --labels."
         )
-    return next(iter(fitting), "yolo")  # whose reader then says what is wrong with the text
+    return next(iter(fitting), "yolo")  # the YOLO reader then says what is wrong with the text
 
 
 def _from_coco(
-    files: dict[str, list[Path]], stated: dict[str, list[Path]], tree: FileTree, problems: Problems
+    files: SplitPaths, stated: SplitPaths, tree: FileTree, problems: Problems
 ) -> FoundLabels:
     by_split, names = read_coco_files(files, tree, problems)
-    annotations: dict[Path, Annotation] = {}
+    annotations: Annotations = {}
     # A file of all the images often lies beside the files that split them.
     if "train" in by_split and "val" in by_split:
         by_split.pop(UNSPLIT, None)
     for found in by_split.values():
         annotations.update(found)
     images = [image for listed in stated.values() for image in listed] if stated else tree.images
-    _report_left_out([image for image in images if image not in annotations], problems)
+    problems.warn_per_folder((image for image in images if image not in annotations), _UNLABELLED)
     if stated or set(by_split) == {UNSPLIT}:
         listed = stated or found_splits(list(annotations), tree, problems)
-        splits = {
-            split: [image for image in listed[split] if image in annotations] for split in listed
-        }
+        splits = {split: [one for one in listed[split] if one in annotations] for split in listed}
     else:
         splits = {split: list(found) for split, found in by_split.items()}
     return FoundLabels("coco", names, splits, annotations.__getitem__)
-
-
-def _report_left_out(images: list[Path], problems: Problems) -> None:
-    for folder, count in Counter(image.parent for image in images).items():
-        problems.warn(
-            folder, f"no label file covers {count:,} of its images, so they are left out."
-        )
 
 
 def _names_from_files(folders: list[Path]) -> list[str] | None:

@@ -20,6 +20,8 @@ _LIST_FOLDER = re.compile(r"main|(?:image[-_ ]?)?(?:sets|splits?|lists?)")
 _STANDARD_LIST = re.compile(r"(?:trainval|train|val|test)(?:ing|id|idation)?(?:\d{4}|_data|_?set)?")
 _BYTES_TRIED = 4096
 
+SplitPaths = dict[str, list[Path]]  # each split's files
+
 
 class FileTree:
     """The files below a dataset's folder, listed only if they are needed."""
@@ -54,11 +56,11 @@ class FileTree:
 
     def matching(self, reference: PurePosixPath) -> list[Path]:
         """Those of `named` whose folders agree with the reference's as far as both are known."""
-        wanted = fold_name(reference.as_posix()).split("/")[-2::-1]
+        folders = fold_name(reference.as_posix()).split("/")[-2::-1]
         return [
             path
             for path in self.named(reference)
-            if all(map(str.__eq__, wanted, fold_name(self.name(path)).split("/")[-2::-1]))
+            if all(map(str.__eq__, folders, fold_name(self.name(path)).split("/")[-2::-1]))
         ]
 
     def parts(self, path: Path) -> tuple[str, ...]:
@@ -71,19 +73,16 @@ class FileTree:
         return {image: named[folder] for image, folder in folders.items() if folder in named}
 
 
-def stated_splits(
-    description: DatasetConfig, tree: FileTree, problems: Problems
-) -> dict[str, list[Path]]:
-    """The images of the folders and list files that a YAML names."""
-    return {
-        split: list(
-            dict.fromkeys(image for entry in entries for image in _expand(entry, tree, problems))
-        )
-        for split, entries in description.splits.items()
-    }
+def stated_splits(config: DatasetConfig, tree: FileTree, problems: Problems) -> SplitPaths:
+    """Each split's images, from the folders and list files that a YAML names."""
+    splits = {}
+    for split, entries in config.splits.items():
+        images = (image for entry in entries for image in _expand(entry, tree, problems))
+        splits[split] = list(dict.fromkeys(images))
+    return splits
 
 
-def found_splits(images: list[Path], tree: FileTree, problems: Problems) -> dict[str, list[Path]]:
+def found_splits(images: list[Path], tree: FileTree, problems: Problems) -> SplitPaths:
     """Splits a folder's images as its list files say, and else as its sub-folders' names do."""
     by_folder = tree.folder_splits(images)
     splits = _listed_splits(tree, set(images), problems)
@@ -109,10 +108,8 @@ def found_splits(images: list[Path], tree: FileTree, problems: Problems) -> dict
         splits["train"] = [image for image in rest if by_folder.get(image) not in HELD_OUT]
         rest = [image for image in rest if by_folder.get(image) in HELD_OUT]
     if rest:
-        problems.warn(
-            rest[0],
-            f"in no split, so left out ({len(rest):,} such images). A dataset YAML can place them.",
-        )
+        cause = f"in no split, so left out ({len(rest):,} such images)."
+        problems.warn(rest[0], f"{cause} A dataset YAML can place them.")
     return {split: listed for split, listed in splits.items() if listed}
 
 
@@ -130,7 +127,7 @@ def _only_in_trainval(both: list[Path], splits: Mapping[str, list[Path]]) -> lis
     return [image for image in rest if signature(image) not in signatures]
 
 
-def _listed_splits(tree: FileTree, among: set[Path], problems: Problems) -> dict[str, list[Path]]:
+def _listed_splits(tree: FileTree, among: set[Path], problems: Problems) -> SplitPaths:
     """The images of all lists. Beside train.txt, train_2.txt adds only those of no other list."""
     files = _list_files(tree)
     standard = {split for file, split in files.items() if _is_standard(file)}

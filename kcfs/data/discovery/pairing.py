@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from kcfs.data.discovery.split_names import parse_name
@@ -33,9 +34,7 @@ class LabelFiles:
             self._images[image.parent].append(image)
         self._stems = {fold_name(one.stem) for listed in self._images.values() for one in listed}
         self._places = {folder: self._label_folders(folder) for folder in self._images}
-        self.folders = list(
-            dict.fromkeys(place for found in self._places.values() for place in found)
-        )
+        self.folders = list(dict.fromkeys(chain(*self._places.values())))
         self._formats = {
             (place, suffix): self._recognise(place, suffix)
             for place in self.folders
@@ -52,10 +51,9 @@ class LabelFiles:
     def pair(self, label_format: str, problems: Problems) -> dict[Path, Path]:
         """Maps images to their label files. An image that has none is background."""
         suffix = FILE_FORMATS[label_format].suffix
-        usable = [
-            place for place in self.folders if self._formats[place, suffix] in (label_format, None)
-        ]
-        if recognised := {place for place in usable if self._formats[place, suffix]}:
+        formats = {place: self._formats[place, suffix] for place in self.folders}
+        usable = [place for place in self.folders if formats[place] in (label_format, None)]
+        if recognised := {place for place in usable if formats[place]}:
             # Files of no known format beside ones that have it are other data, as in RSOD.
             for places in self._places.values():
                 if recognised & set(places):
@@ -63,16 +61,14 @@ class LabelFiles:
         files = {place: _by_stem(self._label_files(place, suffix)) for place in usable}
         owners: dict[Path, list[Path]] = defaultdict(list)
         for folder, places in self._places.items():
+            indexes = [files[place] for place in places if place in files]
             # Images outside the splits own their labels too, which are then no orphans.
             for image in filter(is_image, self._list(folder)):
-                found = [
-                    file for place in places for file in _named_as(image, files.get(place, {}))
-                ]
+                found = [file for by_stem in indexes for file in _named_as(image, by_stem)]
                 apart = [file for file in found if file.parent != folder] or found
                 if len(apart) > 1:
-                    problems.error(
-                        image, f"both {apart[0]} and {apart[1]} label it. Move one away."
-                    )
+                    cause = f"both {apart[0]} and {apart[1]} label it. Move one away."
+                    problems.error(image, cause)
                 for file in apart[:1]:
                     owners[file].append(image)
         self._report_orphans(files, problems)
@@ -83,24 +79,21 @@ class LabelFiles:
 
     def unlabelled_folders(self, pairs: dict[Path, Path]) -> set[Path]:
         """Image folders that show no sign of having been labelled: previews, masks, test sets."""
-        labelled = {image.parent for image in pairs}
-        return {
-            folder
-            for folder in self._images.keys() - labelled
-            if not _BACKGROUND_FOLDER.fullmatch(fold_name(folder.name))
-        }
+        folders = self._images.keys() - {image.parent for image in pairs}
+        return {one for one in folders if not _BACKGROUND_FOLDER.fullmatch(fold_name(one.name))}
 
     def _report_orphans(self, files: dict[Path, dict[str, list[Path]]], problems: Problems) -> None:
         stems: dict[Path, set[str]] = defaultdict(set)
         for folder, places in self._places.items():
             for place in places:
-                stems[place].update(
-                    fold_name(path.stem) for path in self._list(folder) if is_image(path)
-                )
+                stems[place] |= self._image_stems(folder)
         for place, by_stem in files.items():
             for stem, (file, *_) in by_stem.items():
                 if place in stems and stem not in stems[place]:
                     problems.warn(file, "no image has this name, so its labels are not used.")
+
+    def _image_stems(self, folder: Path) -> set[str]:
+        return {fold_name(path.stem) for path in self._list(folder) if is_image(path)}
 
     def _label_folders(self, folder: Path) -> list[Path]:
         apart = list(self._beside_images(folder)) or self._beside_split(folder)
@@ -109,9 +102,8 @@ class LabelFiles:
     def _beside_images(self, folder: Path) -> Iterator[Path]:
         """Label folders beside one that is called images."""
         parts = folder.parts
-        depths = [
-            depth for depth, part in enumerate(parts) if _IMAGE_FOLDER.fullmatch(fold_name(part))
-        ]
+        folded = map(fold_name, parts)
+        depths = [depth for depth, part in enumerate(folded) if _IMAGE_FOLDER.fullmatch(part)]
         # Above the dataset's own folder only the last such name counts, as in YOLOv5.
         for depth in [depth for depth in depths if depth >= len(self._root.parts)] or depths[-1:]:
             rest = _without_image_folders(parts[depth + 1 :])
@@ -155,9 +147,7 @@ class LabelFiles:
         return found
 
     def _find_label_children(self, folder: Path) -> list[Path]:
-        named = (
-            path for path in self._list(folder) if _LABEL_FOLDER.fullmatch(fold_name(path.name))
-        )
+        named = (one for one in self._list(folder) if _LABEL_FOLDER.fullmatch(fold_name(one.name)))
         return [path for path in named if path.is_dir()]
 
     def _descend(self, folder: Path, parts: list[str]) -> Path | None:
@@ -173,27 +163,20 @@ class LabelFiles:
         """The name in `folder` that is `part` in another letter case, or spelling of a split."""
         names = [path.name for path in self._list(folder)]
         alike = [name for name in names if fold_name(name) == fold_name(part)]
-        if not alike and (wanted := parse_name(part)).split:
-            alike = [
-                name
-                for name in names
-                if (folder / name).is_dir() and parse_name(name).words == wanted.words
-            ]
+        if not alike and (parsed := parse_name(part)).split:
+            folders = [name for name in names if (folder / name).is_dir()]
+            alike = [name for name in folders if parse_name(name).words == parsed.words]
         return alike[0] if alike else part
 
     def _label_files(self, folder: Path, suffix: str) -> list[Path]:
-        listed = self._list(folder)
-        images = {fold_name(path.stem) for path in listed if is_image(path)}
-        return [
-            path
-            for path in listed
-            if path.suffix.lower() == suffix
-            and (
-                (stem := fold_name(path.stem)) in images
-                or stem in self._stems
-                or not (_NOT_LABELS.fullmatch(stem) or (images and parse_name(path.stem).split))
-            )
-        ]
+        images = self._image_stems(folder)
+
+        def is_label(path: Path) -> bool:
+            if (stem := fold_name(path.stem)) in images or stem in self._stems:
+                return True
+            return not (_NOT_LABELS.fullmatch(stem) or (images and parse_name(path.stem).split))
+
+        return [one for one in self._list(folder) if one.suffix.lower() == suffix and is_label(one)]
 
     def _recognise(self, folder: Path, suffix: str) -> str | None:
         formats = {name: format for name, format in FILE_FORMATS.items() if format.suffix == suffix}

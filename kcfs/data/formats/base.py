@@ -36,6 +36,9 @@ class Annotation:
     coco: CocoIds | None = None
 
 
+Annotations = dict[Path, Annotation]  # by image
+
+
 @dataclass(frozen=True)
 class FileFormat:
     """A format with one label file per image."""
@@ -51,13 +54,8 @@ def rotated(label: Label, degrees: float) -> Label:
     if not degrees % 360:
         return label
     left, top, right, bottom = label.box
-    rbox = [
-        (left + right) / 2,
-        (top + bottom) / 2,
-        right - left,
-        bottom - top,
-        math.radians(degrees),
-    ]
+    centre = (left + right) / 2, (top + bottom) / 2
+    rbox = [*centre, right - left, bottom - top, math.radians(degrees)]
     # Rounded, so that a quarter turn gives whole pixels.
     quad = rboxes_to_quads(np.array([rbox])).round(9).flatten().tolist()
     return label._replace(box=enclosing_box(quad), quad=tuple(quad))

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,32 +16,12 @@ from kcfs.support.files import MIB, read_text
 
 MAX_BYTES = 1024 * MIB
 _SECTION = re.compile(rb'"(?:images|annotations)"\s*:\s*\[')
-_USED_KEYS = frozenset(
-    [
-        "images",
-        "annotations",
-        "categories",
-        "id",
-        "name",
-        "file_name",
-        "width",
-        "height",
-        "image_id",
-        "category_id",
-        "bbox",
-        "segmentation",
-        "iscrowd",
-        "difficult",
-        "attributes",
-        "rotation",
-    ]
-)
-
-
-@dataclass(frozen=True)
-class CocoFile:
-    names: list[str]  # in the order of their ids
-    images: list[tuple[str, Annotation]]  # by `file_name`
+_SECTIONS = {"images", "annotations", "categories"}
+_CATEGORY_KEYS = {"id", "name"}
+_IMAGE_KEYS = {"id", "file_name", "width", "height"}
+_OBJECT_KEYS = {"image_id", "category_id", "bbox", "segmentation", "iscrowd", "difficult"}
+_CVAT_KEYS = {"attributes", "rotation"}
+_USED_KEYS = _SECTIONS | _CATEGORY_KEYS | _IMAGE_KEYS | _OBJECT_KEYS | _CVAT_KEYS
 
 
 def fits_coco(path: Path) -> bool:
@@ -50,7 +29,7 @@ def fits_coco(path: Path) -> bool:
         return bool(_SECTION.search(file.read(MIB).replace(b"\0", b"")))
 
 
-def read_coco(path: Path, problems: Problems) -> CocoFile:
+def read_coco(path: Path, problems: Problems) -> tuple[list[str], list[tuple[str, Annotation]]]:
     content = _load(path)
     categories: dict[int, str] = {}
     images: dict[str, tuple[str, Annotation]] = {}
@@ -66,10 +45,8 @@ def read_coco(path: Path, problems: Problems) -> CocoFile:
     def add_image(entry: dict[str, Any]) -> None:
         if (key := _image_key(entry["id"])) in images:
             raise ValueError(f"id {key} is also that of {images[key][0]}")
-        size = [number(str(entry.get(side) or 0)) for side in ("width", "height")]
-        annotation = Annotation(
-            path, stated_size=(size[0], size[1]), coco=CocoIds(entry["id"], ids)
-        )
+        width, height = (number(str(entry.get(side) or 0)) for side in ("width", "height"))
+        annotation = Annotation(path, stated_size=(width, height), coco=CocoIds(entry["id"], ids))
         images[key] = str(entry["file_name"]), annotation
 
     def add_object(entry: dict[str, Any]) -> None:
@@ -80,16 +57,12 @@ def read_coco(path: Path, problems: Problems) -> CocoFile:
         if category not in categories:
             raise ValueError(f"category_id {category} is not among the categories")
         difficult, crowd = (entry.get(flag) in (1, "1") for flag in ("difficult", "iscrowd"))
-        label = Label(
-            None, categories[category], _box(entry), None, difficult, crowd and not difficult
-        )
+        name = categories[category]
+        label = Label(None, name, _box(entry), difficult=difficult, crowd=crowd and not difficult)
         images[image][1].labels.append(_turned(label, entry))
 
-    for section, add in (
-        ("categories", add_category),
-        ("images", add_image),
-        ("annotations", add_object),
-    ):
+    readers = {"categories": add_category, "images": add_image, "annotations": add_object}
+    for section, add in readers.items():
         for index, entry in _entries(content, section, path):
             try:
                 add(entry)
@@ -97,7 +70,7 @@ def read_coco(path: Path, problems: Problems) -> CocoFile:
                 problems.error(path, f"{section}[{index}] has no {error}.")
             except (TypeError, ValueError) as error:
                 problems.error(path, f"{section}[{index}]: {error}.")
-    return CocoFile([categories[key] for key in sorted(categories)], list(images.values()))
+    return [categories[key] for key in sorted(categories)], list(images.values())
 
 
 def _load(path: Path) -> Any:

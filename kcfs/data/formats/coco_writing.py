@@ -31,28 +31,21 @@ class CocoNumbering:
         for image_id, sample in zip(self.images, self.samples, strict=True):
             labels = sample.instances
             for row, box in enumerate(xyxy_to_xywh(labels.xyxy).tolist()):
-                annotations.append(
-                    {
-                        "id": len(annotations) + 1,
-                        "image_id": image_id,
-                        "category_id": self.categories[labels.classes[row]],
-                        "bbox": box,
-                        "area": box[2] * box[3],
-                        "iscrowd": int(labels.crowd[row] or labels.difficult[row]),
-                        **({"difficult": 1} if labels.difficult[row] else {}),
-                    }
-                )
-        return {
-            "info": {},
-            "images": [
-                {"id": image_id, "file_name": name, "width": sample.width, "height": sample.height}
-                for image_id, name, sample in zip(
-                    self.images, file_names, self.samples, strict=True
-                )
-            ],
-            "categories": [
-                {"id": key, "name": name}
-                for key, name in zip(self.categories, self.names, strict=True)
-            ],
-            "annotations": annotations,
-        }
+                annotation = {
+                    "id": len(annotations) + 1,
+                    "image_id": image_id,
+                    "category_id": self.categories[labels.classes[row]],
+                    "bbox": box,
+                    "area": box[2] * box[3],
+                    "iscrowd": int(labels.crowd[row] or labels.difficult[row]),
+                }
+                if labels.difficult[row]:
+                    annotation["difficult"] = 1
+                annotations.append(annotation)
+        images = [
+            {"id": image_id, "file_name": name, "width": sample.width, "height": sample.height}
+            for image_id, name, sample in zip(self.images, file_names, self.samples, strict=True)
+        ]
+        classes = zip(self.categories, self.names, strict=True)
+        categories = [{"id": key, "name": name} for key, name in classes]
+        return {"info": {}, "images": images, "categories": categories, "annotations": annotations}

@@ -19,9 +19,8 @@ def _parse(fields: list[str], line: int) -> Label:
     # A name may have spaces, but must not swallow a column.
     if flag not in _FLAGS or any(is_number(word) and number(word) in _FLAGS for word in words):
         raise ValueError("only a difficult flag of 0, 1 or 2 may follow the class")
-    return Label(
-        line, class_name(" ".join(words)), enclosing_box(corners), corners, difficult=flag != 0
-    )
+    name = class_name(" ".join(words))
+    return Label(line, name, enclosing_box(corners), corners, difficult=flag != 0)
 
 
 def _fits(path: Path) -> bool:

@@ -9,7 +9,7 @@ import shapely
 from numpy.typing import NDArray
 
 from kcfs.data.classes import class_name
-from kcfs.data.formats.base import Annotation, Label
+from kcfs.data.formats.base import Annotation, Annotations, Label
 from kcfs.data.problems import Problems
 from kcfs.io.images import is_raster
 from kcfs.io.layers.layer import VectorLayer
@@ -28,13 +28,13 @@ def read_layers(
     class_field: str | None,
     stated: bool,
     problems: Problems,
-) -> dict[Path, Annotation]:
+) -> Annotations:
     """The labels of each raster that a layer touches.
 
     Layers that were not `stated` but found may be outlines or results, so only one may count.
     """
     layers = list(map(VectorLayer, files))
-    annotations: dict[Path, Annotation] = {}
+    annotations: Annotations = {}
     used: dict[VectorLayer, NDArray[Any] | None] = {}
     for image in filter(is_raster, images):
         if not (place := (scene := Scene(ImageFile(image))).georeference):
@@ -56,9 +56,8 @@ def read_layers(
             _drop_on_nodata(annotations[image], scene, image, problems)
     for layer in layers:
         if stated and layer not in used:
-            raise InputError(
-                layer.path, "none of its features lies on a georeferenced image. Check both CRSs."
-            )
+            cause = "none of its features lies on a georeferenced image. Check both CRSs."
+            raise InputError(layer.path, cause)
     return annotations
 
 
@@ -70,9 +69,8 @@ def _report_doubts(layer: VectorLayer, image: Path, problems: Problems) -> None:
 
 
 def _only_layer(layers: list[VectorLayer], image: Path) -> list[VectorLayer]:
-    layers = [
-        layer for layer in layers if fold_name(layer.path.stem) == fold_name(image.stem)
-    ] or layers
+    stem = fold_name(image.stem)
+    layers = [layer for layer in layers if fold_name(layer.path.stem) == stem] or layers
     if len(layers) > 1:
         listed = " and ".join(layer.path.name for layer in layers)
         raise InputError(image, f"{listed} lie on it. Name its labels with --labels.")
@@ -87,38 +85,26 @@ def _drop_on_nodata(annotation: Annotation, scene: Scene, image: Path, problems:
         if is_mostly_nodata(scene.valid((4, 4), (left, top, right, bottom))):
             blank.add(row)
     if blank:
-        problems.warn(
-            annotation.file,
-            f"{len(blank):,} features lie on nodata in {image.name}, and are left out.",
-        )
-        annotation.labels = [
-            label for row, label in enumerate(annotation.labels) if row not in blank
-        ]
+        cause = f"{len(blank):,} features lie on nodata in {image.name}, and are left out."
+        problems.warn(annotation.file, cause)
+        annotation.labels = [one for row, one in enumerate(annotation.labels) if row not in blank]
 
 
-def _class_column(
-    layer: VectorLayer, wanted: str | None, problems: Problems
-) -> NDArray[Any] | None:
-    if wanted:
-        if (column := layer.field(wanted)) is None:
-            raise InputError(
-                layer.path, f"it has no field '{wanted}'. {suggest(wanted, layer.fields)}"
-            )
+def _class_column(layer: VectorLayer, field: str | None, problems: Problems) -> NDArray[Any] | None:
+    if field:
+        if (column := layer.field(field)) is None:
+            hint = suggest(field, layer.fields)
+            raise InputError(layer.path, f"it has no field '{field}'. {hint}")
         return column
     present = [name for name in CLASS_FIELDS if name in map(fold_name, layer.fields)]
     # A name says more than a code beside it.
     found = [name for name in present if layer.holds_text(name)] or present
     if len(found) > 1:
-        problems.warn(
-            layer.path,
-            f"classes are taken from '{found[0]}'. --class-field {found[1]} takes the other.",
-        )
+        cause = f"classes are taken from '{found[0]}'. --class-field {found[1]} takes the other."
+        problems.warn(layer.path, cause)
     if not found and layer.fields:
-        problems.warn(
-            layer.path,
-            f"no field is called class or label, so all features are '{ONLY_CLASS}'. "
-            "--class-field names another.",
-        )
+        cause = f"no field is called class or label, so all features are '{ONLY_CLASS}'."
+        problems.warn(layer.path, f"{cause} --class-field names another.")
     return layer.field(found[0]) if found else None
 
 

@@ -81,9 +81,8 @@ def _data_lines(path: Path, problems: Problems) -> Iterator[tuple[int, str]]:
             titles.append((line, text))
         else:
             for title_line, title in titles or []:
-                problems.warn(
-                    path, f"{title[:40]!r} is taken for a title, and skipped.", title_line
-                )
+                cause = f"{title[:40]!r} is taken for a title, and skipped."
+                problems.warn(path, cause, title_line)
             titles = None
             yield line, text
     yield from (titles or [])[:1]  # text with no object below it is no title

@@ -14,10 +14,9 @@ _COLUMNS = 13
 
 def _fits(path: Path) -> bool:
     _, fields = first_row(path)
+    is_numeric = len(fields) == _COLUMNS and all(map(is_number, fields))
     # A YOLO polygon of six points has as many columns, but they end in shares, not pixels.
-    return (
-        len(fields) == _COLUMNS and all(map(is_number, fields)) and min(map(float, fields[-2:])) > 2
-    )
+    return is_numeric and min(map(float, fields[-2:])) > 2
 
 
 def _read(path: Path, problems: Problems) -> Annotation:

@@ -5,13 +5,7 @@ from xml.etree.ElementTree import Element
 
 from kcfs.data.classes import class_name
 from kcfs.data.formats.base import Annotation, FileFormat, Label, enclosing_box, rotated
-from kcfs.data.formats.xml import (
-    is_difficult,
-    number_in,
-    parse_objects,
-    parse_xml,
-    stated_size,
-)
+from kcfs.data.formats.xml import is_difficult, number_in, parse_objects, parse_xml, stated_size
 from kcfs.data.problems import Problems
 from kcfs.support.errors import InputError
 

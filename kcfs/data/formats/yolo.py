@@ -16,15 +16,16 @@ _LARGEST_SHARE = 1.9  # a stray coordinate stays below this; a value in pixels d
 
 def parse_yolo_row(fields: list[str], line: int) -> Label:
     if len(fields) < 5 or len(fields) % 2 == 0:
-        hint = ". A sixth is a detection's score, which labels lack" * (len(fields) == 6)
+        hint = ". A sixth is a detection's score, which labels lack" if len(fields) == 6 else ""
         raise ValueError(
             f"expected 'class cx cy w h' or a class and x y pairs, not {len(fields)} values{hint}"
         )
     category = class_id(fields[0])
     values = [number(text) for text in fields[1:]]
     if (largest := max(values, key=abs)) > _LARGEST_SHARE:
-        hint = " (and commas cannot both separate numbers and mark decimals)" * (len(values) > 4)
-        raise ValueError(f"{largest:g} is not from 0 to 1: divide pixels by the image's size{hint}")
+        cause = f"{largest:g} is not from 0 to 1: divide pixels by the image's size"
+        hint = " (and commas cannot both separate numbers and mark decimals)"
+        raise ValueError(cause + hint if len(values) > 4 else cause)
     if len(values) > 4:
         return Label(line, category, enclosing_box(values), values)
     x, y, width, height = values

@@ -18,8 +18,9 @@ from kcfs.structures.boxes import centred_in, centres, corners, sides
 from kcfs.structures.homography import project
 from kcfs.support.errors import InputError
 
-ALL = "all"  # the values of --aoi that name no layer
-TOUCHED = "touched"  # the values of --aoi that name no layer
+# The values of --aoi that name no layer.
+ALL = "all"  # every image is labelled throughout
+TOUCHED = "touched"  # only the rasters that have features are, each as a whole
 Areas = dict[Path, Geometry | None]  # in each raster's pixels; None is all of it
 
 _CONFINED = 0.7  # labels are confined if their bounding box holds less than this share of a site
@@ -49,7 +50,7 @@ def stated_areas(layer: Path, samples: Sequence[Sample]) -> Areas:
 def inferred_areas(rasters: Sequence[Sample], touched: Collection[Path]) -> Areas:
     """The labelled ground of the rasters under a GIS layer, whose features lie on the `touched`.
 
-    Adjacent rasters are judged together, as one site. Where its labels are confined to a part,
+    Adjacent rasters are taken together, as one site. Where its labels are confined to a part,
     their convex hull is what was labelled. Otherwise all of the site was.
     """
     sites = [site for site in _sites(rasters) if any(one.path in touched for one in site)]
@@ -74,9 +75,8 @@ def labelled_part(sample: Sample) -> Sample:
     own = centred_in(sample.instances.xyxy, sample.labelled_area)
     boxes = shapely.box(*sample.instances.xyxy[own].T)
     # An object that counts does so whole, although it reaches over the edge.
-    ground = shapely.union_all(
-        [sample.labelled_area, *boxes[~shapely.covers(sample.labelled_area, boxes)]]
-    )
+    overhanging = boxes[~shapely.covers(sample.labelled_area, boxes)]
+    ground = shapely.union_all([sample.labelled_area, *overhanging])
     bounds = np.round(ground.bounds, 2)
     left, top = np.floor(bounds[:2]).clip(0).astype(int).tolist()
     right, bottom = np.ceil(bounds[2:]).clip(0, sample.size).astype(int).tolist()

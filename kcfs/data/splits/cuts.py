@@ -74,15 +74,14 @@ def cut_through(samples: Sequence[Sample], trained: ImageTraces) -> Division | N
     """
     bounds = _bounds(samples)
     extent = np.r_[bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)][None]
-    boxes = np.vstack(
-        [upright(project(corners(one.objects.xyxy), between(one, samples[0]))) for one in samples]
-    )
+    quads = [project(corners(one.objects.xyxy), between(one, samples[0])) for one in samples]
+    boxes = upright(np.vstack(quads))
     middles = np.tile(centres(boxes), 2)
     taken = _trained_bounds(samples, trained)
 
     def cost(line: _Line) -> float:
-        (near, far) = line.reach(boxes)
-        (start, end) = line.reach(extent)
+        near, far = line.reach(boxes)
+        start, end = line.reach(extent)
         beyond = line.reach(middles)[0]
         in_val = (beyond >= 0 if line.sign > 0 else beyond > 0).sum()
         imbalance = abs(in_val - _VAL_SHARE * len(boxes)) + len(boxes) * (in_val in (0, len(boxes)))

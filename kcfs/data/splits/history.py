@@ -50,16 +50,16 @@ class SplitHistory:
 
     def split_of(self, sample: Sample) -> str | None:
         """Where the run had this image. Of several splits, train wins."""
-        keys = {sample.signature, identity(sample)}
+        keys = _keys(sample)
         return next((name for name in SPLITS if self._lists(name, keys)), None)
 
     def holds(self, split: str, sample: Sample) -> bool:
         """Whether the run had this image in this split."""
-        return self._lists(split, {sample.signature, identity(sample)})
+        return self._lists(split, _keys(sample))
 
     def trained_on(self, sample: Sample) -> bool:
         """Whether this very image, or a part of it, was learned from."""
-        return self._learned(sample) or self._lists(_CUT, [identity(sample)])
+        return self._were_learned(_keys(sample)) or self._was_cut(sample)
 
     def redrew(self, splits: Mapping[str, Sequence[Sample]]) -> bool:
         """Whether a run of format 1 pooled these splits, as it knew only plain names for them."""
@@ -72,7 +72,7 @@ class SplitHistory:
 
     def parts_of(self, sample: Sample) -> list[Window]:
         """The windows into which the run had cut this scene."""
-        if not self._lists(_CUT, [identity(sample)]):
+        if not self._was_cut(sample):
             return []
         if (windows := self.windows.get(identity(sample))) is not None:
             return list(windows)
@@ -86,22 +86,19 @@ class SplitHistory:
         """With the traces of these images, where only their signatures were known as trained."""
         learned = []
         for sample in samples:
-            parts = []
-            if self._lists(_CUT, [identity(sample)]):
-                windows = [*self.parts_of(sample), *(cut[0] for cut in straight_cuts(sample))]
-                parts = [
-                    crop(sample, window)
-                    for window in windows
-                    if self._were_learned([part_signature(sample, window)])
-                ]
-            learned += [sample] if self._learned(sample) else parts
+            if self._were_learned(_keys(sample)):
+                learned.append(sample)
+            elif self._was_cut(sample):
+                for window in (*self.parts_of(sample), *(cut[0] for cut in straight_cuts(sample))):
+                    if self._were_learned([part_signature(sample, window)]):
+                        learned.append(crop(sample, window))
         return replace(self, traces=self.traces | ImageTraces.of(learned))
 
     def after(self, dataset: Dataset) -> "SplitHistory":
         """The history of a run that starts from this one's weights and trains on `dataset`."""
         known = self.recognising(dataset.files)
         splits = {
-            split: {key for one in samples for key in (one.signature, identity(one))}
+            split: {key for one in samples for key in _keys(one)}
             for split, samples in dataset.splits.items()
         }
         parts: dict[Path, list[Sample]] = defaultdict(list)
@@ -126,8 +123,8 @@ class SplitHistory:
             dataset.aoi if dataset.aoi in (ALL, TOUCHED) else None,
         )
 
-    def _learned(self, sample: Sample) -> bool:
-        return self._were_learned({sample.signature, identity(sample)})
+    def _was_cut(self, sample: Sample) -> bool:
+        return self._lists(_CUT, [identity(sample)])
 
     def _were_learned(self, keys: Collection[int]) -> bool:
         return self._lists("train", keys) or any(key in self.ancestors for key in keys)
@@ -139,6 +136,11 @@ class SplitHistory:
         """How many of the windows are in neither train nor val."""
         signatures = ([part_signature(sample, window)] for window in windows)
         return sum(not (self._lists("train", own) or self._lists("val", own)) for own in signatures)
+
+
+def _keys(sample: Sample) -> set[int]:
+    """The numbers by which a history may know an image."""
+    return {sample.signature, identity(sample)}
 
 
 def _window_in(scene: Sample, part: Sample) -> Window:

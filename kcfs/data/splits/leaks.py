@@ -54,17 +54,14 @@ def without_repeats(samples: Sequence[Sample], split: str, problems: Problems) -
         else:
             twins.append(sample)
     if repeats:
-        problems.warn(
-            min(sample.path for sample in repeats),
-            f"it repeats another image with its labels, so it counts once ({len(repeats):,} such).",
-        )
+        cause = "it repeats another image with its labels, so it counts once"
+        problems.warn(min(sample.path for sample in repeats), f"{cause} ({len(repeats):,} such).")
     return [sample for sample in samples if sample not in repeats]
 
 
 def _is_repeat(sample: Sample, other: Sample) -> bool:
     def labels(one: Sample) -> list[tuple[int, list[float]]]:
-        return sorted(
-            zip(one.instances.classes.tolist(), one.instances.xyxy.round(1).tolist(), strict=True)
-        )
+        boxes = one.instances.xyxy.round(1).tolist()
+        return sorted(zip(one.instances.classes.tolist(), boxes, strict=True))
 
     return labels(sample) == labels(other) and filecmp.cmp(sample.path, other.path, shallow=False)

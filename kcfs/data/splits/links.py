@@ -13,13 +13,7 @@ from shapely import Geometry
 
 from kcfs.data.copies.fingerprints import FINGERPRINT_BYTES, find_copies
 from kcfs.data.sample import Sample
-from kcfs.data.splits.places import (
-    EARTH,
-    place_of,
-    place_of_window,
-    roboflow_source,
-    to_ground,
-)
+from kcfs.data.splits.places import EARTH, place_of, place_of_window, roboflow_source, to_ground
 from kcfs.structures.arrays import Floats, Ints
 from kcfs.structures.homography import project
 
@@ -168,9 +162,8 @@ def _copies(traces: ImageTraces, others: ImageTraces | None = None) -> Iterator[
         columns = printed(theirs, their_mapped)
         if len(rows) and len(columns):
             within = others is None and own_mapped == their_mapped
-            first, second = find_copies(
-                traces.fingerprints[rows], None if within else theirs.fingerprints[columns]
-            )
+            candidates = None if within else theirs.fingerprints[columns]
+            first, second = find_copies(traces.fingerprints[rows], candidates)
             yield rows[first], columns[second]
 
 

@@ -136,11 +136,8 @@ class _Splitter:
         for name in [name for name in self._splits if name != "train"]:
             samples = self._splits[name]
             traces = ImageTraces.of(samples)
-            self._splits[name] = [
-                sample
-                for sample, link in zip(samples, find_links(traces, earlier), strict=True)
-                if link == NO_LINK or sample in self._kept
-            ]
+            pairs = zip(samples, find_links(traces, earlier) == NO_LINK, strict=True)
+            self._splits[name] = [one for one, apart in pairs if apart or one in self._kept]
             earlier |= traces
 
     def _is_too_large(self, rows: Ints) -> bool:
@@ -161,9 +158,8 @@ def _are_few_scenes(samples: Sequence[Sample]) -> bool:
 
 def _with_last_as_val(splits: Splits) -> Splits:
     """Val gets the last images by name: of a video, the frames that are least like the rest."""
-    labelled = sorted(
-        (one for one in splits["train"] if has_objects([one])), key=lambda one: one.id
-    )
+    labelled = [sample for sample in splits["train"] if has_objects([sample])]
+    labelled.sort(key=lambda sample: sample.id)
     share = SHARES["val"] / (SHARES["train"] + SHARES["val"])
     moved = set(labelled[max(min(round((1 - share) * len(labelled)), len(labelled) - 1), 1) :])
     return splits | {

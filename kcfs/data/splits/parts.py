@@ -44,8 +44,8 @@ def straight_cuts(sample: Sample) -> Iterator[tuple[Window, Window]]:
 
 def crop(sample: Sample, window: Window) -> Sample:
     """A window of a sample, with all its rows. Boxes outside it have no area."""
-    (left, top, right, bottom) = window
-    (x, y, *_) = sample.region or (0, 0)
+    left, top, right, bottom = window
+    x, y, *_ = sample.region or (0, 0)
     return replace(
         sample,
         id=f"{sample.id} [{left}:{right}, {top}:{bottom}]",

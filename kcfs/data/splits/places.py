@@ -29,9 +29,8 @@ _SMALLEST_TILE = 32
 def mapped_place(georeference: "Georeference") -> Place:
     """A raster's ground on the Earth or, failing that, in its own CRS."""
     if georeference.footprint is None:
-        return Place(
-            digest(georeference.crs), georeference.to_map(_quad((0, 0, *georeference.size)))
-        )
+        quad = georeference.to_map(_quad((0, 0, *georeference.size)))
+        return Place(digest(georeference.crs), quad)
     quad = georeference.footprint.copy()
     quad[:, 0] = np.unwrap(quad[:, 0], period=360)
     return Place(EARTH, quad)
@@ -65,9 +64,8 @@ def between(sample: Sample, other: Sample) -> Floats:
     if sample is other:
         return np.eye(3)
     origin = place_of(other).corners[0]
-    own, theirs = (
-        image_to_quad(one.size, place_of(one).corners - origin) for one in (sample, other)
-    )
+    own = image_to_quad(sample.size, place_of(sample).corners - origin)
+    theirs = image_to_quad(other.size, place_of(other).corners - origin)
     return np.asarray(np.linalg.solve(theirs, own))
 
 
@@ -77,15 +75,15 @@ def roboflow_source(sample: Sample) -> str | None:
     return match[1] if match else None
 
 
-def digest(facts: object) -> int:
+def digest(content: object) -> int:
     """64 bits that stand for plain data."""
-    hashed = hashlib.blake2b(repr(facts).encode(), digest_size=8)
+    hashed = hashlib.blake2b(repr(content).encode(), digest_size=8)
     return int.from_bytes(hashed.digest(), "little", signed=True)
 
 
 def _tile(sample: Sample) -> tuple[str, Floats] | None:
     """The scene that a tile's name gives, and the tile's xyxy window in it."""
-    source = roboflow_source(sample)  # which may have been resized since
+    source = roboflow_source(sample)  # Roboflow may have resized the tile
     stem = source or fold_name(sample.path.stem)
     if match := _DOTA_TILE.fullmatch(stem):
         rate = float(match[2].replace("-", "."))

@@ -19,9 +19,8 @@ def stratify(
     classes = list(map(_classes, groups))
     rarity = Counter(index for own in classes for index in own)
     strata: dict[int, list[int]] = defaultdict(list)
-    for row in sorted(
-        range(len(groups)), key=lambda row: min(one.signature for one in groups[row])
-    ):
+    signatures = [min(sample.signature for sample in group) for group in groups]
+    for row in sorted(range(len(groups)), key=lambda row: signatures[row]):
         strata[min(classes[row], key=lambda index: (rarity[index], index))].append(row)
     sizes = {name: len(samples) for name, samples in placed.items()}
     taught = _classes(placed["train"]) if placed["train"] else set()
