@@ -24,7 +24,7 @@ _CENTRE_STEP = 8  # pixels between the points that a window on partly labelled g
 
 @dataclass(frozen=True)
 class ImagePool:
-    """The images that a stretch of crops is drawn from."""
+    """The images that consecutive crops are drawn from, with their sampling weights."""
 
     images: Ints
     first_objects: Ints  # where each image's objects start in `object_weights`
@@ -32,14 +32,15 @@ class ImagePool:
     labelled: Floats  # each image's labelled share, cumulative
 
     def any_image(self, rng: Generator) -> int:
+        """The index of an image, drawn uniformly."""
         return int(self.images[rng.integers(len(self.images))])
 
     def any_labelled_image(self, rng: Generator) -> int:
-        """An image, with a chance in proportion to its labelled share."""
+        """The index of an image, drawn in proportion to its labelled share."""
         return int(self.images[np.searchsorted(self.labelled, rng.random() * self.labelled[-1])])
 
     def any_object(self, rng: Generator) -> tuple[int, int]:
-        """An image, and a row of its boxes."""
+        """An object drawn by its class's weight: the index of its image, and its row there."""
         chosen = np.searchsorted(self.object_weights, rng.random() * self.object_weights[-1])
         position = np.searchsorted(self.first_objects, chosen, side="right") - 1
         return int(self.images[position]), int(chosen - self.first_objects[position])
@@ -47,7 +48,7 @@ class ImagePool:
 
 @dataclass(frozen=True)
 class CropMaker:
-    """The random choices behind one crop.
+    """Makes one augmented training crop, with all random choices drawn from `rng`.
 
     A crop is a square around an object or, where the recipe has no `crop`, a whole image. Either
     way it is drawn from the ground that was labelled.
@@ -61,7 +62,7 @@ class CropMaker:
     rng: Generator
 
     def make(self, index: int) -> Crop:
-        """A crop of image `index`, unless the recipe draws another."""
+        """A crop of `side` pixels square from image `index`, unless the recipe draws others."""
         crop = self._compose(index)
         if self.rng.random() < self.settings.mixup:
             other = self._compose(self.pool.any_image(self.rng))
@@ -105,7 +106,7 @@ class CropMaker:
         return self.rng.random(2) * source.size
 
     def _crop(self, index: int, width: int, height: int) -> Crop:
-        """A window that holds an object anywhere in it, or else any window of image `index`."""
+        """A crop that holds a random object anywhere in it, or else any part of image `index`."""
         distortion = random_distortion(self.settings, self.rng)
         inverse = np.linalg.inv(distortion[:2, :2])
         half = np.array([width, height]) / 2

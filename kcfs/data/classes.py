@@ -18,6 +18,7 @@ _DROPPED = -1
 
 
 def unique_names(written: list[str], path: Path) -> list[str]:
+    """The normalised class names of the file at `path`. A repeated name is an error."""
     try:
         names = list(map(class_name, written))
     except ValueError as error:
@@ -28,7 +29,7 @@ def unique_names(written: list[str], path: Path) -> list[str]:
 
 
 class Classes:
-    """Turns labels' classes into indexes. Without given names, it collects them.
+    """Maps the classes of labels to indices. If no names are given, it collects them.
 
     Labels may also bear the names in `others`, which follow the given ones where they occur.
     """
@@ -43,6 +44,7 @@ class Classes:
         self._require_limit()
 
     def index(self, category: int | str) -> int:
+        """The index of a class given by number or by name. An unknown one raises ValueError."""
         collecting = self._given is None and self._names
         if collecting and bool(self._spellings) == isinstance(category, int):
             raise UsageError(
@@ -62,7 +64,10 @@ class Classes:
         return self._exact[category]
 
     def settle(self, samples: Iterable[Sample]) -> tuple[list[str], list[Sample]]:
-        """Collected names are sorted, in their commonest spelling, and the samples renumbered."""
+        """The final class names, and the samples numbered to match.
+
+        Collected names are sorted, each in its commonest spelling.
+        """
         if not self._spellings:
             return self._names, list(samples)
         found = [self._spellings[index].most_common(1)[0][0] for index in range(len(self._names))]
@@ -91,7 +96,7 @@ class Classes:
 
 
 def parse_class_map(entries: Iterable[str]) -> dict[str, str]:
-    """`--class-map a=b c=` as old and new names. An empty new name drops the class."""
+    """Parses `--class-map a=b c=` into old and new names. An empty new name drops the class."""
     mapping: dict[str, str] = {}
     for entry in entries:
         old, equals, new = (part.strip() for part in entry.partition("="))
@@ -144,18 +149,18 @@ def _find_class(name: str, names: Sequence[str]) -> int:
 
 
 def name_key(name: str) -> str:
-    """Equal for spellings such as 'Storage Tank' and 'storage-tank'."""
+    """A key for comparing class names, equal for 'Storage Tank' and 'storage-tank'."""
     folded = fold_name(unicodedata.normalize("NFKC", name))
     return " ".join(folded.replace("-", " ").replace("_", " ").split())
 
 
 def numbered_names(count: int, start: int = 0) -> list[str]:
-    """For classes that have only numbers."""
+    """Names such as class0 for the indices from `start` to `count` − 1."""
     return [f"class{index}" for index in range(start, count)]
 
 
 def class_name(written: object) -> str:
-    """One spelling for text that looks the same."""
+    """A class name with its Unicode and spaces normalised. An unreadable one raises ValueError."""
     name = " ".join(unicodedata.normalize("NFC", "" if written is None else str(written)).split())
     if not name or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
         raise ValueError(f"a class needs a readable name, not {written!r}")

@@ -60,7 +60,7 @@ def convert(dataset: Dataset, target: str, folder: Path) -> None:
 
 
 def _unlabelled_ground(sample: Sample, keeps_crowds: bool) -> "Geometry | None":
-    """What lies outside the labelled area, or in a crowd that gets no label, and is no object."""
+    """The ground to blank, if any: unlabelled or in a dropped crowd, and under no object."""
     dropped = np.zeros_like(sample.instances.crowd) if keeps_crowds else sample.instances.crowd
     if sample.labelled_area is None and not dropped.any():
         return None
@@ -75,7 +75,7 @@ def _unlabelled_ground(sample: Sample, keeps_crowds: bool) -> "Geometry | None":
 
 
 def _is_copied(sample: Sample, blank: "Geometry | None") -> bool:
-    """Else the file is not the image: it holds more, or only points to others."""
+    """Whether the file can be copied as it is: no region, bands, blanking or VRT applies."""
     is_part = sample.region or sample.bands or blank is not None
     return not is_part and sample.path.suffix.lower() != ".vrt"
 

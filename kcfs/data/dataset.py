@@ -17,6 +17,8 @@ _UPRIGHT_FILL = 0.9
 
 @dataclass(frozen=True)
 class Dataset:
+    """A dataset's class names, its samples by split, and the problems found while reading it."""
+
     origin: Path  # its YAML, or else its folder
     root: Path
     format: str
@@ -31,14 +33,14 @@ class Dataset:
 
     @property
     def samples(self) -> list[Sample]:
-        """Every image, once."""
+        """All images, each once, as they were before any cut between splits."""
         return self.uncut or list(
             {sample.id: sample for split in self.splits.values() for sample in split}.values()
         )
 
     @property
     def files(self) -> list[Sample]:
-        """Every image, once and whole."""
+        """All images, each once, with partly labelled rasters at their full size."""
         whole = {sample.path: sample for sample in self.partly_labelled}
         return [whole.get(sample.path, sample) for sample in self.samples]
 
@@ -50,6 +52,7 @@ class Dataset:
 
     @property
     def has_corners(self) -> bool:
+        """Whether any label is given by its corners, rather than as an upright box."""
         return any(one.instances.oriented and len(one.instances) for one in self.samples)
 
     @property
@@ -59,7 +62,7 @@ class Dataset:
         return any((areas(boxes) < _UPRIGHT_FILL * areas(upright(boxes))).any() for boxes in tables)
 
     def with_boxes(self, oriented: bool) -> "Dataset":
-        """The dataset with all its labels of one kind."""
+        """The dataset with all its labels as oriented boxes, or all as upright ones."""
         return self.map_samples(lambda sample: sample.with_boxes(oriented))
 
     def require_split(self, split: str) -> list[Sample]:
@@ -76,6 +79,7 @@ class Dataset:
         return self.splits[split]
 
     def with_one_class(self) -> "Dataset":
+        """The dataset with all classes merged into one, called "item" if there were several."""
         merged = self.map_samples(lambda one: one.relabelled(classes=0 * one.instances.classes))
         return replace(merged, names=self.names if len(self.names) == 1 else ["item"])
 
@@ -90,7 +94,7 @@ class Dataset:
         return self.map_samples(change) if changes else self
 
     def map_samples(self, change: Callable[[Sample], Sample]) -> "Dataset":
-        """With `change` applied to each of its samples."""
+        """The dataset with `change` applied once to each of its samples."""
         once = cache(change)
         return replace(
             self,

@@ -31,7 +31,7 @@ _HALF_OUTLINES = {
 
 
 def demo_dataset(oriented: bool = False) -> Path:
-    """The demo scenes' YAML. They are drawn on first use."""
+    """The path of the demo dataset's YAML. Its scenes are generated on first use."""
     folder = cache_folder() / ("demo-oriented" if oriented else "demo")
     if not folder.is_dir():
         with atomic_folder(folder) as partial:
@@ -51,7 +51,7 @@ def _write_scenes(folder: Path, oriented: bool) -> None:
 
 
 def _draw_scene(rng: Generator, oriented: bool) -> tuple[Pixels, list[str]]:
-    """Land and water, with at most one object in each cell of a grid."""
+    """An image of land and water, and its YOLO rows. A grid cell has at most one object."""
     water = _smooth_noise(rng, 4) > 0.3
     land = np.array([112, 124, 88]) + _smooth_noise(rng, 12)[..., None] * [22, 10, 16]
     grain = rng.normal(0, 5, (_HEIGHT, _WIDTH, 1))

@@ -18,11 +18,12 @@ _SUBPIXEL_BITS = 4
 
 
 def has_ignored_ground(sample: Sample) -> bool:
+    """Whether a sample has a crowd region, or is labelled only in part."""
     return sample.labelled_area is not None or bool(sample.instances.crowd.any())
 
 
 def ignore_mask(sample: Sample, size: Size) -> IgnoreMask | None:
-    """A sample's unlabelled ground and crowd regions, as it is seen at `size`."""
+    """A mask of a sample's unlabelled ground and crowds at `size`, or None if it has neither."""
     factors = np.divide(size, sample.size)
     mask = None
     if sample.labelled_area is not None:
@@ -46,6 +47,7 @@ def with_boxes(mask: IgnoreMask | None, boxes: Boxes, size: Size) -> IgnoreMask 
 
 
 def or_blank(mask: IgnoreMask | None, size: Size) -> IgnoreMask:
+    """The mask or, in place of None, one of `size` that ignores nothing."""
     return np.zeros(size[::-1], np.uint8) if mask is None else mask
 
 

@@ -88,7 +88,7 @@ def load_dataset(
 
 
 def open_dataset(data: str | Path, **options: Any) -> Dataset:
-    """As `load_dataset`, with the options as keywords."""
+    """Loads a dataset with `load_dataset`, given the `DataOptions` as keywords."""
     return load_dataset(DataOptions.from_keywords({"data": data, **options}))
 
 
@@ -99,7 +99,7 @@ def load_valid_dataset(
     *,
     keep_splits: bool = True,
 ) -> Dataset:
-    """As `load_dataset`, but errors are raised, and warnings logged.
+    """Loads a dataset with `load_dataset`, then raises its errors and logs its warnings.
 
     Its boxes are upright, unless `oriented` ones are wanted and its labels have corners.
     """
@@ -118,7 +118,7 @@ def load_valid_dataset(
 
 
 def log_labelled_areas(dataset: Dataset) -> None:
-    """Says how much of the rasters counts, where that is not all."""
+    """Logs what share of each partly labelled raster is learned and scored."""
     if not (rasters := dataset.partly_labelled):
         return
     shares = [f"{one.labelled_share:.1%} of {one.id}" for one in rasters[:PROBLEMS_SHOWN]]
@@ -135,7 +135,7 @@ def log_labelled_areas(dataset: Dataset) -> None:
 
 
 def _dataset_config(options: DataOptions, oriented: bool) -> DatasetConfig:
-    """What `--data` says, with the other options in place of a YAML's keys."""
+    """The configuration that `--data` names, with other options overriding a YAML's keys."""
     if options.format not in (None, *FORMAT_NAMES):
         hint = suggest(options.format, FORMAT_NAMES)
         raise UsageError(f"--format {options.format}: unknown. {hint}")
@@ -152,7 +152,7 @@ def _dataset_config(options: DataOptions, oriented: bool) -> DatasetConfig:
 
 
 def absolute_aoi(aoi: str | None) -> str | None:
-    """An `--aoi` that holds from any folder."""
+    """The value of `--aoi` with a layer's path made absolute, or a keyword in lower case."""
     if not aoi or fold_name(aoi) in (ALL, TOUCHED):
         return aoi and fold_name(aoi)
     return str(Path(aoi).expanduser().absolute())
@@ -215,7 +215,7 @@ def _with_made_splits(
 
 
 def _without_mosaic_sources(images: list[Path]) -> list[Path]:
-    """A VRT stands for the rasters that it is made of."""
+    """The images without the rasters that a VRT among them is made of."""
     mosaics = (Scene(ImageFile(image)) for image in images if image.suffix.lower() == ".vrt")
     sources = {source.resolve() for mosaic in mosaics for source in mosaic.sources}
     return [image for image in images if image.resolve() not in sources] if sources else images

@@ -14,7 +14,7 @@ from kcfs.support.prefetch import prefetch, prefetch_in_process
 def load_batches(
     sampler: CropSampler, first: int, size: int, workers: int | None, on_cpu: bool
 ) -> Generator[Batch, None, None]:
-    """This rank's share of each batch, from number `first` on."""
+    """Prefetches this rank's share of each batch of `size` crops, from batch `first` on."""
     if workers is None:
         cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         workers = 1 if on_cpu else min(max(cores, 1), 8)

@@ -1,4 +1,4 @@
-"""How large the network sees an image: one rule for training, scoring and detection."""
+"""Fitting the scale and the stretch with which a network sees a dataset's images."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -35,7 +35,7 @@ def fit_scaling(
     assumed_gsd: float | None = None,
     crop: int = 320,
 ) -> Scaling:
-    """The rule for a training set: one factor, which fits the typical image into `imgsz`.
+    """Chooses a training set's scaling: one factor, which fits the typical image into `imgsz`.
 
     Overhead images differ in extent more than in resolution, so fitting each would only vary the
     size of their objects. `each_fits` does so anyway, as YOLOv5 does; `scale` gives the factor.
@@ -65,7 +65,7 @@ def fit_scaling(
 
 
 def _longest_class(samples: Sequence[Sample]) -> float:
-    """The median length of its objects."""
+    """The largest of the classes' median object lengths, in pixels."""
     lengths = np.concatenate([sides(one.objects.boxes).max(axis=1) for one in samples])
     classes = np.concatenate([one.objects.classes for one in samples])
     return max(float(np.median(lengths[classes == index])) for index in np.unique(classes))
@@ -101,18 +101,21 @@ def require_learnable(samples: Sequence[Sample], scaling: Scaling) -> None:
 
 
 def box_sizes(samples: Iterable[Sample], scaling: Scaling) -> Floats:
-    """Widths and heights as the network sees them."""
+    """The (N, 2) widths and heights of all objects' upright boxes, in pixels after scaling."""
     sizes = [sides(one.objects.xyxy) * scaling.choose(one.size, one.gsd)[0] for one in samples]
     return np.vstack(sizes)
 
 
 def scaling_for(samples: Sequence[Sample], imgsz: int | None, options: SceneOptions) -> Scaling:
-    """What training would choose with these options."""
+    """The scaling that `fit_scaling` chooses for these options, at its default crop size."""
     return fit_scaling(samples, imgsz or DEFAULT_IMGSZ, bool(imgsz), options.scale, options.gsd)
 
 
 def shared_stretch(samples: Sequence[Sample]) -> Stretch | None:
-    """Chips that are each stretched alone would look nothing like the scene they came from."""
+    """One contrast stretch for all images. None if they are few, need none, or differ in type.
+
+    Chips that are each stretched alone would look nothing like the scene they came from.
+    """
     if len(samples) < _MANY:
         return None
     own: list[Stretch] = []

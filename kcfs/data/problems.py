@@ -23,12 +23,16 @@ class Problem:
 
 @dataclass
 class Problems:
+    """Collects the errors and warnings found while a dataset is read."""
+
     found: list[Problem] = field(default_factory=list)
 
     def error(self, path: Path, cause: str, line: int | None = None) -> None:
+        """Records an error in a file."""
         self.add(InputError(path, cause, line))
 
     def warn(self, path: Path, cause: str, line: int | None = None) -> None:
+        """Records a warning about a file."""
         self.found.append(Problem(False, InputError(path, cause, line)))
 
     def warn_per_folder(self, images: Iterable[Path], cause: str) -> None:
@@ -37,11 +41,13 @@ class Problems:
             self.warn(folder, cause.format(count=count))
 
     def add(self, error: InputError) -> None:
+        """Records an exception that was caught as an error."""
         # Without its traceback, an error no longer keeps its file's content in memory.
         self.found.append(Problem(True, InputError(error.path, error.cause, error.line)))
 
 
 def raise_errors(problems: Iterable[Problem]) -> None:
+    """Raises one UsageError that lists the first few errors, if there are any."""
     errors = [str(problem) for problem in problems if problem.error]
     if len(errors) > PROBLEMS_SHOWN:
         errors[PROBLEMS_SHOWN:] = [f"…and {len(errors) - PROBLEMS_SHOWN:,} more."]

@@ -1,4 +1,4 @@
-"""What every label format becomes."""
+"""The record of one labelled image, to which every label format is converted."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -57,26 +57,29 @@ class Sample:
 
     @property
     def size(self) -> Size:
+        """The width and height in pixels."""
         return self.width, self.height
 
     @property
     def file_size(self) -> Size:
-        """The size of the whole image that it may be a part of."""
+        """The width and height of the whole file, of which the sample may be a part."""
         return Scene(ImageFile(self.path, self.bands)).size if self.region else self.size
 
     @property
     def objects(self) -> Instances:
-        """Its labels without the crowd regions."""
+        """The sample's labels without the crowd regions."""
         return self.instances[~self.instances.crowd]
 
     @property
     def labelled_share(self) -> float:
+        """The fraction of the image's area that was labelled, from 0 to 1."""
         if self.labelled_area is None:
             return 1.0
         return self.labelled_area.area / (self.width * self.height)
 
     @property
     def file(self) -> ImageFile:
+        """The image file, with the bands, region and stretch to read it with."""
         return ImageFile(self.path, self.bands, self.region, self.stretch)
 
     def select(self, rows: Array) -> "Sample":
@@ -93,11 +96,12 @@ class Sample:
 
 
 def has_objects(samples: Iterable[Sample]) -> bool:
-    """Whether any has a label that counts in a score."""
+    """Whether any sample has a label that is scored: neither difficult nor a crowd."""
     return not all((one.instances.difficult | one.instances.crowd).all() for one in samples)
 
 
 def count_objects(samples: Iterable[Sample], names: Sequence[str]) -> dict[str, int]:
+    """The number of labels of each class, by name. Offcuts do not count."""
     tables = (sample.instances for sample in samples)
     counts = Counter(index for one in tables for index in one.classes[~one.offcut].tolist())
     return {name: counts[index] for index, name in enumerate(names)}

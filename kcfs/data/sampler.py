@@ -52,7 +52,7 @@ class CropSampler:
         return type(self), self._arguments
 
     def batch(self, number: int, size: int, share: slice = slice(None)) -> Batch:
-        """The batch of this number. `share` takes some of its crops, for one of several ranks."""
+        """Batch `number`, of `size` crops. `share` selects the crops of one of several ranks."""
         crops = [self._crop(number * size + offset) for offset in range(size)[share]]
         ignored = None
         if any(crop.ignored is not None for crop in crops):

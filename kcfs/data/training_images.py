@@ -66,7 +66,7 @@ class TrainingImages:
 def _tiled(
     sample: Sample, scaling: Scaling, settings: Augmentation, crop_side: int
 ) -> list[tuple[Sample, Size]]:
-    """A large scene as windows that are read on their own, each with its scaled size."""
+    """A sample, cut into tiles if it is a large scene, each with its size after scaling."""
     if not sample.labelled_share:
         return []
     sample, scaled = _trim_to_labelled(sample, scaling.scaled(sample.size, sample.gsd))
@@ -93,7 +93,7 @@ def _trim_to_labelled(sample: Sample, scaled: Size) -> tuple[Sample, Size]:
 
 
 def tiles(sample: Sample, grid: Grid, min_visible: float, ignore_cut: bool) -> Iterator[Sample]:
-    """A sample for each window that has labelled ground.
+    """Cuts a sample into the tiles of a grid, and yields those that have labelled ground.
 
     An object that shows less than `min_visible` there loses its label, and with `ignore_cut`
     becomes a crowd region.

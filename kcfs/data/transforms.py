@@ -62,11 +62,12 @@ class Crop:
 
     @property
     def size(self) -> Floats:
-        """Width and height."""
+        """The image's width and height in pixels."""
         return np.array(self.pixels.shape[1::-1], np.float64)
 
 
 def translation(offset: Floats) -> Floats:
+    """The 3×3 matrix that shifts points by an x and a y."""
     return np.array([[1, 0, offset[0]], [0, 1, offset[1]], [0, 0, 1]], np.float64)
 
 
@@ -94,7 +95,7 @@ def warp(
     unturned: Ints | None = None,
     ignore_cut: bool = False,
 ) -> Crop:
-    """Applies a 3×3 matrix. A box stays if `min_visible` of it is still inside the output.
+    """Warps a crop by a 3×3 matrix. A box is kept if over `min_visible` of it stays inside.
 
     With `ignore_cut`, what shows of the others becomes ignored ground.
     Oriented boxes of the `unturned` classes stay upright squares, which is how they are labelled.
@@ -162,6 +163,7 @@ def _lay(image: Pixels, canvas: Pixels, x: int, y: int) -> None:
 
 
 def mixup(first: Crop, second: Crop, share: float) -> Crop:
+    """Blends two crops of one size, the first with weight `share`. The objects of both are kept."""
     pixels = cv2.addWeighted(first.pixels, share, second.pixels, 1 - share, 0)
     masks = [crop.ignored for crop in (first, second) if crop.ignored is not None]
     instances = Instances.cat([first.instances, second.instances])

@@ -30,7 +30,7 @@ _SLACK = 2.0  # pixels by which labelling tools overshoot an edge
 def build_sample(
     file: ImageFile, name: str, annotation: Annotation, classes: Classes, problems: Problems
 ) -> Sample:
-    """Clips the boxes to the image, and reports each label that cannot stand."""
+    """The sample of an image and its labels. Boxes are clipped, and bad labels reported."""
     image = file.path
     scene = Scene(file)
     scene.report_bands()

@@ -29,7 +29,10 @@ _IN_A_FOREST = _Effort(trees=4, misses=1, least_cosine=0.4)
 
 
 def link_within(spaces: Iterable[Vectors], count: int, match: Match) -> Ints:
-    """(N, 2) pairs that connect each group of matching rows. A space has a vector to a row."""
+    """The (N, 2) pairs of rows that connect each group of matching rows.
+
+    Each of the `spaces` has one vector for each of the `count` rows.
+    """
     groups = np.arange(count)
     members = {row: [row] for row in range(count)}
     test = _Test(match)
@@ -49,7 +52,7 @@ def link_within(spaces: Iterable[Vectors], count: int, match: Match) -> Ints:
 
 
 def link_across(spaces: Iterable[Vectors], count: int, match: Match) -> Ints:
-    """(N, 2) pairs: each of the first `count` rows, with a later row that matches it."""
+    """The (N, 2) pairs that join any of the first `count` rows to a later row that matches it."""
 
     def pair_count(rows: Ints) -> int:
         return int((rows < count).sum() * (rows >= count).sum())
@@ -93,10 +96,11 @@ class _Search(NamedTuple):
     cosines: NDArray[np.float32]
 
     def exclude(self, mask: NDArray[np.bool_]) -> None:
+        """Removes the masked rows, or pairs, from the search."""
         self.cosines[mask] = -1
 
     def rounds(self, match: Match, effort: _Effort) -> Iterator[Ints]:
-        """The (N, 2) pairs that match, of each round that has any. A round tests one to a row."""
+        """Yields each round's (N, 2) matching pairs. A round tests each row's nearest column."""
         misses = np.zeros(len(self.rows), int)
         while self.cosines.size:
             nearest = self.cosines.argmax(axis=1)

@@ -1,4 +1,4 @@
-"""Whether two small patterns of light and dark show the same thing, once they are aligned."""
+"""Aligning two small patterns of light and dark, to test whether they show the same thing."""
 
 import zlib
 from collections.abc import Iterator
@@ -54,7 +54,7 @@ class Patterns:
             yield np.concatenate([describe(self._spectra[rows]) for rows in blocks])
 
     def match(self, first: Ints, second: Ints) -> NDArray[np.bool_]:
-        """Which of these pairs of patterns are copies."""
+        """Whether each pair of patterns, given as two vectors of indices, is a pair of copies."""
         # An order that follows the content gives a pair one verdict, wherever it is met.
         swap = self._ranks[first] > self._ranks[second]
         first, second = np.where(swap, [second, first], [first, second])

@@ -20,6 +20,7 @@ _TURNS = np.arange(72) * np.pi / 72
 
 
 def polar_spectra(patterns: NDArray[np.int8]) -> Spectra:
+    """The (N, harmonics, rings) log-polar spectra of (N, side, side) patterns, of unit norm."""
     count, side, _ = patterns.shape
     parts = (patterns.reshape(count, side**2) @ _waves(side)).reshape(-1, 2, _ANGLES, len(_RINGS))
     magnitudes = np.sqrt(parts[:, 0] ** 2 + parts[:, 1] ** 2)

@@ -65,7 +65,7 @@ def read_coco_files(
 
 
 def _without_pooled(splits: dict[str, Annotations], tree: FileTree) -> dict[str, Annotations]:
-    """A file of trainval, or of all images, keeps only those that have no other split."""
+    """Dissolves the trainval and unsplit groups: their images count only if no split has them."""
     pooled = {split: splits.pop(split) for split in (TRAINVAL, UNSPLIT) if split in splits}
     if not pooled:
         return splits

@@ -1,4 +1,4 @@
-"""What `--data` says: a dataset YAML, or just a folder."""
+"""Reading what `--data` names: a dataset YAML, a folder or a single image."""
 
 import difflib
 import os
@@ -43,6 +43,8 @@ _VALUE_TYPES: dict[str, tuple[Any, str]] = {
 
 @dataclass(frozen=True)
 class DatasetConfig:
+    """Where a dataset's files are and how to read them, as far as the user has said."""
+
     origin: Path
     root: Path
     names: list[str] | None = None
@@ -56,7 +58,7 @@ class DatasetConfig:
 
 
 def read_dataset_config(data: str | Path, root: str | Path | None = None) -> DatasetConfig:
-    """`root` takes the place of a YAML's `path`."""
+    """Reads the YAML, folder or image that `data` names. `root` overrides a YAML's `path`."""
     given = Path(data).expanduser().resolve()
     if is_image(given) and not given.is_dir():
         if not given.is_file():

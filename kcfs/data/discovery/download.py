@@ -16,6 +16,8 @@ from kcfs.support.progress import log
 
 @dataclass(frozen=True)
 class Mirror:
+    """A zip file in a Hugging Face dataset repository, pinned by revision and checksum."""
+
     repository: StrictStr
     revision: StrictStr
     file: StrictStr

@@ -22,6 +22,8 @@ _UNLABELLED = "no label file covers {count:,} of its images, so they are left ou
 
 @dataclass(frozen=True)
 class FoundLabels:
+    """A dataset's label format, class names and images by split, and a reader of labels."""
+
     format: str
     names: list[str] | None
     splits: SplitPaths
@@ -31,9 +33,10 @@ class FoundLabels:
 
 
 def find_labels(
-    description: DatasetConfig, wanted: str | None, tree: FileTree, problems: Problems
+    config: DatasetConfig, chosen: str | None, tree: FileTree, problems: Problems
 ) -> FoundLabels:
-    config = replace(description, format=wanted)
+    """Finds a dataset's images and labels, in the `chosen` format or else the one recognised."""
+    config = replace(config, format=chosen)
     entries = [entry for listed in config.splits.values() for entry in listed]
     if entries and all(entry.suffix.lower() == ".json" for entry in entries):
         return _from_coco(config.splits, {}, tree, problems)
@@ -47,7 +50,7 @@ def find_labels(
     files = LabelFiles(images, tree.root)
     fitting = files.formats()
     drawn = _read_layers(config, images, tree, problems)
-    coco_files = find_coco_files(tree) if wanted in (None, "coco") and not config.scene else {}
+    coco_files = find_coco_files(tree) if chosen in (None, "coco") and not config.scene else {}
     if drawn and coco_files and not config.layers:
         raise UsageError(
             f"{config.origin}: it has labels as coco and as gis. "
@@ -56,16 +59,16 @@ def find_labels(
     if config.scene:  # no list in its folder may assign a single image to a split
         stated = {UNSPLIT: images}
     own_files = drawn and any(files.pair(name, Problems()).keys() & set(images) for name in fitting)
-    if wanted == "gis" or config.layers or (drawn and not own_files):
+    if chosen == "gis" or config.layers or (drawn and not own_files):
         return _from_layers(drawn, images, stated, tree, problems)
-    if wanted is None and config.splits and "yolo" in fitting:
-        wanted = "yolo"  # as YOLOv5 would read this YAML
-    if coco_files and wanted in (None, "coco"):
+    if chosen is None and config.splits and "yolo" in fitting:
+        chosen = "yolo"  # as YOLOv5 would read this YAML
+    if coco_files and chosen in (None, "coco"):
         fitting["coco"] = next(iter(coco_files.values()))[0]
-    wanted = _settle_format(wanted, fitting, files, config)
-    if wanted == "coco":
+    chosen = _settle_format(chosen, fitting, files, config)
+    if chosen == "coco":
         return _from_coco(coco_files, stated, tree, problems)
-    return _from_files(wanted, files, drawn, images, stated, config, tree, problems)
+    return _from_files(chosen, files, drawn, images, stated, config, tree, problems)
 
 
 def _from_files(
@@ -78,7 +81,7 @@ def _from_files(
     tree: FileTree,
     problems: Problems,
 ) -> FoundLabels:
-    """Layers label the rasters that have no file of their own."""
+    """Labels from one file per image. GIS layers label the rasters that have no such file."""
     reader = FILE_FORMATS[label_format]
     pairs = files.pair(label_format, problems)
     if image := min(drawn.keys() & pairs.keys(), default=None):
@@ -142,12 +145,12 @@ def _is_mapped(image: Path) -> bool:
 
 
 def _settle_format(
-    wanted: str | None, fitting: dict[str, Path], files: LabelFiles, config: DatasetConfig
+    chosen: str | None, fitting: dict[str, Path], files: LabelFiles, config: DatasetConfig
 ) -> str:
-    if wanted and wanted not in fitting and (fitting or wanted == "coco"):
-        raise UsageError(f"{config.origin}: no {wanted} labels were found in {config.root}.")
-    if wanted:
-        return wanted
+    if chosen and chosen not in fitting and (fitting or chosen == "coco"):
+        raise UsageError(f"{config.origin}: no {chosen} labels were found in {config.root}.")
+    if chosen:
+        return chosen
     if len(fitting) > 1:
         found = " and ".join(f"{name} ({place})" for name, place in fitting.items())
         choices = " or ".join(f"--format {name}" for name in fitting)

@@ -31,10 +31,12 @@ class FileTree:
 
     @cached_property
     def files(self) -> list[Path]:
+        """All files below the root."""
         return list(walk(self.root))
 
     @cached_property
     def images(self) -> list[Path]:
+        """All image files below the root."""
         return [path for path in self.files if is_image(path)]
 
     @cached_property
@@ -46,7 +48,7 @@ class FileTree:
         return index
 
     def name(self, path: Path) -> str:
-        """An image's id."""
+        """An image's id: its path below the root, or its whole path if it lies outside."""
         inside = path.parts[: len(self.root.parts)] == self.root.parts
         return "/".join(path.parts[len(self.root.parts) :]) if inside else path.as_posix()
 
@@ -55,7 +57,7 @@ class FileTree:
         return self._by_name.get(fold_name(reference.name), [])
 
     def matching(self, reference: PurePosixPath) -> list[Path]:
-        """Those of `named` whose folders agree with the reference's as far as both are known."""
+        """The images with a reference's name whose folders agree with it, as far as both go."""
         folders = fold_name(reference.as_posix()).split("/")[-2::-1]
         return [
             path
@@ -64,6 +66,7 @@ class FileTree:
         ]
 
     def parts(self, path: Path) -> tuple[str, ...]:
+        """The folder names and the file name that make up a path's id."""
         return tuple(self.name(path).split("/"))
 
     def folder_splits(self, images: Iterable[Path]) -> dict[Path, str]:
@@ -144,7 +147,10 @@ def _listed_splits(tree: FileTree, among: set[Path], problems: Problems) -> Spli
 
 
 def _refuse_folds(train: Mapping[Path, Path], held_out: Mapping[Path, Path]) -> None:
-    """Takes images with their lists. Joined, the lists of several folds would leak everything."""
+    """Refuses lists that are cross-validation folds, which would leak everything if joined.
+
+    Each argument maps images to the list files that name them.
+    """
     shared = sorted(train.keys() & held_out.keys())
     if min(len({lists[image] for image in shared}) for lists in (train, held_out)) > 1:
         raise InputError(
@@ -224,6 +230,6 @@ def _read_list(
 
 
 def _nearest(images: list[Path], file: Path) -> list[Path]:
-    """Those in the smallest folder around a file that has any."""
+    """The images in the innermost folder around `file` that holds any of them."""
     groups = ([one for one in images if one.is_relative_to(folder)] for folder in file.parents)
     return next(filter(None, groups), images)

@@ -46,6 +46,7 @@ class LabelFiles:
         return {name: place for (place, _), name in self._formats.items() if name}
 
     def any_text(self) -> bool:
+        """Whether any label folder has a .txt file that could hold labels."""
         return any(self._label_files(place, ".txt") for place in self.folders)
 
     def pair(self, label_format: str, problems: Problems) -> dict[Path, Path]:
@@ -100,7 +101,7 @@ class LabelFiles:
         return list(dict.fromkeys([folder, *apart]))
 
     def _beside_images(self, folder: Path) -> Iterator[Path]:
-        """Label folders beside one that is called images."""
+        """The label folders beside an ancestor of `folder` with a name such as images."""
         parts = folder.parts
         folded = map(fold_name, parts)
         depths = [depth for depth, part in enumerate(folded) if _IMAGE_FOLDER.fullmatch(part)]
@@ -115,7 +116,7 @@ class LabelFiles:
                         yield base
 
     def _beside_split(self, folder: Path) -> list[Path]:
-        """Label folders for one such as train_images: train_labels, labels/train or labels."""
+        """The label folders for a name like train_images: train_labels, labels/train or labels."""
         parts = folder.parts
         for depth in reversed(range(min(len(self._root.parts), len(parts) - 1), len(parts))):
             name = parse_name(parts[depth])

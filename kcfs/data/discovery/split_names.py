@@ -1,4 +1,4 @@
-"""What the names of folders and files say about their split, judged beside their siblings."""
+"""Inferring splits from the names of folders and files, in the light of their siblings."""
 
 import re
 from collections import defaultdict
@@ -41,7 +41,7 @@ class Name:
 
     @property
     def split(self) -> str | None:
-        """The split that it mentions, which need not be meant as one."""
+        """The split that the name mentions, which need not be meant as one."""
         if "train" in self.words and "test" in self.words:
             return None  # as in train_test_split
         if "train" in self.words and "val" in self.words:
@@ -50,12 +50,12 @@ class Name:
 
     @property
     def subject(self) -> tuple[str, ...]:
-        """Its words for a dataset, a place or a class."""
+        """The words that name a dataset, a place or a class, rather than a split or a part."""
         return tuple(word for word in self._unnumbered if word not in _SPLIT_WORDS)
 
     @property
     def ends_held_out(self) -> bool:
-        """As harbour_val does. In the names of places, such a word comes first."""
+        """Whether the name ends in val or test, as harbour_val does and val_verde does not."""
         return self.split in HELD_OUT and self._unnumbered[-1] in HELD_OUT
 
     @property
@@ -65,6 +65,7 @@ class Name:
 
 @lru_cache(maxsize=4096)
 def parse_name(text: str) -> Name:
+    """Splits a name into words of a standard spelling: TrainingImgs is train, and holds images."""
     words = []
     for written in _WORD.findall(text):
         rest = re.sub("[-_ ]", "", fold_name(written))
@@ -116,7 +117,10 @@ def _are_splits(names: list[Name], others: int) -> bool:
 
 
 def _splits_below(paths: Collection[Parts], depth: int, outer: str | None) -> dict[Parts, str]:
-    """Inside train, a plain val or test is held out. Nothing inside those is trained on."""
+    """The split of each path, by its parts from `depth` on, inside the split `outer`.
+
+    Inside train, a plain val or test is held out. Nothing inside those is trained on.
+    """
     found = dict.fromkeys(paths, outer) if outer else {}
     if outer in HELD_OUT:
         return found

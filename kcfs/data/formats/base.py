@@ -17,6 +17,8 @@ MAX_LABEL_BYTES = 32 * MIB
 
 
 class Label(NamedTuple):
+    """One object as its file gives it, with the line that it is on, if that is known."""
+
     line: int | None
     category: int | str  # an index, or a name
     box: Sequence[float]  # xyxy
@@ -62,5 +64,5 @@ def rotated(label: Label, degrees: float) -> Label:
 
 
 def enclosing_box(points: Sequence[float]) -> tuple[float, float, float, float]:
-    """The xyxy box around x, y, x, y, …"""
+    """The xyxy box around points given as a flat list of x, y pairs."""
     return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])

@@ -25,11 +25,13 @@ _USED_KEYS = _SECTIONS | _CATEGORY_KEYS | _IMAGE_KEYS | _OBJECT_KEYS | _CVAT_KEY
 
 
 def fits_coco(path: Path) -> bool:
+    """Whether a file's first MiB has an "images" or "annotations" list."""
     with path.open("rb") as file:
         return bool(_SECTION.search(file.read(MIB).replace(b"\0", b"")))
 
 
 def read_coco(path: Path, problems: Problems) -> tuple[list[str], list[tuple[str, Annotation]]]:
+    """A COCO file's class names in the order of their ids, and each `file_name` with its labels."""
     content = _load(path)
     categories: dict[int, str] = {}
     images: dict[str, tuple[str, Annotation]] = {}

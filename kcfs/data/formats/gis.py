@@ -78,7 +78,7 @@ def _only_layer(layers: list[VectorLayer], image: Path) -> list[VectorLayer]:
 
 
 def _drop_on_nodata(annotation: Annotation, scene: Scene, image: Path, problems: Problems) -> None:
-    """A layer often reaches further than the imagery."""
+    """Drops the labels that lie mostly on nodata, as a layer often outreaches the imagery."""
     blank = set()
     for row, label in sorted(enumerate(annotation.labels), key=lambda pair: pair[1].box[1]):
         left, top, right, bottom = *map(math.floor, label.box[:2]), *map(math.ceil, label.box[2:])

@@ -55,16 +55,19 @@ def first_row(path: Path) -> tuple[str, list[str]]:
 
 
 def is_number(text: str) -> bool:
+    """Whether the text is a decimal number, with or without an exponent."""
     return bool(_NUMBER.fullmatch(text))
 
 
 def number(text: str) -> float:
+    """Parses a finite number, or raises a ValueError with a message for the user."""
     if not is_number(text) or not math.isfinite(value := float(text)):
         raise ValueError(f"{text[:40]!r} is not a number")
     return value
 
 
 def class_id(text: str) -> int:
+    """Parses a whole number, which may be written as 3.0, or raises ValueError."""
     if not is_number(text) or not number(text).is_integer():
         raise ValueError(f"the class must be a whole number, not {text[:40]!r}")
     return int(number(text))

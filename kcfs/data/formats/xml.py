@@ -20,7 +20,7 @@ _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True
 def parse_objects(
     root: Element, tag: str, parse: Callable[[Element, int], Label], path: Path, problems: Problems
 ) -> list[Label]:
-    """Gives each such element and its line to `parse`, whose ValueError becomes a problem."""
+    """Parses each `tag` element with `parse`, whose ValueError becomes that line's problem."""
     labels = []
     for element in root.iter(tag):
         line = int(element.attrib["line"])
@@ -32,7 +32,7 @@ def parse_objects(
 
 
 def stated_size(root: Element, width: str, height: str) -> tuple[float, float] | None:
-    """None unless both tags hold numbers: the image's real size is used anyway."""
+    """The image size in the `width` and `height` tags, or None unless both hold numbers."""
     try:
         return number_in(root, width), number_in(root, height)
     except ValueError:
@@ -40,19 +40,21 @@ def stated_size(root: Element, width: str, height: str) -> tuple[float, float] |
 
 
 def number_in(element: Element, tag: str) -> float:
+    """The number in a child element, with a decimal point or comma. Raises ValueError if none."""
     if (text := element.findtext(tag)) is None:
         raise ValueError(f"the object has no <{tag}>")
     return number(text.strip().replace(",", "."))
 
 
 def is_difficult(element: Element) -> bool:
+    """Whether an object's <difficult> flag is set. A missing flag is false."""
     if (flag := element.findtext("difficult", "").strip()).lower() not in _FLAGS:
         raise ValueError(f"<difficult> must be 0 or 1, not {flag!r}")
     return _FLAGS[flag.lower()]
 
 
 def parse_xml(path: Path) -> Element:
-    """A tree with lower-case tags, in which each element knows its line."""
+    """Parses a file into a tree with lower-case tags, and a `line` attribute on each element."""
     parser = expat.ParserCreate()
     builder = TreeBuilder()
     depth = 0

@@ -15,6 +15,7 @@ _LARGEST_SHARE = 1.9  # a stray coordinate stays below this; a value in pixels d
 
 
 def parse_yolo_row(fields: list[str], line: int) -> Label:
+    """Parses one row into a label in shares of the image's sides, or raises ValueError."""
     if len(fields) < 5 or len(fields) % 2 == 0:
         hint = ". A sixth is a detection's score, which labels lack" if len(fields) == 6 else ""
         raise ValueError(

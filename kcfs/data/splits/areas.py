@@ -34,7 +34,7 @@ _PROBES = 32  # points along each side of a raster, at which it is tested for no
 
 
 def stated_areas(layer: Path, samples: Sequence[Sample]) -> Areas:
-    """The polygons of a layer on each raster that they touch."""
+    """The area that a layer's polygons cover on each raster that they touch, in its pixels."""
     from kcfs.io.layers.aoi import AreaOfInterest  # GDAL is slow to import
 
     outlines = AreaOfInterest(layer)
@@ -124,7 +124,10 @@ def _ground_points(sample: Sample) -> Floats:
 
 
 def _without_skipped_scenes(site: Sequence[Sample], touched: Collection[Path]) -> Iterator[Sample]:
-    """A chip without objects is background. An empty scene among a few crowded ones is not."""
+    """A site's rasters, without those that seem not to have been labelled.
+
+    A chip without objects is background. An empty scene among a few crowded ones is not.
+    """
     typical = np.median([len(sample.instances) for sample in site if sample.path in touched])
     skipped = len(site) < _MANY and typical >= _CROWDED
     return (sample for sample in site if sample.path in touched or not skipped)

@@ -32,7 +32,7 @@ class Division(NamedTuple):
 
 @dataclass(frozen=True)
 class _Line:
-    """Val lies where `sign` × the coordinate on `axis` exceeds `level`."""
+    """An axis-parallel cut. Val lies where `sign` × the coordinate on `axis` exceeds `level`."""
 
     axis: int
     sign: int
@@ -45,7 +45,7 @@ class _Line:
 
 
 def cut_between(samples: Sequence[Sample], trained: NDArray[np.bool_]) -> Division | None:
-    """Whole images either side of a line. Those that straddle it are in neither list.
+    """Divides whole images between train and val by a line. Those that straddle it are dropped.
 
     Images that were `trained` on stay out of val. None if no line leaves objects on both sides.
     """
@@ -68,7 +68,7 @@ def cut_between(samples: Sequence[Sample], trained: NDArray[np.bool_]) -> Divisi
 
 
 def cut_through(samples: Sequence[Sample], trained: ImageTraces) -> Division | None:
-    """Parts of images either side of a line that harms few objects.
+    """Cuts images into train and val parts, along a line that crosses few objects.
 
     Val keeps off the `trained` ground. None if there is no room for it.
     """
@@ -103,7 +103,7 @@ def cut_through(samples: Sequence[Sample], trained: ImageTraces) -> Division | N
 
 
 def _bounds(samples: Sequence[Sample]) -> Floats:
-    """The xyxy box around each, in the first one's pixels."""
+    """The xyxy box around each sample, in the first one's pixels."""
     quads = np.array([place_of(sample).corners for sample in samples])
     return upright(project(quads, np.linalg.inv(to_ground(samples[0])))).round(3)
 
@@ -129,7 +129,7 @@ def _lines_at_shares(extent: Floats) -> Iterator[_Line]:
 
 
 def _lines_on_edges(bounds: Floats) -> Iterator[_Line]:
-    """Along the far sides of xyxy boxes."""
+    """The candidate lines along the far sides of xyxy boxes."""
     for axis in (0, 1):
         for sign in (1, -1):
             levels = np.unique((sign * bounds[:, axis::2]).max(axis=1).round())

@@ -29,7 +29,7 @@ class SplitHistory:
 
     @classmethod
     def from_content(cls, content: Mapping[str, Any]) -> Self:
-        """Undoes `content`. An empty one gives the history of a model that has learned nothing."""
+        """Reads what `content` wrote. Empty content gives the history of an untrained model."""
         return cls(
             {split: frozenset(own) for split, own in content.get("splits", {}).items()},
             {key: list(map(tuple, windows)) for key, windows in content.get("windows", [])},
@@ -49,7 +49,7 @@ class SplitHistory:
         }
 
     def split_of(self, sample: Sample) -> str | None:
-        """Where the run had this image. Of several splits, train wins."""
+        """The split in which the run had this image, if any. Of several, train wins."""
         keys = _keys(sample)
         return next((name for name in SPLITS if self._lists(name, keys)), None)
 
@@ -83,7 +83,7 @@ class SplitHistory:
         return []
 
     def recognising(self, samples: Iterable[Sample]) -> Self:
-        """With the traces of these images, where only their signatures were known as trained."""
+        """The history with traces added for those images, or parts, that it lists as trained on."""
         learned = []
         for sample in samples:
             if self._were_learned(_keys(sample)):

@@ -26,7 +26,7 @@ def leaked(samples: Sequence[Sample], dataset: Dataset, history: SplitHistory) -
 
 
 def report_leaks(splits: Mapping[str, Sequence[Sample]], problems: Problems) -> None:
-    """Names each image that repeats one of an earlier split."""
+    """Warns of each image that is a copy of one in an earlier split, or shows its ground."""
     traces = {name: ImageTraces.of(samples) for name, samples in splits.items()}
     for first, second in combinations(splits, 2):
         links = find_links(traces[second], traces[first]).tolist()
@@ -40,7 +40,7 @@ def report_leaks(splits: Mapping[str, Sequence[Sample]], problems: Problems) -> 
 
 
 def without_repeats(samples: Sequence[Sample], split: str, problems: Problems) -> list[Sample]:
-    """Each image of a split once, where sub-folders hold it again with the same labels.
+    """A split's samples without those that repeat another's bytes and labels.
 
     A repeat under another name counts in training, where it may be meant to weigh more.
     """

@@ -1,4 +1,4 @@
-"""What ties images together, so that a score on one would be a score on the other."""
+"""Finding the images that must share a split: copies, and those that show the same ground."""
 
 import base64
 from collections import defaultdict
@@ -32,7 +32,7 @@ _STORED = {
 
 @dataclass(frozen=True, eq=False)
 class ImageTraces:
-    """What images are known by once their files are gone: a row for each."""
+    """A table that identifies images without their files: signature, ground and fingerprint."""
 
     signatures: Ints
     frames: Ints
@@ -41,6 +41,7 @@ class ImageTraces:
 
     @classmethod
     def of(cls, samples: Sequence[Sample]) -> Self:
+        """The traces of these samples, with a row for each."""
         prints = [_NO_PRINT if one.fingerprint is None else one.fingerprint for one in samples]
         return cls(
             np.array([one.signature for one in samples], np.int64),
@@ -51,7 +52,7 @@ class ImageTraces:
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> Self:
-        """Undoes `content`. An empty one has no rows."""
+        """Reads what `content` wrote. Empty content gives a table without rows."""
         columns = (
             np.frombuffer(base64.b64decode(content.get(name, "")), dtype).reshape(-1, *shape)
             for name, (dtype, shape) in _STORED.items()
@@ -66,7 +67,7 @@ class ImageTraces:
         }
 
     def ground_on(self, sample: Sample) -> Geometry:
-        """What these images show of a sample, in its pixels."""
+        """The part of a sample that these images show too, in the sample's pixels."""
         place = place_of(sample)
         inverse = np.linalg.inv(to_ground(sample))
         shapes = shapely.polygons(self.corners[self.frames == place.frame])
@@ -120,7 +121,7 @@ def components(count: int, pairs: Iterable[tuple[Ints, Ints]]) -> Ints:
 
 
 def rows_by_number(numbers: Ints) -> dict[int, Ints]:
-    """The rows that have each number."""
+    """Groups the indices of a vector by the value at each."""
     rows = defaultdict(list)
     for row, number in enumerate(numbers.tolist()):
         rows[number].append(row)
@@ -151,7 +152,7 @@ def _equal_keys(keys: Iterable[Hashable | None]) -> tuple[Ints, Ints]:
 
 
 def _copies(traces: ImageTraces, others: ImageTraces | None = None) -> Iterator[tuple[Ints, Ints]]:
-    """Two rasters that are on the map are told apart by their ground alone, not by their looks."""
+    """Pairs of rows that are copies. Two georeferenced rasters are compared only by ground."""
 
     def printed(table: ImageTraces, mapped: bool) -> Ints:
         return np.flatnonzero(table.fingerprints.any(axis=1) & ((table.frames == EARTH) == mapped))
@@ -177,7 +178,7 @@ def _overlaps(traces: ImageTraces, others: ImageTraces) -> Iterator[tuple[Ints, 
 
 
 def _intersecting(first: Floats, second: Floats) -> tuple[Ints, Ints]:
-    """Pairs of quads. Of equal ones in `second`, as of a scene's dates, one stands for all."""
+    """Index pairs of quads that intersect. Of equal quads in `second`, one stands for all."""
     distinct, columns = np.unique(second, axis=0, return_index=True)
     tree = shapely.STRtree(shapely.polygons(distinct))
     rows, found = tree.query(shapely.polygons(first), predicate="intersects")

@@ -88,7 +88,7 @@ class _Splitter:
         return self._splits
 
     def _groups(self, rows: Ints) -> list[_Group]:
-        """A group that is too large falls into its pieces of ground, and the rest."""
+        """The groups with new images among linked rows. Too large a set is divided by ground."""
         pieces = [rows]
         if len(rows) > 1 and (self._few or self._is_too_large(rows)):
             grounds = group_by_ground(self._traces[rows])
@@ -157,7 +157,7 @@ def _are_few_scenes(samples: Sequence[Sample]) -> bool:
 
 
 def _with_last_as_val(splits: Splits) -> Splits:
-    """Val gets the last images by name: of a video, the frames that are least like the rest."""
+    """Moves the last labelled train images by name to val: of a video, the least alike frames."""
     labelled = [sample for sample in splits["train"] if has_objects([sample])]
     labelled.sort(key=lambda sample: sample.id)
     share = SHARES["val"] / (SHARES["train"] + SHARES["val"])

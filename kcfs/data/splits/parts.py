@@ -17,14 +17,14 @@ VAL_SHARES = np.arange(10, 51) / 100  # of a side, at which a scene may be cut
 
 
 def part_of(sample: Sample, window: Window) -> Sample:
-    """An object belongs where its centre is. What shows of it elsewhere is ignored there."""
+    """A window of a sample, which counts the objects centred in it and ignores the others."""
     middles = centres(sample.instances.xyxy)
     inside = ((middles >= window[:2]) & (middles < window[2:])).all(axis=1)
     return owning(crop(sample, window), inside & ~sample.instances.offcut)
 
 
 def owning(sample: Sample, own: Flags) -> Sample:
-    """A sample that counts only these objects. Others that show in it are ignored there."""
+    """The sample with only the `own` objects counted. Others that show become ignored offcuts."""
     offcut = ~own & (areas(sample.instances.xyxy) > 0)
     rows = np.r_[np.flatnonzero(own), np.flatnonzero(offcut)]
     return sample.relabelled(crowd=sample.instances.crowd | offcut, offcut=offcut).select(rows)
@@ -43,7 +43,7 @@ def straight_cuts(sample: Sample) -> Iterator[tuple[Window, Window]]:
 
 
 def crop(sample: Sample, window: Window) -> Sample:
-    """A window of a sample, with all its rows. Boxes outside it have no area."""
+    """A window of a sample, with all its labels. Upright boxes outside the window have no area."""
     left, top, right, bottom = window
     x, y, *_ = sample.region or (0, 0)
     return replace(
@@ -72,7 +72,10 @@ def _labelled_within(sample: Sample, window: Window) -> Geometry | None:
 
 
 def identity(sample: Sample) -> int:
-    """A raster is known by its place, which new overviews or compression do not change."""
+    """A number for an image: a digest of a whole raster's footprint and size, else its signature.
+
+    Unlike a signature, a footprint survives new overviews or compression.
+    """
     if sample.footprint is None or sample.region:
         return sample.signature
     return digest((sample.footprint.round(6).tolist(), sample.size))

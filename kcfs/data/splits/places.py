@@ -45,7 +45,7 @@ def with_tile_place(sample: Sample) -> Sample:
 
 
 def place_of(sample: Sample) -> Place:
-    """An image without a known place is a ground of its own, which only its parts share."""
+    """A sample's place. Without a known one it has its own frame, which only its parts share."""
     return sample.place or Place(sample.signature, _quad((0, 0, *sample.size)))
 
 
@@ -55,12 +55,12 @@ def place_of_window(sample: Sample, window: Window | Floats) -> Place:
 
 
 def to_ground(sample: Sample) -> Floats:
-    """The map from a sample's pixels to the coordinates of its place."""
+    """The 3×3 homography from a sample's pixels to the coordinates of its place."""
     return image_to_quad(sample.size, place_of(sample).corners)
 
 
 def between(sample: Sample, other: Sample) -> Floats:
-    """The map from one sample's pixels to those of another in the same frame."""
+    """The 3×3 homography from one sample's pixels to those of another in the same frame."""
     if sample is other:
         return np.eye(3)
     origin = place_of(other).corners[0]
@@ -76,7 +76,7 @@ def roboflow_source(sample: Sample) -> str | None:
 
 
 def digest(content: object) -> int:
-    """64 bits that stand for plain data."""
+    """A signed 64-bit hash of plain data's `repr`, which is the same in every process."""
     hashed = hashlib.blake2b(repr(content).encode(), digest_size=8)
     return int.from_bytes(hashed.digest(), "little", signed=True)
 
