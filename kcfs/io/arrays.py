@@ -7,16 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.io.bands import default_bands, is_alpha, report_bands
-from kcfs.io.pixels import (
-    Mask,
-    MaskedPixels,
-    Stretch,
-    fit_stretch,
-    intersection,
-    measured,
-    stretch_sample_size,
-    to_rgb,
-)
+from kcfs.io.pixels import Mask, MaskedPixels, Stretch, intersection, measured, to_rgb
 from kcfs.support.errors import UsageError
 
 
@@ -47,7 +38,7 @@ def read_array(
 
     8-bit grey or RGB, with or without alpha, is a picture. Any other array is a raster.
     """
-    array = _checked(image)
+    array = _as_image_array(image)
     values = np.atleast_3d(np.ma.getdata(array))
     if stretch and values.dtype == np.int64 and np.dtype(stretch.dtype).kind in "iu":
         stretch = stretch._replace(dtype="int64")  # Python's integers say nothing of a sensor
@@ -76,7 +67,7 @@ def read_array(
     return to_rgb(values, valid, stretch)
 
 
-def _checked(image: object) -> NDArray[Any]:
+def _as_image_array(image: object) -> NDArray[Any]:
     array = np.asanyarray(image)
     shape = array.shape
     bands_first = len(shape) == 3 and shape[2] > 4 and shape[0] < min(*shape[1:], 32)
@@ -106,9 +97,8 @@ def _as_8_bit(values: NDArray[Any]) -> NDArray[Any]:
 def _own_stretch(values: NDArray[Any], valid: Mask | None) -> Stretch:
     """The stretch of the pixels that GDAL would sample from a file."""
     height, width = values.shape[:2]
-    columns, rows = (
-        ((np.arange(count) + 0.5) * side / count).astype(int)
-        for count, side in zip(stretch_sample_size((width, height)), (width, height), strict=True)
-    )
-    grid = np.ix_(rows, columns)
-    return fit_stretch(values[grid], None if valid is None else valid[grid])
+    columns, rows = Stretch.sample_size((width, height))
+    xs = ((np.arange(columns) + 0.5) * width / columns).astype(int)
+    ys = ((np.arange(rows) + 0.5) * height / rows).astype(int)
+    grid = np.ix_(ys, xs)
+    return Stretch.from_values(values[grid], None if valid is None else valid[grid])

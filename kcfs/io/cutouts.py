@@ -19,6 +19,7 @@ from kcfs.structures.windows import Window
 
 _BLOCK = 256
 _STRIP_PIXELS = 1 << 24
+_LAYOUT = {"count": 3, "dtype": "uint8", "tiled": True, "compress": "deflate", "predictor": 2}
 
 
 def write_cutout(file: ImageFile, path: Path, blank: Geometry | None) -> None:
@@ -35,14 +36,9 @@ def write_cutout(file: ImageFile, path: Path, blank: Geometry | None) -> None:
         return
     left, top, *_ = file.region or (0, 0)
     rows = max(_STRIP_PIXELS // (width * _BLOCK), 1) * _BLOCK
-    layout = {"count": 3, "dtype": "uint8", "tiled": True, "compress": "deflate", "predictor": 2}
-    place = _shifted(scene.georeference, left, top)
-    with (
-        rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True),
-        rasterio.open(
-            path, "w", "GTiff", width, height, BIGTIFF="IF_SAFER", **layout, **place
-        ) as copy,
-    ):
+    profile = {"driver": "GTiff", "width": width, "height": height, "BIGTIFF": "IF_SAFER"}
+    profile |= _LAYOUT | _shifted(scene.georeference, left, top)
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), rasterio.open(path, "w", **profile) as copy:
         for start in range(0, height, rows):
             stop = min(start + rows, height)
             pixels, valid = _read(scene, (0, start, width, stop), blank)
@@ -57,9 +53,8 @@ def _read(scene: Scene, window: Window, blank: Geometry | None) -> MaskedPixels:
     if blank is None:
         return MaskedPixels(pixels, valid)
     shown = geometry_mask([blank], pixels.shape[:2], Affine.translation(*window[:2]))
-    return MaskedPixels(
-        np.where(shown[..., None], pixels, np.uint8(GREY)), intersection(valid, shown)
-    )
+    blanked = np.where(shown[..., None], pixels, np.uint8(GREY))
+    return MaskedPixels(blanked, intersection(valid, shown))
 
 
 def _shifted(georeference: Georeference, left: int, top: int) -> dict[str, Any]:
@@ -72,7 +67,5 @@ def _shifted(georeference: Georeference, left: int, top: int) -> dict[str, Any]:
     if isinstance(model, RPC):
         offsets = {"samp_off": model.samp_off - left, "line_off": model.line_off - top}
         return {"rpcs": RPC(**model.to_dict() | offsets)}
-    points = [
-        GroundControlPoint(one.row - top, one.col - left, one.x, one.y, one.z) for one in model
-    ]
-    return {"crs": georeference.crs, "gcps": points}
+    gcps = [GroundControlPoint(gcp.row - top, gcp.col - left, gcp.x, gcp.y, gcp.z) for gcp in model]
+    return {"crs": georeference.crs, "gcps": gcps}

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rasterio.transform
 import rasterio.warp
 from rasterio._err import CPLE_BaseError
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
+from rasterio.transform import rowcol, xy
 
 from kcfs.structures.arrays import Floats
 from kcfs.support.errors import InputError
@@ -39,7 +39,7 @@ class Georeference:
     @classmethod
     def of(cls, raster: Any) -> "Georeference | None":
         size = (raster.width, raster.height)
-        (points, points_crs) = raster.gcps
+        points, points_crs = raster.gcps
         if raster.crs and not raster.transform.is_identity and raster.transform.determinant:
             return cls(raster.crs.to_wkt(), raster.transform, size)
         if len(points) >= 3 and points_crs:
@@ -60,23 +60,16 @@ class Georeference:
     def to_map(self, pixels: Floats, crs: str | None = None) -> Floats:
         if not len(pixels):
             return pixels
-        points = rasterio.transform.xy(
-            self.model,
-            pixels[:, 1],
-            pixels[:, 0],
-            self._heights(pixels),
-            offset="ul",
-            **self._options,
-        )
+        columns, rows = pixels.T
+        points = xy(self.model, rows, columns, self._heights(pixels), offset="ul", **self._options)
         return reproject(np.column_stack(points), self.crs, crs or self.crs)
 
     def to_pixels(self, points: Floats, crs: str) -> Floats:
         if not len(points):
             return points
         xs, ys = reproject(points, crs, self.crs).T
-        rows, columns = rasterio.transform.rowcol(
-            self.model, xs, ys, self._heights(points), op=np.positive, **self._options
-        )
+        heights = self._heights(points)
+        rows, columns = rowcol(self.model, xs, ys, heights, op=np.positive, **self._options)
         return np.column_stack([columns, rows])
 
     @cached_property
@@ -84,9 +77,8 @@ class Georeference:
         """Metres of ground across and down a central pixel. A map's own metres may be stretched."""
         if self.footprint is None:
             return None
-        centre, *steps = self.to_map(
-            np.divide(self.size, 2) + np.array([[0, 0], [1, 0], [0, 1]]), WGS84
-        )
+        pixels = np.divide(self.size, 2) + np.array([[0, 0], [1, 0], [0, 1]])
+        centre, *steps = self.to_map(pixels, WGS84)
         across, down = np.hypot(*ground_steps(centre[None], np.array(steps)).T).tolist()
         return (across, down) if 0 < across * down < math.inf else None
 
@@ -110,7 +102,7 @@ def ground_steps(starts: Floats, ends: Floats) -> Floats:
     squash = 1 - _ECCENTRICITY_SQUARED * np.sin(latitude) ** 2
     radii = np.column_stack([np.cos(latitude), (1 - _ECCENTRICITY_SQUARED) / squash])
     angles = np.radians((ends - starts + 180) % 360 - 180)
-    return np.asarray(angles * radii * _EQUATOR_RADIUS / np.sqrt(squash)[:, None])
+    return angles * radii * _EQUATOR_RADIUS / np.sqrt(squash)[:, None]
 
 
 def reproject(points: Floats, source: str, target: str) -> Floats:

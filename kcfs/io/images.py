@@ -12,18 +12,15 @@ from typing import Any, BinaryIO
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import (
-    BmpImagePlugin,
-    ExifTags,
-    Image,
-    ImageFile,
-    JpegImagePlugin,
-    PngImagePlugin,
-    WebPImagePlugin,
-)
+from PIL import ExifTags, Image
+from PIL.BmpImagePlugin import BmpImageFile
+from PIL.ImageFile import ImageFile
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+from PIL.WebPImagePlugin import WebPImageFile
 
 from kcfs.io.jpegs import END_MARKER, decode_jpeg
-from kcfs.io.pixels import Pixels, require_pixel_count
+from kcfs.io.pixels import MAX_PIXELS, Pixels
 from kcfs.structures.arrays import Floats
 from kcfs.support.errors import InputError
 
@@ -35,11 +32,11 @@ RASTER_SUFFIXES = (".tif", ".tiff", *_ONLY_FOR_GDAL)
 
 _JPEG = b"\xff\xd8"
 # Pillow's classes read a header without the pixel limit of `Image.open`, which scenes exceed.
-_HEADERS: dict[bytes, Callable[[BinaryIO], ImageFile.ImageFile]] = {
-    _JPEG: JpegImagePlugin.JpegImageFile,
-    b"\x89P": PngImagePlugin.PngImageFile,
-    b"BM": BmpImagePlugin.BmpImageFile,
-    b"RI": WebPImagePlugin.WebPImageFile,
+_HEADERS: dict[bytes, Callable[[BinaryIO], ImageFile]] = {
+    _JPEG: JpegImageFile,
+    b"\x89P": PngImageFile,
+    b"BM": BmpImageFile,
+    b"RI": WebPImageFile,
 }
 _TIFF = (b"II", b"MM")
 # EXIF orientations. Those above 4 swap the axes first.
@@ -77,6 +74,11 @@ def stored_orientation(path: Path) -> int:
 def is_jpeg(path: Path) -> bool:
     with _opened(path) as file:
         return file.read(2) == _JPEG
+
+
+def require_pixel_count(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise InputError(path, f"{width:,}×{height:,} is over the limit of {MAX_PIXELS:,} pixels.")
 
 
 def header_size(path: Path) -> tuple[int, int]:
@@ -140,9 +142,8 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
     except (OSError, SyntaxError, ValueError, struct.error, cv2.error) as error:
         if cause := getattr(error, "strerror", None):
             raise InputError(path, f"the image cannot be read: {cause}.") from error
-        raise InputError(
-            path, f"the image is damaged or cut short ({error}). Replace it with a whole copy."
-        ) from error
+        cause = f"the image is damaged or cut short ({error}). Replace it with a whole copy."
+        raise InputError(path, cause) from error
 
 
 def _content(file: BinaryIO) -> bytes:
@@ -150,21 +151,20 @@ def _content(file: BinaryIO) -> bytes:
     return file.read()
 
 
-def _read_header(file: BinaryIO, path: Path) -> ImageFile.ImageFile:
+def _read_header(file: BinaryIO, path: Path) -> ImageFile:
     file.seek(0)
     kind = file.read(2)
+    if not kind:
+        raise InputError(path, "the file is empty.")
     if kind not in _HEADERS:
-        cause = (
-            "this is not a JPEG, PNG, TIFF, BMP or WebP image." if kind else "the file is empty."
-        )
-        raise InputError(path, cause)
+        raise InputError(path, "this is not a JPEG, PNG, TIFF, BMP or WebP image.")
     file.seek(0)
     header = _HEADERS[kind](file)
     require_pixel_count(path, *header.size)
     return header
 
 
-def _require_ending(file: BinaryIO, header: ImageFile.ImageFile) -> None:
+def _require_ending(file: BinaryIO, header: ImageFile) -> None:
     """Decodes a file that does not end as it should, which raises only if it lacks pixels."""
     file.seek(-_TAIL, os.SEEK_END)
     if file.read().endswith(_ENDINGS.get(header.format or "", ())):
@@ -175,7 +175,7 @@ def _require_ending(file: BinaryIO, header: ImageFile.ImageFile) -> None:
         header.load()
 
 
-def _exif_orientation(header: ImageFile.ImageFile) -> int:
+def _exif_orientation(header: ImageFile) -> int:
     return _orientation(io.BytesIO(header.info.get("exif", b"").removeprefix(b"Exif\0\0")))
 
 
@@ -203,10 +203,8 @@ def apply_orientation(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
 
 def orient_points(points: Floats, stored_size: tuple[int, int], orientation: int) -> Floats:
     """Where `apply_orientation` takes (N, 2) x, y points of the stored image."""
-    size = stored_size
-    if orientation > 4:
-        points = points[:, ::-1]
-        size = stored_size[::-1]
+    size = stored_size[::-1] if orientation > 4 else stored_size
+    points = points[:, ::-1] if orientation > 4 else points
     mirrored = [orientation in _MIRRORED_ACROSS, orientation in _MIRRORED_DOWN]
     return np.where(mirrored, np.subtract(size, points), points)
 

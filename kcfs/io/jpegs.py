@@ -28,15 +28,14 @@ def decode_jpeg(content: bytes, grey: bool, least_side: int = 0) -> NDArray[Any]
 
     With `least_side`, they may be reduced as far as that, which is quicker.
     """
+    mode = "GRAY" if grey else "RGB"
     try:
-        pixels = simplejpeg.decode_jpeg(
-            content, "GRAY" if grey else "RGB", min_height=least_side, min_width=least_side
-        )
+        pixels = simplejpeg.decode_jpeg(content, mode, min_height=least_side, min_width=least_side)
     except ValueError as warning:
         if any(loss in str(warning) for loss in _LOSSES):
             raise
         return _decode_odd(content, grey)
-    return np.asarray(pixels[..., 0] if grey else pixels)
+    return pixels[..., 0] if grey else pixels
 
 
 def _decode_odd(content: bytes, grey: bool) -> NDArray[Any]:
@@ -50,12 +49,9 @@ def _decode_odd(content: bytes, grey: bool) -> NDArray[Any]:
     if end < 0 and content.endswith(_PADDING):  # the rest of an unfinished download
         content = content.rstrip(b"\0") + b"\0"
     coded = (content if end < 0 else content[:end]).rstrip(b"\xff")
-    pixels, continued = (
-        np.array(
-            JpegImageFile(io.BytesIO(coded + more + END_MARKER)).convert("L" if grey else "RGB")
-        )
-        for more in (b"", _FILLER)
-    )
+    mode = "L" if grey else "RGB"
+    pixels = np.array(JpegImageFile(io.BytesIO(coded + END_MARKER)).convert(mode))
+    continued = np.array(JpegImageFile(io.BytesIO(coded + _FILLER + END_MARKER)).convert(mode))
     if not np.array_equal(pixels, continued):
         raise ValueError("the data ends before the last pixel")
     return pixels

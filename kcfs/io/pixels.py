@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kcfs.structures.arrays import Array
-from kcfs.support.errors import InputError
+from kcfs.structures.windows import Size, Window
 
 Pixels = NDArray[np.uint8]  # (H, W, 3), RGB
 Mask = NDArray[np.bool_]  # (H, W), true where a pixel holds data
@@ -29,12 +28,12 @@ class MaskedPixels(NamedTuple):
     pixels: Pixels
     valid: Mask | None = None  # None if all do
 
-    def cropped(self, window: tuple[int, int, int, int]) -> "MaskedPixels":
+    def cropped(self, window: Window) -> "MaskedPixels":
         left, top, right, bottom = window
         part = np.s_[top:bottom, left:right]
         return MaskedPixels(self.pixels[part], None if self.valid is None else self.valid[part])
 
-    def resized(self, size: tuple[int, int]) -> "MaskedPixels":
+    def resized(self, size: Size) -> "MaskedPixels":
         valid = None if self.valid is None else resize_mask(self.valid, size)
         return MaskedPixels(resize(self.pixels, size), valid)
 
@@ -46,16 +45,32 @@ class Stretch(NamedTuple):
     low: float
     high: float
 
+    @classmethod
+    def from_values(cls, bands: NDArray[Any], valid: NDArray[np.bool_] | None) -> Self:
+        grid = (slice(None, None, -(-max(bands.shape[:2]) // STRETCH_SAMPLE_SIDE)),) * 2
+        values = bands[grid] if valid is None else bands[grid][valid[grid]]
+        if not values.size:
+            return cls(bands.dtype.name, 0, 0)
+        low, high = np.percentile(values, STRETCH_PERCENTILES).tolist()
+        if low == high:
+            return cls(bands.dtype.name, float(values.min()), float(values.max()))
+        return cls(bands.dtype.name, low, high)
+
+    @staticmethod
+    def sample_size(size: Size) -> Size:
+        return fitted_size(size, min(STRETCH_SAMPLE_SIDE, max(size)))
+
     def fits(self, dtype: DTypeLike) -> bool:
         """Whether it is meant for this type. A float means the same at any precision."""
         own = np.dtype(self.dtype)
         other = np.dtype(dtype)
         return own.name == other.name or own.kind == other.kind == "f"
 
-
-def require_pixel_count(path: Path, width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise InputError(path, f"{width:,}×{height:,} is over the limit of {MAX_PIXELS:,} pixels.")
+    def apply(self, bands: NDArray[Any]) -> Pixels:
+        stretched = np.empty(bands.shape, np.uint8)
+        for row, source in zip(stretched, bands, strict=True):  # by rows, to need no float copy
+            row[:] = np.nan_to_num(np.interp(source, [self.low, self.high], [0, 255])).round()
+        return stretched
 
 
 def to_rgb(
@@ -69,8 +84,8 @@ def to_rgb(
     valid = intersection(valid, measured(values))
     if values.dtype != np.uint8:
         if not stretch or not stretch.fits(values.dtype):
-            stretch = fit_stretch(values, valid)
-        values = _stretch(values, stretch.low, stretch.high)
+            stretch = Stretch.from_values(values, valid)
+        values = stretch.apply(values)
     if values.shape[2] == 1:
         values = values.repeat(3, axis=2)
     if valid is not None:
@@ -96,12 +111,12 @@ def is_mostly_nodata(valid: Mask | None) -> bool:
     return valid is not None and bool(valid.mean() < 0.25)
 
 
-def fitted_size(size: tuple[int, int], long_side: int) -> tuple[int, int]:
+def fitted_size(size: Size, long_side: int) -> Size:
     width, height = (max(round(side * long_side / max(size)), 1) for side in size)
     return width, height
 
 
-def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
+def resize(pixels: Pixels, size: Size) -> Pixels:
     if size == pixels.shape[1::-1]:
         return pixels
     # Bilinear sampling is quicker, but below half size it would skip pixels.
@@ -109,34 +124,9 @@ def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
     return np.asarray(cv2.resize(pixels, size, interpolation=method), np.uint8)
 
 
-def resize_mask(valid: Mask, size: tuple[int, int]) -> Mask | None:
+def resize_mask(valid: Mask, size: Size) -> Mask | None:
     resized = cv2.resize(valid.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
     return intersection(resized.view(np.bool_))
-
-
-def stretch_sample_size(size: tuple[int, int]) -> tuple[int, int]:
-    """The size at which a scene is sampled to fit its stretch."""
-    return fitted_size(size, min(STRETCH_SAMPLE_SIDE, max(size)))
-
-
-def fit_stretch(bands: NDArray[Any], valid: NDArray[np.bool_] | None) -> Stretch:
-    """The stretch of (H, W, bands) values. `valid` is of pixels, or of single values."""
-    grid = (slice(None, None, -(-max(bands.shape[:2]) // STRETCH_SAMPLE_SIDE)),) * 2
-    values = bands[grid] if valid is None else bands[grid][valid[grid]]
-    if not values.size:
-        return Stretch(bands.dtype.name, 0, 0)
-    low, high = np.percentile(values, STRETCH_PERCENTILES).tolist()
-    if low == high:
-        low = float(values.min())
-        high = float(values.max())
-    return Stretch(bands.dtype.name, low, high)
-
-
-def _stretch(bands: NDArray[Any], low: float, high: float) -> Pixels:
-    stretched = np.empty(bands.shape, np.uint8)
-    for row, source in zip(stretched, bands, strict=True):  # by rows, to need no float copy
-        row[:] = np.nan_to_num(np.interp(source, [low, high], [0, 255])).round()
-    return stretched
 
 
 def normalize(pixels: Array) -> Array:

@@ -17,32 +17,31 @@ from kcfs.structures.windows import Size
 from kcfs.support.errors import InputError
 
 DEFAULT_IMGSZ = 640
-EVERY_IMAGE = 1e9  # a `scene_below` that gives all images the same factor
+EVERY_IMAGE = 1e9  # a `scene_below` that makes every image a scene
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scaling:
     imgsz: int | Sequence[int] = DEFAULT_IMGSZ  # a long side, or a height and width, to fit into
-    scene_below: float = 0.1  # an image that would have to shrink below this factor
-    scene_scale: float = 1.0  # gets this factor instead
+    scene_below: float = 0.1  # an image that must shrink below this factor to fit is a scene
+    scene_scale: float = 1.0  # the factor by which a scene is resized instead
     gsd: float | None = None  # metres per pixel for the network; it wins where an image's is known
     assumed_gsd: float | None = None  # of images without a georeference
 
     def choose(self, size: Size, gsd: tuple[float, float] | None) -> tuple[Floats, str]:
         """The factors for width and height, and the reason for them."""
-        own = gsd or (self.assumed_gsd and (self.assumed_gsd,) * 2)
-        if self.gsd and own:
-            reason = f"from {own[1]:.3g} to the model's {self.gsd:.3g} m per pixel"
-            return np.divide(own, self.gsd), reason
+        image_gsd = gsd or (self.assumed_gsd and (self.assumed_gsd, self.assumed_gsd))
+        if self.gsd and image_gsd:
+            reason = f"from {image_gsd[1]:.3g} to the model's {self.gsd:.3g} m per pixel"
+            return np.divide(image_gsd, self.gsd), reason
         fit = float((np.broadcast_to(self.imgsz, 2) / size[::-1]).min())
         if fit >= self.scene_below:
             return np.full(2, fit), "to fit the image size"
         return np.full(2, self.scene_scale), "a fixed factor"
 
     def scaled(self, size: Size, gsd: tuple[float, float] | None) -> Size:
-        width, height = (
-            np.maximum((self.choose(size, gsd)[0] * size).round(), 1).astype(int).tolist()
-        )
+        factors, _ = self.choose(size, gsd)
+        width, height = np.maximum((factors * size).round(), 1).astype(int).tolist()
         return width, height
 
     def overridden(
@@ -61,7 +60,7 @@ class Preprocessing:
     """What training fits, a checkpoint keeps, and every source obeys, arrays included."""
 
     scaling: Scaling = Scaling()
-    bands: Sequence[int] | None = None  # of rasters, from 1
+    bands: Sequence[int] | None = None  # of rasters, numbered from 1
     picture_bands: Sequence[int] | None = None  # of JPEGs, PNGs and RGB arrays
     stretch: Stretch | None = None  # for values of its type, in place of each image's own
 

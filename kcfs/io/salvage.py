@@ -1,7 +1,5 @@
 """A scene that gives what it can of a damaged raster, for callers that list the rest."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from kcfs.io.pixels import MaskedPixels
@@ -18,13 +16,13 @@ class SalvagedScene(Scene):
 
     def __init__(self, image: ImageSource) -> None:
         super().__init__(image)
-        self.error: InputError | None = None  # the first that was passed over
+        self.error: InputError | None = None  # the error that started the salvage
         self._damaged: DamagedRaster | None = None
-        if self.sources:  # a read does not always tell of a missing one
+        if self.sources:  # a read does not always report a missing source
             try:
                 self.require_whole()
             except InputError as error:
-                self._pass_over(error)
+                self._start_salvage(error)
 
     def unread(self) -> list[Window]:
         """The ground that has failed so far."""
@@ -39,10 +37,10 @@ class SalvagedScene(Scene):
         try:
             return super().read_masked(window, size, rough)
         except InputError as error:
-            self._pass_over(error)
+            self._start_salvage(error)
         return super().read_masked(window, size, rough)
 
-    def _pass_over(self, error: InputError) -> None:
+    def _start_salvage(self, error: InputError) -> None:
         """Changes to the slower way of reading, which lists what fails."""
         file = self.file
         if self._damaged or not file or not self._raster or self._orientation != 1:

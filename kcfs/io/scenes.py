@@ -1,7 +1,5 @@
 """Any image, from a thumbnail to a raster larger than memory, behind one way of reading it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,26 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from kcfs.io import images
 from kcfs.io.arrays import split_alpha, with_picture_bands
-from kcfs.io.images import (
-    apply_orientation,
-    decode_image,
-    header_size,
-    is_raster,
-    tiff_orientation,
-)
-from kcfs.io.pixels import (
-    Mask,
-    MaskedPixels,
-    Pixels,
-    Stretch,
-    fit_stretch,
-    fitted_size,
-    require_pixel_count,
-    resize_mask,
-    to_rgb,
-)
-from kcfs.structures.windows import Size, Window
+from kcfs.io.pixels import Mask, MaskedPixels, Pixels, Stretch, fitted_size, resize_mask, to_rgb
+from kcfs.structures.windows import Size, Window, window_size
 
 if TYPE_CHECKING:
     from kcfs.io.georeference import Georeference
@@ -38,9 +20,9 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, slots=True)
 class ImageFile:
     path: Path
-    bands: tuple[int, ...] | None = None  # from 1
-    region: Window | None = None  # the part of it that is meant
-    stretch: Stretch | None = None  # in place of its own
+    bands: tuple[int, ...] | None = None  # numbered from 1
+    region: Window | None = None  # the part to read; None for the whole image
+    stretch: Stretch | None = None  # used in place of the image's own stretch
 
 
 ImageSource = ImageFile | MaskedPixels | Pixels
@@ -64,8 +46,7 @@ class Scene:
         else:
             height, width, _ = self._image.pixels.shape
             self._region = (0, 0, width, height)
-        left, top, right, bottom = self._region
-        self.size: Size = (right - left, bottom - top)
+        self.size = window_size(self._region)
 
     @property
     def gsd(self) -> tuple[float, float] | None:
@@ -87,8 +68,8 @@ class Scene:
             return self._raster.own_stretch
         if not self.file:
             return None
-        values, valid = split_alpha(decode_image(self.file.path))
-        return None if values.dtype == np.uint8 else fit_stretch(values, valid)
+        values, valid = split_alpha(images.decode_image(self.file.path))
+        return None if values.dtype == np.uint8 else Stretch.from_values(values, valid)
 
     def report_bands(self) -> None:
         """Logs which of a raster's bands are used."""
@@ -109,10 +90,10 @@ class Scene:
         self, window: Window | None = None, size: Size | None = None, rough: bool = False
     ) -> MaskedPixels:
         """What `read` gives, and which of those pixels hold data."""
-        left, top, right, bottom = window = self._in_image(window)
-        size = size or (right - left, bottom - top)
+        window = self._in_image(window)
+        size = size or window_size(window)
         if self.file:
-            require_pixel_count(self.file.path, *size)
+            images.require_pixel_count(self.file.path, *size)
         if self._raster and self._orientation == 1:
             return self._raster.read(window, size, rough)
         return self._decoded.cropped(window).resized(size)
@@ -136,14 +117,14 @@ class Scene:
         return (x + left, y + top, x + right, y + bottom)
 
     def _open(self, image: ImageFile) -> Size:
-        if not is_raster(image.path):
-            return header_size(image.path)
+        if not images.is_raster(image.path):
+            return images.header_size(image.path)
         from kcfs.io.rasters.raster import Raster  # GDAL is slow to import
 
         self._raster = Raster(image.path, image.bands, image.stretch)
         self.georeference = self._raster.georeference
-        if not self.georeference:  # which, as in a GIS, counts pixels as they are stored
-            self._orientation = tiff_orientation(image.path)
+        if not self.georeference:  # a georeference counts pixels as stored, as in a GIS
+            self._orientation = images.tiff_orientation(image.path)
         width, height = self._raster.size
         return (height, width) if self._orientation > 4 else (width, height)
 
@@ -152,12 +133,10 @@ class Scene:
         if not isinstance(self._image, ImageFile):
             return self._image
         if not self._raster:
-            picture = to_rgb(*split_alpha(decode_image(self._image.path)), self._image.stretch)
-            return with_picture_bands(picture, self._image.bands)
+            values, valid = split_alpha(images.decode_image(self._image.path))
+            return with_picture_bands(to_rgb(values, valid, self._image.stretch), self._image.bands)
         size = self._raster.size
-        require_pixel_count(self._image.path, *size)
+        images.require_pixel_count(self._image.path, *size)
         pixels, valid = self._raster.read((0, 0, *size), size)
-        return MaskedPixels(
-            apply_orientation(pixels, self._orientation),
-            None if valid is None else apply_orientation(valid, self._orientation),
-        )
+        valid = None if valid is None else images.apply_orientation(valid, self._orientation)
+        return MaskedPixels(images.apply_orientation(pixels, self._orientation), valid)

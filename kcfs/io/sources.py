@@ -29,7 +29,7 @@ def find_inputs(source: str | os.PathLike[str], videos: bool = False) -> list[Pa
 
     matches = [match for match in matches if not in_run(match if match.is_dir() else match.parent)]
     files = (file for match in matches for file in (walk(match) if match.is_dir() else [match]))
-    suffixes = IMAGE_SUFFIXES | VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
+    suffixes = IMAGE_SUFFIXES.union(VIDEO_SUFFIXES) if videos else IMAGE_SUFFIXES
     if images := list(dict.fromkeys(file for file in files if file.suffix.lower() in suffixes)):
         return images
     raise UsageError(f"--source {source}: no images. These are read: {' '.join(sorted(suffixes))}.")

@@ -12,9 +12,7 @@ from kcfs.io.pixels import Pixels
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.files import atomic_path
 
-VIDEO_SUFFIXES = frozenset(
-    {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ts", ".webm", ".wmv"}
-)
+VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ts", ".webm", ".wmv")
 _USUAL_FPS = 30
 _LOWEST_FPS = 0.002
 _MAX_TICKS = 65_535  # in a second of MPEG-4
@@ -84,7 +82,7 @@ def video_writer(path: Path, fps: float) -> Iterator[Callable[[Pixels], None]]:
 
 def _writable_fps(fps: float) -> float:
     """The nearest rate that MPEG-4 has ticks for, as OpenCV counts them in powers of ten."""
-    digits = next((one for one in (3, 2, 1) if round(fps * 10**one) <= _MAX_TICKS), 0)
+    digits = next((count for count in (3, 2, 1) if round(fps * 10**count) <= _MAX_TICKS), 0)
     return min(max(round(fps, digits), _LOWEST_FPS), _MAX_TICKS)
 
 
@@ -97,6 +95,5 @@ def _playable_frames(path: Path) -> int:
 
 
 def _cut_short(path: Path) -> UsageError:
-    return UsageError(
-        f"{path}: could not be written to its end. Free some disk space, then use --resume."
-    )
+    advice = "Free some disk space, then use --resume."
+    return UsageError(f"{path}: could not be written to its end. {advice}")

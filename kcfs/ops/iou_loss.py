@@ -1,7 +1,6 @@
 """The IoU family for box regression. Each takes paired `cxcywh` boxes; its loss is 1 minus it."""
 
 import math
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -29,9 +28,8 @@ def siou(predicted: Tensor, target: Tensor) -> Tensor:
 def ciou(predicted: Tensor, target: Tensor) -> Tensor:
     """IoU less the centre distance and the aspect mismatch: stock YOLOv5's measure."""
     iou, _, enclosing = _overlap(predicted, target)
-    aspect, target_aspect = (
-        torch.atan2(boxes[..., 2], boxes[..., 3] + EPS) for boxes in (predicted, target)
-    )
+    aspect = torch.atan2(predicted[..., 2], predicted[..., 3] + EPS)
+    target_aspect = torch.atan2(target[..., 2], target[..., 3] + EPS)
     mismatch = 4 / math.pi**2 * (aspect - target_aspect).square()
     weight = (mismatch / (1 - iou + mismatch + EPS)).detach()
     return iou - _distance(predicted, target, enclosing) - weight * mismatch
@@ -68,9 +66,4 @@ def _area(sides: Tensor) -> Tensor:
     return sides[..., 0] * sides[..., 1]
 
 
-BOX_MEASURES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "giou": giou,
-    "diou": diou,
-    "ciou": ciou,
-    "siou": siou,
-}
+BOX_MEASURES = {"giou": giou, "diou": diou, "ciou": ciou, "siou": siou}

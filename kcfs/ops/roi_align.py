@@ -34,8 +34,8 @@ def rotated_roi_align(
     layout = torch.stack([torch.stack([images.new_full((), n) for n in row]) for row in layouts])
     first, height, width, step = layout[levels, :, None, None].unbind(1)
     x, y = _sample_points(rboxes, bins)
-    (left, right) = _neighbours(x / step, width)
-    (top, bottom) = _neighbours(y / step, height)
+    left, right = _neighbours(x / step, width)
+    top, bottom = _neighbours(y / step, height)
     origin = first + images[:, None, None] * height * width
     corners = [(row, column) for row in (top, bottom) for column in (left, right)]
     cells = torch.cat([origin + row[0] * width + column[0] for row, column in corners], dim=2)
@@ -47,11 +47,9 @@ def rotated_roi_align(
 def _sample_points(rboxes: Tensor, bins: int) -> tuple[Tensor, Tensor]:
     """x and y in pixels, each (N, bins², samples in a bin)."""
     count = bins * _SAMPLES
-    shares = ((torch.arange(count, device=rboxes.device) + 0.5) / count - 0.5).view(bins, _SAMPLES)
-    across, along = (
-        grid.reshape(bins**2, -1)
-        for grid in torch.broadcast_tensors(shares[:, None, :, None], shares[None, :, None, :])
-    )
+    offsets = ((torch.arange(count, device=rboxes.device) + 0.5) / count - 0.5).view(bins, _SAMPLES)
+    grids = torch.broadcast_tensors(offsets[:, None, :, None], offsets[None, :, None, :])
+    across, along = (grid.reshape(bins**2, -1) for grid in grids)
     x, y, width, height, angle = rboxes[..., None, None].unbind(1)
     right, down = rotate(along * width, across * height, angle)
     return x + right, y + down
@@ -63,8 +61,11 @@ def _neighbours(positions: Tensor, size: Tensor) -> list[tuple[Tensor, Tensor]]:
     inside = (positions >= -1) & (positions <= size)
     positions = torch.minimum(positions.nan_to_num().clamp(min=0), size - 1)
     lower = positions.long()
-    share = positions - lower
-    return [(lower, (1 - share) * inside), (torch.minimum(lower + 1, size - 1), share * inside)]
+    fraction = positions - lower
+    return [
+        (lower, (1 - fraction) * inside),
+        (torch.minimum(lower + 1, size - 1), fraction * inside),
+    ]
 
 
 def _weighted_sums(table: Tensor, cells: Tensor, weights: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from kcfs.structures.boxes import shared_areas
 from kcfs.structures.rboxes import rboxes_to_xyxy, rotate
 
 _PAIRS_AT_ONCE = 16_384  # so that the work stays in a CPU's cache
-_ROUNDING = 1e-5  # the share of a box that another may seem to cover by only touching it
+_ROUNDING = 1e-5  # the fraction of a box that another may seem to cover by only touching it
 
 
 def rotated_iou(first: Array, second: Array) -> Array:
@@ -22,8 +22,8 @@ def rotated_iou(first: Array, second: Array) -> Array:
         return xp.concat([rotated_iou(first[part], second[part]) for part in parts])
     areas = first[:, 2] * first[:, 3], second[:, 2] * second[:, 3]
     shared = _shared_area(first, second)
-    most = xp.minimum(*areas)
-    shared = xp.where(shared > _ROUNDING * most, xp.minimum(shared, most), 0)
+    max_shared = xp.minimum(*areas)
+    shared = xp.where(shared > _ROUNDING * max_shared, xp.minimum(shared, max_shared), 0)
     return shared / (areas[0] + areas[1] - shared).clip(min=_tiny(shared))
 
 
@@ -31,12 +31,12 @@ def overlapping(
     first: Array, second: Array, min_iou: float, groups: Pairs | None = None
 ) -> tuple[Array, Array, Array]:
     """The rows of two sets of rboxes whose IoU is at least `min_iou`, and that IoU."""
-    reaches = iou_filter(first, second, min_iou)
-    found = []
+    filter_pairs = iou_filter(first, second, min_iou)
+    batches = []
     for rows, others in Sweep(cores(first, min_iou), cores(second, min_iou), groups):
-        places, ious = reaches(rows, others)
-        found.append((rows[places], others[places], ious))
-    rows, others, ious = map(array_namespace(first).concat, zip(*found, strict=True))
+        positions, ious = filter_pairs(rows, others)
+        batches.append((rows[positions], others[positions], ious))
+    rows, others, ious = map(array_namespace(first).concat, zip(*batches, strict=True))
     return rows, others, ious
 
 
@@ -56,18 +56,18 @@ def iou_filter(first: Array, second: Array, min_iou: float) -> Callable[[Array, 
     bounds = rboxes_to_xyxy(first), rboxes_to_xyxy(second)
     areas = first[:, 2] * first[:, 3], second[:, 2] * second[:, 3]
 
-    def reaches(rows: Array, others: Array) -> Pairs:
+    def filter_pairs(rows: Array, others: Array) -> Pairs:
         # Areas and enclosing boxes rule out most pairs cheaply.
-        own = take(areas[0], rows)
-        theirs = take(areas[1], others)
+        area = take(areas[0], rows)
+        other_area = take(areas[1], others)
         shared = shared_areas(take(bounds[0], rows), take(bounds[1], others))
-        most = xp.minimum(shared, xp.minimum(own, theirs))
-        places = true_rows(1.01 * most >= min_iou * (own + theirs - most))
-        ious = rotated_iou(take(first, rows[places]), take(second, others[places]))
+        max_shared = xp.minimum(shared, xp.minimum(area, other_area))
+        positions = true_rows(1.01 * max_shared >= min_iou * (area + other_area - max_shared))
+        ious = rotated_iou(take(first, rows[positions]), take(second, others[positions]))
         enough = (ious >= min_iou) & (ious > 0)
-        return places[enough], ious[enough]
+        return positions[enough], ious[enough]
 
-    return reaches
+    return filter_pairs
 
 
 @np.errstate(over="ignore")  # a quotient that overflows is clipped at once
@@ -82,11 +82,9 @@ def _shared_area(first: Array, second: Array) -> Array:
     x, y, width, height, angle = xp.stack(columns(first))
     other_x, other_y, other_width, other_height, other_angle = xp.stack(columns(second))
     x, y = rotate(x - other_x, y - other_y, -other_angle)
-    right, down = rotate(
-        xp.stack([-width, width, width, -width, -width]) / 2,
-        xp.stack([-height, -height, height, height, -height]) / 2,
-        angle - other_angle,
-    )
+    along = xp.stack([-width, width, width, -width, -width]) / 2
+    across = xp.stack([-height, -height, height, height, -height]) / 2
+    right, down = rotate(along, across, angle - other_angle)
     xs = x + right
     ys = y + down
     levels = ys.clip(-other_height / 2, other_height / 2)

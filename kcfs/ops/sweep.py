@@ -15,8 +15,8 @@ _PAIRS_AT_ONCE = 1 << 18
 def touching_pairs(first: Array, second: Array, groups: Pairs | None = None) -> Pairs:
     """The rows of two sets of `xyxy` boxes that overlap, and whose `groups` are the same."""
     batches = zip(*Sweep(first, second, groups), strict=True)
-    rows, columns = map(array_namespace(first).concat, batches)
-    return rows, columns
+    first_rows, second_rows = map(array_namespace(first).concat, batches)
+    return first_rows, second_rows
 
 
 class Sweep:
@@ -27,7 +27,7 @@ class Sweep:
     """
 
     def __init__(self, first: Array, second: Array | None, groups: Pairs | None = None) -> None:
-        self._xp = xp = array_namespace(first)
+        self._xp = array_namespace(first)
         self._device = first.device
         self._passes: list[tuple[_Strips, _Strips, Array, Array]] = []
         sets = [first] if second is None else [first, second]
@@ -35,15 +35,16 @@ class Sweep:
             return
         if str(self._device).startswith("mps"):  # which has no 64-bit floats
             sets = [boxes.cpu() for boxes in sets]
+        xp = self._xp
         together = xp.concat(sets)
         height = max(float((together[:, 3] - together[:, 1]).mean()), 1e-3)
         reach = float(abs(together).max()) + 1
         grouped = zip(sets, groups or (None, None), strict=False)
-        strips = [_Strips(boxes, height, reach, own) for boxes, own in grouped]
+        strips = [_Strips(boxes, height, reach, group) for boxes, group in grouped]
         a = strips[0]
         b = strips[-1]
         self._first = a
-        # Each entry meets those whose left edge lies in it.
+        # Each entry is paired with those whose left edge lies in it.
         if second is None:
             starts = [(a, a, xp.arange(1, len(a.left) + 1, device=a.left.device))]
         else:
@@ -65,10 +66,10 @@ class Sweep:
             yield none, none
         for outer, inner, starts, counts in self._passes:
             for low, high in _batches(counts):
-                own, theirs = _ranges(starts[low:high], counts[low:high])
-                met = outer.meets(own + low, inner, theirs)
-                own, theirs = (to_device(rows, self._device) for rows in met)
-                yield (own, theirs) if outer is self._first else (theirs, own)
+                entries, others = _ranges(starts[low:high], counts[low:high])
+                pairs = outer.overlapping_rows(entries + low, inner, others)
+                entries, others = (to_device(rows, self._device) for rows in pairs)
+                yield (entries, others) if outer is self._first else (others, entries)
 
 
 class _Strips:
@@ -93,15 +94,15 @@ class _Strips:
         self.right = take(origins, order) + self.edges[2]
         self.begins = take(strips, order) == highest[self.rows]
 
-    def meets(self, own: Array, other: "_Strips", theirs: Array) -> Pairs:
+    def overlapping_rows(self, entries: Array, other: "_Strips", others: Array) -> Pairs:
         """The rows of those pairs of entries that overlap."""
         # A pair meets in each strip that both cross. It counts where the lower of them begins.
-        once = take(self.begins, own) | take(other.begins, theirs)
+        once = take(self.begins, entries) | take(other.begins, others)
         for low, high in ((1, 3), (0, 2)):
-            once &= take(self.edges[low], own) < take(other.edges[high], theirs)
-            once &= take(other.edges[low], theirs) < take(self.edges[high], own)
+            once &= take(self.edges[low], entries) < take(other.edges[high], others)
+            once &= take(other.edges[low], others) < take(self.edges[high], entries)
         kept = true_rows(once)
-        return take(self.rows, take(own, kept)), take(other.rows, take(theirs, kept))
+        return take(self.rows, take(entries, kept)), take(other.rows, take(others, kept))
 
 
 def _batches(counts: Array) -> Iterator[tuple[int, int]]:

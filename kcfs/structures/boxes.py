@@ -59,16 +59,16 @@ def upright(boxes: Boxes) -> Floats:
 def sides(boxes: Boxes) -> Floats:
     """(N, 2) widths and heights, along each box's own edges."""
     if is_oriented(boxes):
-        return np.asarray(np.linalg.norm(quads.edges(boxes)[:, :2], axis=2))
+        return np.linalg.norm(quads.edges(boxes)[:, :2], axis=2)
     return boxes[:, 2:] - boxes[:, :2]
 
 
 def centres(boxes: Boxes) -> Floats:
-    return np.asarray(corners(boxes).mean(axis=1))
+    return corners(boxes).mean(axis=1)
 
 
 def areas(boxes: Boxes) -> Floats:
-    return quads.quad_areas(boxes) if is_oriented(boxes) else np.asarray(sides(boxes).prod(axis=1))
+    return quads.quad_areas(boxes) if is_oriented(boxes) else sides(boxes).prod(axis=1)
 
 
 def moved(boxes: Boxes, scale: ArrayLike = 1, shift: ArrayLike = 0) -> Boxes:
@@ -97,7 +97,7 @@ def enclosing(boxes: Boxes) -> Boxes:
 
 def paired_iou(first: Boxes, second: Boxes) -> Floats:
     shared = (quads.shared_quad_areas if is_oriented(first) else shared_areas)(first, second)
-    return np.asarray(shared / (areas(first) + areas(second) - shared + 1e-12))
+    return shared / (areas(first) + areas(second) - shared + 1e-12)
 
 
 def shared_areas(first: Array, second: Array) -> Array:
@@ -113,4 +113,4 @@ def centred_in(boxes: Boxes, area: "Geometry") -> Flags:
     """Which boxes have their centre in a shapely geometry."""
     import shapely  # slow to import, and most images are used whole
 
-    return np.asarray(shapely.intersects_xy(area, centres(boxes)))
+    return shapely.intersects_xy(area, centres(boxes))

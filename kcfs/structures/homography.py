@@ -23,4 +23,4 @@ def image_to_quad(size: Size, quad: Floats) -> Floats:
 def project(points: Floats, matrix: NDArray[np.floating]) -> Floats:
     """Maps (..., 2) points."""
     mapped = points @ matrix[:, :2].T + matrix[:, 2]
-    return np.asarray(mapped[..., :2] / mapped[..., 2:])
+    return mapped[..., :2] / mapped[..., 2:]

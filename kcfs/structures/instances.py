@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from kcfs.structures.arrays import Array, Floats, Ints
 from kcfs.structures.boxes import Boxes, clip, corners, moved, upright
-from kcfs.structures.windows import Window
+from kcfs.structures.windows import Window, window_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +90,8 @@ class Instances:
 
     def in_window(self, window: Window) -> Self:
         """The objects in a window's own pixels. Upright boxes are clipped to it; corners not."""
-        left, top, right, bottom = window
-        shifted = self.moved(shift=(-left, -top))
-        xyxy = clip(shifted.xyxy, right - left, bottom - top)
+        shifted = self.moved(shift=(-window[0], -window[1]))
+        xyxy = clip(shifted.xyxy, *window_size(window))
         return replace(shifted, tight_xyxy=xyxy) if self.oriented else replace(shifted, boxes=xyxy)
 
     def sorted(self) -> Self:

@@ -1,11 +1,11 @@
 """Oriented boxes as (N, 4, 2) corners in NumPy: the form that labels and detections have."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from kcfs.structures.arrays import Floats
 from kcfs.structures.rboxes import rboxes_at, rboxes_to_quads
 
-Quads = NDArray[np.float64]
+Quads = Floats
 
 _ORDERS = ([0, 1, 2, 3], [0, 1, 3, 2], [0, 2, 1, 3])
 
@@ -14,7 +14,7 @@ def edges(quads: Quads) -> Quads:
     return np.roll(quads, -1, axis=1) - quads
 
 
-def quad_areas(quads: Quads) -> NDArray[np.float64]:
+def quad_areas(quads: Quads) -> Floats:
     return np.abs(_cross(quads[:, 2] - quads[:, 0], quads[:, 3] - quads[:, 1])) / 2
 
 
@@ -27,22 +27,22 @@ def untangled(quads: Quads) -> Quads:
     return np.take_along_axis(quads, np.array(_ORDERS)[widest * crossed, :, None], axis=1)
 
 
-def trimmed(quads: Quads, window: NDArray[np.float64]) -> Quads:
+def trimmed(quads: Quads, window: Floats) -> Quads:
     """Around the part of each rectangle that lies in an xyxy window, one at the same angle."""
     import shapely  # slow to import, and upright boxes do without
 
     low = quads.min(axis=1)
     high = quads.max(axis=1)
-    away = ((high <= window[:2]) | (low >= window[2:])).any(axis=1)
+    outside = ((high <= window[:2]) | (low >= window[2:])).any(axis=1)
     cut = ((low < window[:2]) | (high > window[2:])).any(axis=1)
     # What is wholly outside shrinks to a point.
     result = np.where(cut[:, None, None], quads[:, :1].clip(window[:2], window[2:]), quads)
-    if not len(rows := np.flatnonzero(cut & ~away & (quad_areas(quads) > 0))):
+    if not len(rows := np.flatnonzero(cut & ~outside & (quad_areas(quads) > 0))):
         return result
     parts = shapely.intersection(shapely.polygons(quads[rows]), shapely.box(*window))
-    seen = shapely.area(parts) > 0
-    rows = rows[seen]
-    (points, owners) = shapely.get_coordinates(parts[seen], return_index=True)
+    has_area = shapely.area(parts) > 0
+    rows = rows[has_area]
+    points, owners = shapely.get_coordinates(parts[has_area], return_index=True)
     starts = np.searchsorted(owners, np.arange(len(rows)))
     counts = np.bincount(owners)
     outlines = points[starts[:, None] + np.arange(8) % counts[:, None]]  # none has more corners
@@ -51,18 +51,18 @@ def trimmed(quads: Quads, window: NDArray[np.float64]) -> Quads:
     return result
 
 
-def shared_quad_areas(first: Quads, second: Quads) -> NDArray[np.float64]:
+def shared_quad_areas(first: Quads, second: Quads) -> Floats:
     """Of pairs. They need be neither rectangles nor convex."""
     import shapely
 
     a, b = (shapely.polygons(quads) for quads in (first, second))
     for polygons in (a, b):
-        odd = ~shapely.is_valid(polygons)
-        polygons[odd] = shapely.make_valid(polygons[odd])
-    return np.asarray(shapely.area(shapely.intersection(a, b)))
+        invalid = ~shapely.is_valid(polygons)
+        polygons[invalid] = shapely.make_valid(polygons[invalid])
+    return shapely.area(shapely.intersection(a, b))
 
 
-def rectangle_around(points: NDArray[np.float64]) -> Quads:
+def rectangle_around(points: Floats) -> Quads:
     """The (4, 2) corners of the smallest rectangle around (K, 2) points, however many they are."""
     import shapely
 
@@ -70,5 +70,5 @@ def rectangle_around(points: NDArray[np.float64]) -> Quads:
     return np.resize(shapely.get_coordinates(shape), (4, 2))
 
 
-def _cross(first: Quads, second: Quads) -> NDArray[np.float64]:
+def _cross(first: Quads, second: Quads) -> Floats:
     return first[..., 0] * second[..., 1] - first[..., 1] * second[..., 0]

@@ -1,7 +1,7 @@
 """Rotated boxes.
 
 An `rbox` is (cx, cy, w, h, θ) in pixels and radians, with w ≥ h and θ in [−π/2, π/2). θ turns the
-x axis onto the long side, and as y points down, a positive θ looks clockwise. A square has no
+x axis onto the long side, and as y points down, a positive θ is clockwise. A square has no
 long side, so its θ is in [−π/4, π/4).
 """
 
@@ -13,7 +13,7 @@ from array_api_compat import array_namespace
 from kcfs.structures.arrays import Array, columns
 
 _QUARTER_TURN = math.pi / 2
-_SAME = 1e-5  # sides or areas that differ by this share differ by rounding alone
+_SAME = 1e-5  # sides or areas that differ by this fraction differ by rounding alone
 
 
 def wrap_angles(angles: Array, period: float = math.pi) -> Array:

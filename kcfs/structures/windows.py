@@ -12,6 +12,11 @@ Size = tuple[int, int]  # width and height
 Window = tuple[int, int, int, int]  # xyxy
 
 
+def window_size(window: Window) -> Size:
+    left, top, right, bottom = window
+    return right - left, bottom - top
+
+
 class Grid:
     """Equal windows, row by row, on a scene of `size` that is seen at the size `scaled`.
 
@@ -23,32 +28,24 @@ class Grid:
     ) -> None:
         self.scale: Floats = np.divide(scaled, size)
         across, down = (_spans(length, side, overlap, multiple) for length in scaled)
-        self.tile_size: Size = (across[0][1], down[0][1])  # of each window, scaled
-        self.columns, self.rows = (
-            [
-                (math.floor(start / scale + 1e-6), min(math.ceil(end / scale - 1e-6), length))
-                for start, end in spans
-            ]
-            for spans, scale, length in zip((across, down), self.scale.tolist(), size, strict=True)
-        )
-        self._borders = [
-            [-math.inf, *((end + start) / 2 for (_, end), (start, _) in pairwise(spans)), math.inf]
-            for spans in (self.columns, self.rows)
-        ]
+        self.tile_size: Size = (across[0][1], down[0][1])  # in scaled pixels
+        self.columns = _unscaled(across, self.scale[0], size[0])
+        self.rows = _unscaled(down, self.scale[1], size[1])
+        self._borders = (_borders(self.columns), _borders(self.rows))
 
     def __len__(self) -> int:
         return len(self.columns) * len(self.rows)
 
     def window(self, index: int) -> Window:
         row, column = divmod(index, len(self.columns))
-        (left, right) = self.columns[column]
-        (top, bottom) = self.rows[row]
+        left, right = self.columns[column]
+        top, bottom = self.rows[row]
         return left, top, right, bottom
 
     def core(self, index: int) -> Floats:
         """The part of the plane that this window sees best. It is infinite on the scene's edges."""
-        (row, column) = divmod(index, len(self.columns))
-        (xs, ys) = self._borders
+        row, column = divmod(index, len(self.columns))
+        xs, ys = self._borders
         return np.array([xs[column], ys[row], xs[column + 1], ys[row + 1]])
 
     def earlier_neighbours(self, index: int) -> Iterator[int]:
@@ -67,3 +64,12 @@ def _spans(length: int, side: int, overlap: int, multiple: int) -> list[tuple[in
     span = min(math.ceil((overlap + (length - overlap) / count) / multiple) * multiple, length)
     starts = np.linspace(0, length - span, count).round().astype(int).tolist()
     return [(start, start + span) for start in starts]
+
+
+def _unscaled(spans: list[tuple[int, int]], scale: float, length: int) -> list[tuple[int, int]]:
+    exact = [(start / scale, end / scale) for start, end in spans]
+    return [(math.floor(start + 1e-6), min(math.ceil(end - 1e-6), length)) for start, end in exact]
+
+
+def _borders(spans: list[tuple[int, int]]) -> list[float]:
+    return [-math.inf, *((end + start) / 2 for (_, end), (start, _) in pairwise(spans)), math.inf]

@@ -3,6 +3,11 @@
 import ctypes
 import platform
 
+# Parameters of mallopt(3)
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
+
 
 def keep_freed_memory() -> None:
     """Has glibc reuse large blocks, so that each layer's output is not paged in afresh.
@@ -10,10 +15,7 @@ def keep_freed_memory() -> None:
     This acts on the whole process, so only the command line asks for it.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold = -1  # parameters of mallopt(3)
-        mmap_threshold = -3  # parameters of mallopt(3)
-        arena_max = -8  # parameters of mallopt(3)
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 1 << 30)
-        mallopt(mmap_threshold, 1 << 28)
-        mallopt(arena_max, 1)  # or each thread would keep freed blocks of its own
+        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+        mallopt(_M_MMAP_THRESHOLD, 1 << 28)
+        mallopt(_M_ARENA_MAX, 1)  # or each thread would keep freed blocks of its own

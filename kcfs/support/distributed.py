@@ -13,7 +13,7 @@ from kcfs.support.progress import log
 T = TypeVar("T")
 
 # A rank may scan or validate for hours. A dead one is noticed at once, by its closed sockets.
-_PATIENCE = timedelta(days=1)
+_TIMEOUT = timedelta(days=1)
 
 
 _group: Any = None  # torch.distributed, while this process is connected to others
@@ -30,7 +30,7 @@ def joined() -> Iterator[None]:
 
     with ExitStack() as stack:
         if not distributed.is_initialized():
-            distributed.init_process_group("gloo", timeout=_PATIENCE)
+            distributed.init_process_group("gloo", timeout=_TIMEOUT)
             stack.callback(distributed.destroy_process_group)
         _group = distributed
         stack.callback(log.setLevel, log.level)
@@ -50,9 +50,8 @@ def communicating() -> Iterator[None]:
         if not _group:
             raise
         cause = str(error).partition("\n")[0]
-        raise UsageError(
-            f"Rank {rank()} stops, most likely as another rank has failed: {cause}"
-        ) from error
+        message = f"Rank {rank()} stops, most likely as another rank has failed: {cause}"
+        raise UsageError(message) from error
 
 
 def rank() -> int:
@@ -76,8 +75,8 @@ def shard(items: Sequence[T]) -> Sequence[T]:
 
 def gather_shards(share: list[T]) -> list[T]:
     """Undoes `shard`: every rank gets all items, in their first order."""
-    shares = gather(share)
-    return [shares[n % len(shares)][n // len(shares)] for n in range(sum(map(len, shares)))]
+    shards = gather(share)
+    return [shards[n % len(shards)][n // len(shards)] for n in range(sum(map(len, shards)))]
 
 
 def gather(value: T) -> list[T]:

@@ -16,9 +16,8 @@ def import_extra(name: str) -> Any:
     try:
         return import_module(name)
     except ModuleNotFoundError as error:
-        raise UsageError(
-            f'{name} is not installed. Install kcfs with its extra: pip install ".[export]"'
-        ) from error
+        advice = 'Install kcfs with its extra: pip install ".[export]"'
+        raise UsageError(f"{name} is not installed. {advice}") from error
 
 
 def require_torch(purpose: str) -> None:

@@ -30,9 +30,8 @@ def read_bytes(path: Path, limit: int) -> bytes:
     """Reads a file. One of more than `limit` bytes is refused before any of it is read."""
     try:
         if (size := path.stat().st_size) > limit:
-            raise InputError(
-                path, f"{size / MIB:,.0f} MiB is over the limit of {limit // MIB:,} MiB."
-            )
+            cause = f"{size / MIB:,.0f} MiB is over the limit of {limit // MIB:,} MiB."
+            raise InputError(path, cause)
         return path.read_bytes()
     except OSError as error:
         raise InputError(path, f"could not be read: {error.strerror}.") from error
@@ -53,12 +52,9 @@ def walk(folder: Path) -> Iterator[Path]:
         if RUN_MARK in files and here != folder:
             folders.clear()
             continue
-        above = {path.resolve() for path in (here, *here.parents)}
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not _is_hidden(name) and (here / name).resolve() not in above
-        )
+        ancestors = {path.resolve() for path in (here, *here.parents)}
+        visible = (name for name in folders if not _is_hidden(name))
+        folders[:] = sorted(name for name in visible if (here / name).resolve() not in ancestors)
         yield from (here / name for name in sorted(files) if not _is_hidden(name))
 
 
@@ -153,11 +149,8 @@ def read_records(path: Path) -> Iterator[dict[str, Any]]:
     """What `append_records` wrote, if anything."""
     with suppress(FileNotFoundError), path.open("rb") as lines:
         for line in lines:
-            try:
-                record = json.loads(line)
-            except ValueError:  # a line that a crash cut short
-                continue
-            yield record
+            with suppress(ValueError):  # a line that a crash cut short
+                yield json.loads(line)
 
 
 @contextmanager

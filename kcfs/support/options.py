@@ -4,17 +4,10 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, field, fields
 from dataclasses import Field as DataclassField
-from typing import Annotated, Any, Self, TypeVar, cast, dataclass_transform, get_args, get_origin
+from typing import Annotated, Any, Self, TypeVar, dataclass_transform, get_args, get_origin
 
 import pydantic
-from pydantic import (
-    ConfigDict,
-    Field,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import ConfigDict, Field, ValidationError, ValidationInfo
 
 from kcfs.support.errors import UsageError, suggest
 from kcfs.support.validation import choose, explain
@@ -32,7 +25,7 @@ ImageSize = Annotated[int, Field(ge=MIN_IMGSZ, le=MAX_IMGSZ)]
 def options_class(cls: type[Kind]) -> type[Kind]:
     """Makes a frozen dataclass whose values pydantic checks whenever one is built."""
     checked: Any = pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=_CONFIG)
-    return cast(type[Kind], checked)
+    return checked
 
 
 def option(default: Any, help: str, *aliases: str, **rules: Any) -> Any:
@@ -77,7 +70,7 @@ class Options:
                 values[entries[key].name] = value
         return cls(**values)
 
-    @field_validator("*", mode="before")
+    @pydantic.field_validator("*", mode="before")
     @classmethod
     def _expand_shorthand(cls, value: Any, info: ValidationInfo) -> Any:
         entry = cls.__dataclass_fields__[str(info.field_name)]
@@ -89,17 +82,14 @@ class Options:
             return None
         items = value if is_list and isinstance(value, list) else [value]
         if choices := entry.metadata.get("choices"):
-            items = [choose(one, choices) if isinstance(one, str) else one for one in items]
+            items = [choose(item, choices) if isinstance(item, str) else item for item in items]
         # A class's number is its index, whereas the same digits as text may be its name.
-        if (
-            type(value) is int
-            and info.field_name != "classes"
-            and (kind is str or (kind is bool and value in (0, 1)))
-        ):
+        is_convertible = type(value) is int and info.field_name != "classes"
+        if is_convertible and (kind is str or (kind is bool and value in (0, 1))):
             items = [kind(value)]
         return items if is_list else items[0]
 
-    @model_validator(mode="wrap")
+    @pydantic.model_validator(mode="wrap")
     @classmethod
     def _name_the_flag(cls, values: Any, check: Callable[[Any], Self]) -> Self:
         try:
@@ -182,9 +172,8 @@ def changes_on_resume(
         if entry.name in _FINDING_THE_RUN or value in (entry.default, getattr(saved, entry.name)):
             continue
         if entry.name not in free:
-            raise UsageError(
-                f"{flag(entry.name)} cannot change on --resume. Leave it out, or {instead}."
-            )
+            advice = f"Leave it out, or {instead}."
+            raise UsageError(f"{flag(entry.name)} cannot change on --resume. {advice}")
         changes[entry.name] = value
     return changes
 

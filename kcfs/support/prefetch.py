@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from itertools import count
-from typing import TypeVar
+from typing import IO, TypeVar, cast
 
 from kcfs.support.errors import UsageError
 
@@ -49,10 +49,8 @@ def prefetch_in_process(produce: Callable[[], Iterable[Item]]) -> Generator[Item
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment) as process:
-        requests = process.stdin
-        replies = process.stdout
-        assert requests is not None
-        assert replies is not None
+        requests = cast(IO[bytes], process.stdin)
+        replies = cast(IO[bytes], process.stdout)
         pickle.dump(produce, requests)
         requests.flush()
         with closing(prefetch(lambda _: pickle.load(replies), count(), workers=1)) as items:

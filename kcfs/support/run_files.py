@@ -73,30 +73,25 @@ class RunFiles:
         unlisted = before is None and self._old_command() == self._command
         listed = self._present(record["file"] for record in records if "file" in record)
         fixed = self._fixed()
-        own = listed | {
-            path
-            for path, size in fixed.items()
-            if unlisted or (before is not None and before.get(self._name(path)) != size)
-        }
+        if before is None:  # with no record, only an old run of this command owns the fixed names
+            before = {} if unlisted else fixed
+        changed = {self.folder / name for name, size in fixed.items() if before.get(name) != size}
+        own = listed | changed
         is_input = self._input_test(options)
         moved = self._remove([path for path in own if not is_input(path)], set_aside)
         if unlisted and self._command in ("val", "detect"):
-            guessed = [
-                path
-                for path in walk(self.folder)
-                if _OLD_LABELS.fullmatch(self._name(path)) or looks_own(path)
-            ]
-            moved += self._remove([path for path in guessed if not is_input(path)], True)
+            likely = [path for path in walk(self.folder) if self._is_label(path) or looks_own(path)]
+            moved += self._remove([path for path in likely if not is_input(path)], True)
         if moved:
             until = ", until this one has finished" if set_aside else ""
             log.info("The earlier run's files are in %s%s.", self._aside, until)
-        others = {self._name(path): size for path, size in fixed.items() if path not in own}
+        others = {name: size for name, size in fixed.items() if self.folder / name not in own}
         write_text(self._list, json.dumps({"before": others}))
         self.note(path for path in listed if path.exists())
 
     def clear_sources(self, finished: Collection[str]) -> None:
         """Removes what was written for inputs that are to be done again, or are gone."""
-        noted = {one["file"]: one["of"] for one in read_records(self._list) if "file" in one}
+        noted = {row["file"]: row["of"] for row in read_records(self._list) if "file" in row}
         stale = (name for name, source in noted.items() if source and source not in finished)
         self._remove(self._present(stale), False)
 
@@ -106,8 +101,11 @@ class RunFiles:
     def _name(self, path: Path) -> str:
         return path.relative_to(self.folder).as_posix()
 
+    def _is_label(self, path: Path) -> bool:
+        return bool(_OLD_LABELS.fullmatch(self._name(path)))
+
     def _files_in(self, folders: Iterable[Path]) -> list[Path]:
-        return [path for one in set(folders) for path in one.glob("*") if path.is_file()]
+        return [path for folder in set(folders) for path in folder.glob("*") if path.is_file()]
 
     def _present(self, names: Iterable[str]) -> set[Path]:
         """The files with these names, and those that were written in their place."""
@@ -116,22 +114,20 @@ class RunFiles:
         files = self._files_in(path.parent for path in paths)
         return {path for path in files if path in paths or usual_name(path) in paths}
 
-    def _fixed(self) -> dict[Path, int]:
+    def _fixed(self) -> dict[str, int]:
         """The sizes of the files that have the command's fixed names."""
-        return {
-            path: path.stat().st_size
-            for path in self._files_in(self.folder / name for name in _FIXED_FOLDERS)
-            if re.fullmatch(_FIXED_NAMES[self._command], self._name(usual_name(path)))
-        }
+        pattern = _FIXED_NAMES[self._command]
+        files = self._files_in(self.folder / name for name in _FIXED_FOLDERS)
+        fixed = (path for path in files if re.fullmatch(pattern, self._name(usual_name(path))))
+        return {self._name(path): path.stat().st_size for path in fixed}
 
     def _old_command(self) -> str | None:
         if (self.folder / RUN_MARK).stat().st_size:
             return None
-        return next(
-            command
-            for command, signs in _OLD_SIGNS.items()
-            if any((self.folder / sign).exists() for sign in signs)
-        )
+        for command, signs in _OLD_SIGNS.items():
+            if any((self.folder / sign).exists() for sign in signs):
+                return command
+        return None
 
     def _input_test(self, options: Options) -> Callable[[Path], bool]:
         """The folder itself, as an input, stands for the detections in it."""

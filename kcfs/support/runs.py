@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from string import digits
@@ -16,18 +16,16 @@ from kcfs.support.options import FolderOptions
 
 def make_run_folder(project: str | Path, name: str, exist_ok: bool) -> Path:
     """Creates `project/name`. A taken name becomes name2, name3… unless `exist_ok`."""
-    Path(project, name).parent.mkdir(parents=True, exist_ok=True)
     folder = Path(project, name)
-    numbers = count(2)
-    while True:
-        try:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    for number in count(2):
+        with suppress(FileExistsError):
             folder.mkdir(exist_ok=exist_ok)
-        except FileExistsError:
-            folder = Path(project, f"{name}{next(numbers)}")
-        else:
-            if not (folder / RUN_MARK).exists():  # an empty one is from before outputs were listed
-                (folder / RUN_MARK).write_text("kcfs wrote to this folder.\n", encoding="utf-8")
-            return folder
+            break
+        folder = Path(project, f"{name}{number}")
+    if not (folder / RUN_MARK).exists():  # an empty one is from before outputs were listed
+        (folder / RUN_MARK).write_text("kcfs wrote to this folder.\n", encoding="utf-8")
+    return folder
 
 
 @contextmanager
@@ -36,9 +34,8 @@ def lock_run(folder: Path, command: str) -> Iterator[None]:
     try:
         lock = FileLock(folder / f".kcfs-{command}.lock").acquire(timeout=0)
     except Timeout as error:
-        raise UsageError(
-            f"{folder}: another {command} is still running there. Let it finish, or stop it first."
-        ) from error
+        advice = "Let it finish, or stop it first."
+        raise UsageError(f"{folder}: another {command} is still running there. {advice}") from error
     with lock:
         yield
 
@@ -63,10 +60,6 @@ def _stem(name: Path) -> str:
 
 def latest_run(project: str, name: str, marker: Path) -> Path | None:
     """The run whose file `marker` is newest: among name, name2… or, for the default name, all."""
-    folders = [
-        folder
-        for folder in Path(project).glob("*")
-        if (folder / marker).is_file()
-        and name in (FolderOptions.name, folder.name, folder.name.rstrip(digits))
-    ]
-    return max(folders, key=lambda folder: (folder / marker).stat().st_mtime_ns, default=None)
+    runs = [folder for folder in Path(project).glob("*") if (folder / marker).is_file()]
+    named = [run for run in runs if name in (FolderOptions.name, run.name, run.name.rstrip(digits))]
+    return max(named, key=lambda run: (run / marker).stat().st_mtime_ns, default=None)

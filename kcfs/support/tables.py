@@ -12,15 +12,12 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 def format_table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
     """Aligns the first `left` columns to the left, and the rest to the right."""
-    cells = [[format_cell(value) for value in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if column < left else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in cells
-    )
+    columns = []
+    for index, values in enumerate(zip(*rows, strict=True)):
+        cells = [format_cell(value) for value in values]
+        width = max(map(len, cells))
+        columns.append([cell.ljust(width) if index < left else cell.rjust(width) for cell in cells])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
 def format_cell(value: object) -> str:

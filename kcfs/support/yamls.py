@@ -49,9 +49,8 @@ def _check_limits(text: str, path: Path) -> None:
         if len(unclosed) > MAX_DEPTH:
             raise UsageError(f"{path}: nested deeper than the limit of {MAX_DEPTH} levels.")
         if values > MAX_VALUES:
-            raise UsageError(
-                f"{path}: over the limit of {MAX_VALUES:,} values, with aliases expanded."
-            )
+            cause = f"over the limit of {MAX_VALUES:,} values, with aliases expanded."
+            raise UsageError(f"{path}: {cause}")
 
 
 def find_yaml(name: str | Path, folder: str, option: str, named_in: Path | None = None) -> Path:

@@ -16,11 +16,11 @@ class AreaOfInterest:
     """A layer's polygons, to be laid on rasters."""
 
     def __init__(self, path: Path) -> None:
-        self._layer = layer = VectorLayer(path)
-        if not (shapely.area(layer.shapes) > 0).any():
-            raise InputError(layer.path, "--aoi needs a polygon, and this layer has none.")
-        layer.shapes = layer.shapes[shapely.area(layer.shapes) > 0]
-        layer.shapes = shapely.segmentize(layer.shapes, shapely.length(layer.shapes) / _EDGE_STEPS)
+        self._layer = VectorLayer(path)
+        polygons = self._layer.shapes[shapely.area(self._layer.shapes) > 0]
+        if not len(polygons):
+            raise InputError(self._layer.path, "--aoi needs a polygon, and this layer has none.")
+        self._layer.shapes = shapely.segmentize(polygons, shapely.length(polygons) / _EDGE_STEPS)
 
     def on(self, scene: Scene) -> Geometry:
         """Their union in the pixels of a scene, cut to it."""

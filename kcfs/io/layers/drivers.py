@@ -18,8 +18,9 @@ _SIGNATURES = {
     ".shp": (b"\0\0\x27\x0a", "shapefile"),
 }
 _MAY_LINK = re.compile(rb"href|url|\\u00[0-7]")
-_LANGUAGE_OFFSET = 29  # in a .dbf
-_ANSI = 0x57  # in a .dbf
+_NAMED_CRS = '"crs": {"type": "name", "properties": {"name": "EPSG:32633"}}'
+_LANGUAGE_OFFSET = 29  # of the byte in a .dbf that names its code page
+_ANSI = 0x57  # that byte's value for the system's own code page
 # Western words have few accented letters in a row, and plain ones beside them.
 _NOT_WESTERN = re.compile(
     r"[\x80-\x9f]|[\x80-\xff]{4}|(?<![A-Za-z\x80-\xff])[\x80-\xff]{2}(?![A-Za-z])"
@@ -48,7 +49,7 @@ class TextDecoder:
         self._is_shapefile = path.suffix.lower() == ".shp"
         code_page = self._sidecar(".cpg", 64).decode(RAW).strip()
         language = self._sidecar(".dbf", _LANGUAGE_OFFSET + 1)[_LANGUAGE_OFFSET:]
-        # This says "the system's own". GDAL takes it for Western, and writes it for that.
+        # GDAL reads ANSI as Western text, and marks the Western text that it writes as ANSI.
         self._is_ansi = not code_page and language == bytes([_ANSI])
         is_utf8 = re.search("utf.?8", code_page, re.IGNORECASE)
         # GDAL converts from other stated encodings, but one bad byte of UTF-8 would stop it.
@@ -67,15 +68,11 @@ class TextDecoder:
             return text if self._is_ansi and not _NOT_WESTERN.search(text) else None
 
     def error(self, what: str) -> InputError:
-        advice = (
-            f"Write its name, such as GBK or CP1252, in {self._path.with_suffix('.cpg').name}."
-            if self._is_shapefile
-            else "Save the layer as UTF-8."
-        )
-        return InputError(
-            self._path,
-            f"the encoding of {what} is not UTF-8, and no other is stated that fits. {advice}",
-        )
+        cause = f"the encoding of {what} is not UTF-8, and no other is stated that fits."
+        if not self._is_shapefile:
+            return InputError(self._path, f"{cause} Save the layer as UTF-8.")
+        advice = f"Write its name, such as GBK or CP1252, in {self._path.with_suffix('.cpg').name}."
+        return InputError(self._path, f"{cause} {advice}")
 
     def _sidecar(self, suffix: str, length: int) -> bytes:
         """The start of one of a shapefile's other files, or nothing."""
@@ -100,11 +97,8 @@ def _refuse_linked_crs(path: Path) -> None:
         members = [(key.partition("\0")[0].lower(), value) for key, value in members]
         for key, types in members:
             if key == "crs" and isinstance(types, tuple) and any(map(_is_link, types)):
-                raise InputError(
-                    path,
-                    "its CRS is a link, which is not followed. Name it instead: "
-                    '"crs": {"type": "name", "properties": {"name": "EPSG:32633"}}.',
-                )
+                cause = f"its CRS is a link, which is not followed. Name it instead: {_NAMED_CRS}."
+                raise InputError(path, cause)
         return tuple(str(value) for key, value in members if key == "type")
 
     content = read_bytes(path, MAX_LAYER_BYTES)
@@ -113,9 +107,8 @@ def _refuse_linked_crs(path: Path) -> None:
             text = content.removeprefix(b"\xef\xbb\xbf").decode(RAW)
             json.loads(text, object_pairs_hook=types_in, strict=False)
         except (ValueError, RecursionError) as error:
-            raise InputError(
-                path, f"the layer cannot be read: not valid JSON ({error})."
-            ) from error
+            cause = f"the layer cannot be read: not valid JSON ({error})."
+            raise InputError(path, cause) from error
 
 
 def _is_link(crs_type: str) -> bool:

@@ -40,17 +40,12 @@ class VectorLayer:
             raise InputError(path, f"it is over the limit of {MAX_LAYER_BYTES // MIB:,} MiB.")
         source = gdal_name(path)
         self._text = TextDecoder(path)
+        options = {"encoding": self._text.read_as, "return_fids": True, "force_2d": True}
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # GDAL remarks on much that it reads well
                 layer = self._layer_name(source, name)
-                about, self.ids, shapes, columns = pyogrio.raw.read(
-                    source,
-                    layer=layer,
-                    encoding=self._text.read_as,
-                    return_fids=True,
-                    force_2d=True,
-                )
+                meta, self.ids, shapes, columns = pyogrio.raw.read(source, layer=layer, **options)
             self.shapes: NDArray[Any] = shapely.from_wkb(shapes, on_invalid="fix")
         except UnicodeError as error:
             raise self._text.error("its text") from error
@@ -59,10 +54,10 @@ class VectorLayer:
             raise InputError(path, f"the layer cannot be read: {cause}.") from error
         points, rows = shapely.get_coordinates(self.shapes, return_index=True)
         self.shapes[rows[~np.isfinite(points).all(axis=1)]] = None
-        self._encoding: str = about["encoding"]
-        self._columns = dict(zip(map(self._decoded, about["fields"]), columns, strict=True))
+        self._encoding: str = meta["encoding"]
+        self._columns = dict(zip(map(self._decoded, meta["fields"]), columns, strict=True))
         self.fields = [name for name in self._columns if name is not None]
-        self._stated_crs: str | None = about["crs"]
+        self._stated_crs: str | None = meta["crs"]
         require_local(self._stated_crs or "", path)
 
     @cached_property
@@ -71,10 +66,8 @@ class VectorLayer:
         if not self._stated_crs or not len(self.shapes):
             return self._stated_crs
         reach = np.abs(shapely.total_bounds(self.shapes)).reshape(2, 2).max(axis=0)
-        impossible = (
-            CRS.from_user_input(self._stated_crs).is_geographic and (reach > [360, 90]).any()
-        )
-        return None if impossible else self._stated_crs
+        in_degrees = CRS.from_user_input(self._stated_crs).is_geographic
+        return None if in_degrees and (reach > [360, 90]).any() else self._stated_crs
 
     def in_pixels(self, place: Georeference) -> tuple[NDArray[np.intp], NDArray[Any]]:
         """The rows of the features that touch a raster, and their shapes, cut to it."""
@@ -101,18 +94,18 @@ class VectorLayer:
 
     def field(self, name: str) -> NDArray[Any] | None:
         """A column, by its name in any letter case."""
-        found = self._spelling(name)
-        if found is None:
+        key = self._spelling(name)
+        if key is None:
             if None in self._columns and not name.isascii():
                 raise self._text.error("its field names")
             return None
-        column = self._columns[found].copy()
+        column = self._columns[key].copy()
         for row, value in enumerate(column if column.dtype == object else ()):
             if isinstance(value, str):
                 column[row] = self._decoded(value)
                 if column[row] is None:
-                    raise self._text.error(f"its field '{found}'")
-        return np.asarray(column)
+                    raise self._text.error(f"its field '{key}'")
+        return column
 
     def holds_text(self, name: str) -> bool:
         """Whether a field that the layer has holds text, in whatever encoding."""
@@ -128,14 +121,12 @@ class VectorLayer:
     def _tree(self) -> shapely.STRtree:
         return shapely.STRtree(self.shapes)
 
-    def _layer_name(self, source: str, wanted: str | None) -> str:
+    def _layer_name(self, source: str, requested: str | None) -> str:
         names = [str(name) for name, shape in pyogrio.list_layers(source) if shape]
-        if wanted in names or (wanted is None and len(names) == 1):
-            return wanted or names[0]
+        if requested in names or (requested is None and len(names) == 1):
+            return requested or names[0]
         if not names:
             raise InputError(self.path, "it has no layer of shapes.")
-        raise InputError(
-            self.path,
-            f"name one of its layers, as in {self.path.name}:{names[0]}. "
-            f"{suggest(wanted or '', names)}",
-        )
+        example = f"{self.path.name}:{names[0]}"
+        hint = suggest(requested or "", names)
+        raise InputError(self.path, f"name one of its layers, as in {example}. {hint}")

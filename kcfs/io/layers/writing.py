@@ -9,55 +9,50 @@ from typing import Any
 import numpy as np
 import pyogrio.raw
 import shapely
-from numpy.typing import NDArray
 
 from kcfs.io.georeference import WGS84, Georeference, ground_steps
 from kcfs.structures.arrays import Floats
-from kcfs.structures.boxes import corners as box_corners
+from kcfs.structures.boxes import Boxes, corners
 from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Window
 from kcfs.support.errors import InputError
 from kcfs.support.files import atomic_write
+
+Fields = dict[str, Any]  # a layer's attributes: an array of values for each name
 
 _DEGREE_DIGITS = 9  # a tenth of a millimetre
 
 
 def write_layer(path: Path, found: Instances, names: Sequence[str], place: Georeference) -> None:
     """A GeoPackage in the raster's CRS or, by the suffix, GeoJSON in WGS84."""
-    geojson = _is_geojson(path)
-    if geojson and place.footprint is None:
-        raise InputError(
-            path, "the raster has no place in WGS84, which GeoJSON needs. Use a GeoPackage."
-        )
-    crs = WGS84 if geojson else place.crs
-    corners = place.to_map(box_corners(found.boxes).reshape(-1, 2), crs).reshape(-1, 4, 2)
+    if _is_geojson(path) and place.footprint is None:
+        cause = "the raster has no place in WGS84, which GeoJSON needs. Use a GeoPackage."
+        raise InputError(path, cause)
     fields = {"class": np.array(names, object)[found.classes], "score": found.scores.round(6)}
     if found.oriented:
-        fields |= _measures(box_corners(found.boxes), place)
-    _write_polygons(path, "detections", corners, fields, crs)
+        fields |= _measures(corners(found.boxes), place)
+    _write_boxes(path, "detections", found.boxes, fields, place)
 
 
 def write_unread(path: Path, windows: Sequence[Window], place: Georeference) -> None:
     """The ground that could not be read, as a layer like `write_layer`'s."""
-    crs = WGS84 if _is_geojson(path) else place.crs
     bounds = np.array(windows)
-    outlines = place.to_map(box_corners(bounds.astype(float)).reshape(-1, 2), crs)
     fields = dict(zip(("x1", "y1", "x2", "y2"), bounds.T.copy(), strict=True))
-    _write_polygons(path, "unread", outlines.reshape(-1, 4, 2), fields, crs)
+    _write_boxes(path, "unread", bounds.astype(float), fields, place)
 
 
 def _is_geojson(path: Path) -> bool:
     return path.suffix.lower() == ".geojson"
 
 
-def _write_polygons(
-    path: Path, layer: str, corners: Floats, fields: dict[str, NDArray[Any]], crs: str
-) -> None:
+def _write_boxes(path: Path, layer: str, boxes: Boxes, fields: Fields, place: Georeference) -> None:
     geojson = _is_geojson(path)
+    crs = WGS84 if geojson else place.crs
+    outlines = place.to_map(corners(boxes).reshape(-1, 2), crs).reshape(-1, 4, 2)
     content = io.BytesIO()
     pyogrio.raw.write(
         content,
-        shapely.to_wkb(shapely.orient_polygons(shapely.polygons(corners))),
+        shapely.to_wkb(shapely.orient_polygons(shapely.polygons(outlines))),
         list(fields.values()),
         list(fields),
         layer=path.stem if geojson else layer,
@@ -70,18 +65,18 @@ def _write_polygons(
         file.write(content.getbuffer())
 
 
-def _measures(corners: Floats, place: Georeference) -> dict[str, Floats]:
+def _measures(quads: Floats, place: Georeference) -> Fields:
     """Metres on the ground, and the long side's degrees clockwise from north, from 0 to 180.
 
     A map with no place on the Earth gives its own units, and its own north.
     """
     on_earth = place.footprint is not None
-    points = [place.to_map(corners[:, corner], WGS84 if on_earth else None) for corner in range(3)]
+    points = [place.to_map(quads[:, corner], WGS84 if on_earth else None) for corner in range(3)]
     steps = np.array(
         [ground_steps(start, end) if on_earth else end - start for start, end in pairwise(points)]
     )
     lengths = np.linalg.norm(steps, axis=2)
-    east, north = steps[lengths.argmax(axis=0), np.arange(len(corners))].T
+    east, north = steps[lengths.argmax(axis=0), np.arange(len(quads))].T
     return {
         "length": lengths.max(axis=0).round(3),
         "width": lengths.min(axis=0).round(3),

@@ -3,21 +3,17 @@
 from collections.abc import Sequence
 from itertools import groupby, product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from rasterio.enums import Resampling
 
-from kcfs.io.pixels import Mask, Stretch, intersection
+from kcfs.io.pixels import Stretch, intersection
 from kcfs.io.rasters.drivers import reading
-from kcfs.io.rasters.raster import Raster
-from kcfs.structures.windows import Size, Window
+from kcfs.io.rasters.raster import Raster, Values
+from kcfs.structures.windows import Size, Window, window_size
 from kcfs.support.errors import InputError
 
-_VRT_BLOCK = (64, 64)  # its own blocks say nothing of where its sources' lie
-
-_Values = tuple[NDArray[Any], Mask | None]
+_VRT_BLOCK = (64, 64)  # a VRT's own blocks say nothing of those of its sources
 
 
 class DamagedRaster(Raster):
@@ -32,9 +28,10 @@ class DamagedRaster(Raster):
         """The blocks that have failed so far, joined into rectangles."""
         spans: list[list[int]] = []
         above: dict[tuple[int, int, int], list[int]] = {}
-        runs = groupby(enumerate(sorted(self._lost)), lambda one: (one[1][0], one[1][1] - one[0]))
-        for (row, _), run in runs:
-            columns = [column for _, (_, column) in run]
+        # Along a run of adjacent blocks, the column grows in step with the index.
+        keyed = [((row, col - index), col) for index, (row, col) in enumerate(sorted(self._lost))]
+        for (row, _), run in groupby(keyed, lambda pair: pair[0]):
+            columns = [column for _, column in run]
             left = columns[0]
             right = columns[-1] + 1
             if not (span := above.pop((left, right, row), None)):
@@ -48,9 +45,7 @@ class DamagedRaster(Raster):
         columns, rows = self._blocks(window)
         return not self._lost.isdisjoint(product(rows, columns))
 
-    def _values(
-        self, window: Window, size: Size, method: Resampling, keep_rows: bool = False
-    ) -> _Values:
+    def _values(self, window: Window, size: Size, method: Resampling, keep_rows: bool) -> Values:
         """Halves a window that fails, down to single blocks."""
         columns, rows = self._blocks(window)
         if not self._lost.issuperset(product(rows, columns)):
@@ -68,37 +63,35 @@ class DamagedRaster(Raster):
 
     def _checked_values(
         self, window: Window, size: Size, method: Resampling, keep_rows: bool
-    ) -> _Values:
+    ) -> Values:
         if self._file.driver == "VRT":
             # A read tells only once of a source that cannot be opened, and then gives zeros.
             with reading(self.path):
-                self._file.checksum(self._own_bands[0], (window[1::2], window[::2]))
+                self._file.checksum(self._first_page_bands[0], (window[1::2], window[::2]))
         return super()._values(window, size, method, keep_rows)
 
-    def _halves(self, window: Window, size: Size, method: Resampling, keep_rows: bool) -> _Values:
+    def _halves(self, window: Window, size: Size, method: Resampling, keep_rows: bool) -> Values:
         blocks = self._blocks(window)
         axis = int(len(blocks[1]) > len(blocks[0]))
         start = window[axis]
         end = window[axis + 2]
         cut = blocks[axis][len(blocks[axis]) // 2] * self._block[axis]
         share = round((cut - start) * size[axis] / (end - start))
+        left, top, right, bottom = window
         values = []
         masks = []
         for low, high, length in ((start, cut, share), (cut, end, size[axis] - share)):
             if length:
-                part = (
-                    (window[0], low, window[2], high) if axis else (low, window[1], high, window[3])
-                )
-                own_size = (size[0], length) if axis else (length, size[1])
-                own, valid = self._values(part, own_size, method, keep_rows)
-                values.append(own)
-                masks.append(np.ones(own.shape[:2], bool) if valid is None else valid)
+                part = (left, low, right, high) if axis else (low, top, high, bottom)
+                part_size = (size[0], length) if axis else (length, size[1])
+                half, valid = self._values(part, part_size, method, keep_rows)
+                values.append(half)
+                masks.append(np.ones(half.shape[:2], bool) if valid is None else valid)
         return np.concatenate(values, 1 - axis), intersection(np.concatenate(masks, 1 - axis))
 
-    def _without_overviews(self, window: Window, size: Size) -> _Values:
+    def _without_overviews(self, window: Window, size: Size) -> Values:
         """GDAL shrinks from an overview, which may be all that is damaged."""
-        width = window[2] - window[0]
-        height = window[3] - window[1]
+        width, height = window_size(window)
         values, valid = self._checked_values(window, (width, height), Resampling.nearest, False)
         grid = np.ix_(np.arange(size[1]) * height // size[1], np.arange(size[0]) * width // size[0])
         return values[grid], None if valid is None else valid[grid]

@@ -56,16 +56,14 @@ class Parts:
 def reading(path: Path, cache_bytes: int = 0) -> Iterator[None]:
     """The settings under which a raster is read. GDAL's errors become an `InputError`."""
     cache_bytes = min(max(cache_bytes, _CACHE_BYTES[0]), _CACHE_BYTES[1])
+    # With more threads, a VRT reads a missing source as black and reports no error.
+    vrt_settings = {"GDAL_VRT_ENABLE_PYTHON": "NO", "VRT_NUM_THREADS": 1}
     try:
-        # With more threads, a VRT reads a missing source as black and reports no error.
-        with rasterio.Env(
-            GDAL_CACHEMAX=cache_bytes, GDAL_VRT_ENABLE_PYTHON="NO", VRT_NUM_THREADS=1
-        ):
+        with rasterio.Env(GDAL_CACHEMAX=cache_bytes, **vrt_settings):
             yield
     except (RasterioError, CPLE_BaseError, OSError) as error:
-        raise InputError(
-            path, f"the raster is damaged or cut short ({error.__cause__ or error})."
-        ) from error
+        cause = error.__cause__ or error
+        raise InputError(path, f"the raster is damaged or cut short ({cause}).") from error
 
 
 def open_raster(path: Path, ignore_alpha: bool = False) -> tuple[Any, Parts]:
@@ -135,13 +133,10 @@ def _check_sidecars(path: Path, parts: Parts) -> list[Path]:
     """Checks the overviews, masks and notes that GDAL would open with a file, and lists them."""
     listed = _sidecars_in(path.parent, _version(path.parent))
     beside_stem = listed.get(path.stem.lower(), ())  # only a.aux belongs to a.tif in this way
-    found = [
-        *listed.get(path.name.lower(), ()),
-        *(file for file in beside_stem if file.name[len(path.stem) :].lower().startswith(".aux")),
-    ]
-    found = [file for file in found if file.is_file()]
-    versions = tuple(map(_version, found))
-    for file in found:
+    aux = [file for file in beside_stem if file.name[len(path.stem) :].lower().startswith(".aux")]
+    sidecars = [file for file in (*listed.get(path.name.lower(), ()), *aux) if file.is_file()]
+    versions = tuple(map(_version, sidecars))
+    for file in sidecars:
         if file.suffix.lower() == ".aux":
             header = _header(file)
             claimed = header.upper().startswith(_AUX_SIGNATURE)
@@ -150,18 +145,18 @@ def _check_sidecars(path: Path, parts: Parts) -> list[Path]:
         elif file.suffix.lower() != ".xml" and not _is_readable(file, versions):
             raise InputError(file, "this is not a readable TIFF. Delete it, or build it again.")
         parts.files[file] = str(file)
-    return found
+    return sidecars
 
 
 @lru_cache(maxsize=4096)
 def _sidecars_in(folder: Path, _version: Version) -> dict[str, list[Path]]:
     """A folder's sidecars, by the lower-case name of what they belong to."""
-    found = defaultdict(list)
+    sidecars = defaultdict(list)
     for file in folder.iterdir():
         owner, count = _SIDECAR_SUFFIXES.subn("", file.name.lower())
         if count:
-            found[owner].append(file)
-    return found
+            sidecars[owner].append(file)
+    return sidecars
 
 
 @lru_cache(maxsize=2**17)

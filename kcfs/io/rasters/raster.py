@@ -13,26 +13,18 @@ from rasterio.enums import ColorInterp, MaskFlags, Resampling
 
 from kcfs.io.bands import default_bands, is_alpha, report_bands
 from kcfs.io.georeference import Georeference
-from kcfs.io.pixels import (
-    Mask,
-    MaskedPixels,
-    Stretch,
-    fit_stretch,
-    intersection,
-    measured,
-    stretch_sample_size,
-    to_rgb,
-)
+from kcfs.io.pixels import Mask, MaskedPixels, Stretch, intersection, measured, to_rgb
 from kcfs.io.rasters.drivers import open_page, open_raster, reading
-from kcfs.structures.windows import Size, Window
+from kcfs.structures.windows import Size, Window, window_size
 from kcfs.support.errors import InputError
 
 T = TypeVar("T")
+Values = tuple[NDArray[Any], Mask | None]  # (H, W, bands) as stored, and which pixels hold data
 
 MAX_SIDE = 1_000_000
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 _PATCHES = 8  # along each side of a scene, where it is sampled
-_PATCH_SIDE = 64  # along each side of a scene, where it is sampled
+_PATCH_SIDE = 64  # in pixels
 _SUPERSAMPLING = 4
 _MEASUREMENTS: dict[tuple[object, ...], Any] = {}  # training opens a scene many times
 
@@ -40,9 +32,7 @@ _MEASUREMENTS: dict[tuple[object, ...], Any] = {}  # training opens a scene many
 class Raster:
     """An open raster file, for one thread at a time."""
 
-    def __init__(
-        self, path: Path, bands: Sequence[int] | None = None, stretch: Stretch | None = None
-    ) -> None:
+    def __init__(self, path: Path, bands: Sequence[int] | None, stretch: Stretch | None) -> None:
         self.path = path
         with reading(path):
             self._file, self._parts = open_raster(path)
@@ -59,18 +49,13 @@ class Raster:
             self._bands = list(bands or self._colour_bands())
             self._flags = self._file.mask_flag_enums
         if max(self._bands) > self._count:
-            raise InputError(
-                path,
-                f"it has no band {max(self._bands)}, only {self._count}. Choose with --bands.",
-            )
-        self._dtype = np.dtype(self._file.dtypes[self._own_bands[0] - 1])
+            cause = f"it has no band {max(self._bands)}, only {self._count}. Choose with --bands."
+            raise InputError(path, cause)
+        self._dtype = np.dtype(self._file.dtypes[self._first_page_bands[0] - 1])
         self._stretch = stretch if stretch and stretch.fits(self._dtype) else None
-        self.has_gaps = bool(
-            self._alpha
-            or self._dtype.kind == "f"
-            or any(value is not None for value in self._file.nodatavals)
-            or self._masked_bands
-        )
+        has_nodata = any(value is not None for value in self._file.nodatavals)
+        has_mask = bool(self._alpha or self._masked_bands)
+        self.has_gaps = has_nodata or has_mask or self._dtype.kind == "f"
 
     @cached_property
     def sources(self) -> list[Path]:
@@ -83,22 +68,19 @@ class Raster:
         if damaged := self._parts.damaged:
             raise InputError(self.path, f"its source {damaged[0]} is missing or damaged.")
         width, height = self.size
-        self._values((width - 1, height - 1, width, height), (1, 1), Resampling.nearest)
+        self._sample((width - 1, height - 1, width, height), (1, 1))
 
     def read(self, window: Window, size: Size, rough: bool = False) -> MaskedPixels:
         """The window at `size`. Shrinking it much never holds all its pixels in memory."""
         palette = self._roles[0] == ColorInterp.palette
-        full = (window[2] - window[0], window[3] - window[1])
+        full = window_size(window)
         shrunk = 2 * size[0] < full[0] or (rough and size[0] < full[0])
         method = Resampling.nearest if rough or palette else Resampling.average
         sampled = size if shrunk else full
         if shrunk and self._false_alpha and not rough:
             # GDAL would average only the pixels where that band is not 0.
             method = Resampling.nearest
-            sampled = (
-                min(_SUPERSAMPLING * size[0], full[0]),
-                min(_SUPERSAMPLING * size[1], full[1]),
-            )
+            sampled = tuple(np.minimum(np.multiply(size, _SUPERSAMPLING), full).tolist())
         values, valid = self._values(window, sampled, method, keep_rows=not rough)
         if palette:
             colours = np.array([rgba[:3] for rgba in self._file.colormap(1).values()], np.uint8)
@@ -107,25 +89,25 @@ class Raster:
 
     def valid(self, window: Window, size: Size) -> Mask | None:
         """The pixels of a window that hold data, sampled at `size`. None if all do."""
-        return self._values(window, size, Resampling.nearest)[1] if self.has_gaps else None
+        return self._sample(window, size)[1] if self.has_gaps else None
 
     @cached_property
     def own_stretch(self) -> Stretch | None:
         """The stretch of the whole scene, so that no window is stretched differently."""
-        return None if self._dtype == np.uint8 else self._once(self._fit_stretch, *self._bands)
+        return None if self._dtype == np.uint8 else self._cached(self._fit_stretch, *self._bands)
 
     def _fit_stretch(self) -> Stretch:
         try:
-            samples = [self._measurements((0, 0, *self.size), stretch_sample_size(self.size))]
+            samples = [self._measurements((0, 0, *self.size), Stretch.sample_size(self.size))]
         except InputError:  # the rest of a damaged scene is still of use
             samples = self._from_patches(self._measurements)
-        return fit_stretch(np.concatenate(samples)[None, None], None)
+        return Stretch.from_values(np.concatenate(samples)[None, None], None)
 
     def _measurements(self, window: Window, size: Size) -> NDArray[Any]:
         """The values that are data, in one row."""
-        values, valid = self._values(window, size, Resampling.nearest)
+        values, valid = self._sample(window, size)
         usable = ~self._is_nodata(values, self._bands)  # a valid pixel may lack some bands
-        return np.asarray(values[usable if valid is None else usable & valid[..., None]])
+        return values[usable if valid is None else usable & valid[..., None]]
 
     def _from_patches(self, read: Callable[[Window, Size], T]) -> list[T]:
         """What `read` gives for each readable one of some patches from all over the scene."""
@@ -137,22 +119,21 @@ class Raster:
             raise InputError(self.path, "the raster is damaged or cut short.")
         return results
 
-    def _once(self, measure: Callable[[], T], *settings: int) -> T:
+    def _cached(self, measure: Callable[[], T], *settings: int) -> T:
         """What a measurement of the whole scene gives, kept until one of its files changes."""
         states = (file.stat() for file in (self.path, *self._parts.files) if file.exists())
         version = hash(tuple((state.st_size, state.st_mtime_ns) for state in states))
         key = (self.path.absolute(), version, measure.__name__, *settings)
         if key not in _MEASUREMENTS:
             _MEASUREMENTS[key] = measure()
-        result: T = _MEASUREMENTS[key]
-        return result
+        return _MEASUREMENTS[key]
 
     def _mask_band(self) -> int | None:
         """The band that is tagged as alpha, unless it holds imagery.
 
         GDAL gives that tag to the fourth band of any 8-bit TIFF that does not say otherwise.
         """
-        if ColorInterp.alpha in self._roles[1:] and self._once(self._tagged_band_is_alpha):
+        if ColorInterp.alpha in self._roles[1:] and self._cached(self._tagged_band_is_alpha):
             return self._roles.index(ColorInterp.alpha, 1) + 1
         return None
 
@@ -193,24 +174,20 @@ class Raster:
         report_bands(kind, self._bands, remark)
 
     @property
-    def _own_bands(self) -> list[int]:
+    def _first_page_bands(self) -> list[int]:
         """The bands of the first page that speak for the chosen ones."""
         return [1] if self._pages[1:] else self._bands
 
     @cached_property
     def _masked_bands(self) -> list[int]:
         """The bands with a mask that is neither alpha nor one value: stored, or NODATA_VALUES."""
-        bands = [
-            band
-            for band in self._own_bands
-            if self._flags[band - 1] not in ([MaskFlags.all_valid], [MaskFlags.nodata])
-            and MaskFlags.alpha not in self._flags[band - 1]
-        ]
+        bands = [band for band in self._first_page_bands if _has_own_mask(self._flags[band - 1])]
         return bands[:1] if bands and MaskFlags.per_dataset in self._flags[bands[0] - 1] else bands
 
-    def _values(
-        self, window: Window, size: Size, method: Resampling, keep_rows: bool = False
-    ) -> tuple[NDArray[Any], Mask | None]:
+    def _sample(self, window: Window, size: Size) -> Values:
+        return self._values(window, size, Resampling.nearest, keep_rows=False)
+
+    def _values(self, window: Window, size: Size, method: Resampling, keep_rows: bool) -> Values:
         """(H, W, bands) as stored, and which pixels hold data."""
         file = self._file
         left, top, right, bottom = window
@@ -245,14 +222,14 @@ class Raster:
 
         This is GDAL's nodata mask, which would decode the window again for each band.
         """
-        found = np.zeros((len(bands), *values.shape[:2]), bool)
+        is_nodata = np.zeros((len(bands), *values.shape[:2]), bool)
         for index, band in enumerate(bands):
             nodata = self._file.nodatavals[0 if self._pages[1:] else band - 1]
             if nodata is not None and self._dtype.kind == "f":
-                found[index] = np.isclose(values[..., index], np.float64(nodata), 1e-6, 0)
+                is_nodata[index] = np.isclose(values[..., index], np.float64(nodata), 1e-6, 0)
             elif nodata is not None:
-                found[index] = values[..., index] == int(nodata)
-        return found.transpose(1, 2, 0)
+                is_nodata[index] = values[..., index] == int(nodata)
+        return is_nodata.transpose(1, 2, 0)
 
 
 def _require_supported(path: Path, file: Any) -> None:
@@ -260,6 +237,10 @@ def _require_supported(path: Path, file: Any) -> None:
         raise InputError(path, f"a side of {side:,} is over the limit of {MAX_SIDE:,} pixels.")
     if any("complex" in dtype for dtype in file.dtypes):
         raise InputError(path, "its values are complex numbers. Save their amplitude instead.")
+
+
+def _has_own_mask(flags: list[MaskFlags]) -> bool:
+    return flags not in ([MaskFlags.all_valid], [MaskFlags.nodata]) and MaskFlags.alpha not in flags
 
 
 def _layout(page: Any) -> tuple[object, ...]:
