@@ -1,4 +1,4 @@
-"""Values in memory, read as a picture or a raster file with the same values would be."""
+"""Reading arrays in memory exactly as an image file with the same values would be read."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,13 +12,13 @@ from kcfs.support.errors import UsageError
 
 
 def split_alpha(picture: NDArray[Any]) -> tuple[NDArray[Any], Mask | None]:
-    """The (H, W, 1) or (H, W, 3) colours of a decoded picture, and the mask of its alpha."""
+    """Splits a decoded picture into (H, W, 1 or 3) colours and a mask from its alpha, if any."""
     values = np.atleast_3d(picture)
     return (values[..., :-1], values[..., -1] != 0) if values.shape[2] in (2, 4) else (values, None)
 
 
 def with_picture_bands(picture: MaskedPixels, bands: Sequence[int] | None) -> MaskedPixels:
-    """A picture with its colours chosen from its own red, green and blue."""
+    """Picks a picture's channels by `bands`, from 1. A band above 3 leaves it unchanged."""
     if not bands:
         return picture
     if max(bands) > 3:  # a picture made from more bands already shows the right ones
@@ -34,7 +34,7 @@ def read_array(
     picture_bands: Sequence[int] | None,
     stretch: Stretch | None,
 ) -> MaskedPixels:
-    """A copy of an (H, W) or (H, W, bands) array, whose masked entries are nodata.
+    """Converts an (H, W) or (H, W, bands) array to new 8-bit RGB. Masked entries are nodata.
 
     8-bit grey or RGB, with or without alpha, is a picture. Any other array is a raster.
     """
@@ -79,7 +79,7 @@ def _as_image_array(image: object) -> NDArray[Any]:
 
 
 def _as_8_bit(values: NDArray[Any]) -> NDArray[Any]:
-    """The 8-bit values that an array holds as 0 to 255 or as 0 to 1, or else the array itself.
+    """Converts to uint8 an array that holds 8-bit levels as 0 to 255 or 0 to 1. Others are kept.
 
     Measurements such as reflectance differ from them by lying between the 256 levels.
     """
@@ -95,7 +95,7 @@ def _as_8_bit(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def _own_stretch(values: NDArray[Any], valid: Mask | None) -> Stretch:
-    """The stretch of the pixels that GDAL would sample from a file."""
+    """Fits a stretch to the same pixels that GDAL would sample from a file."""
     height, width = values.shape[:2]
     columns, rows = Stretch.sample_size((width, height))
     xs = ((np.arange(columns) + 0.5) * width / columns).astype(int)

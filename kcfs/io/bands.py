@@ -28,12 +28,12 @@ def is_alpha(band: NDArray[Any], others: NDArray[Any]) -> bool:
 
 
 def default_bands(data_bands: Sequence[int]) -> list[int]:
-    """The first three bands, or else the first as grey."""
+    """The bands to use as colours: the first three or, if there are fewer, the first as grey."""
     return list(data_bands[: 3 if len(data_bands) >= 3 else 1])
 
 
 def report_bands(kind: str, bands: Sequence[int], remark: str = "") -> None:
-    """Logs the bands that are used of a kind of image, once for each distinct choice."""
+    """Logs which bands are used for a kind of image, once for each distinct choice."""
     numbers = " ".join(map(str, bands))
     choice = f"bands {numbers} as red, green and blue" if bands[1:] else f"band {numbers} as grey"
     if log.isEnabledFor(logging.INFO):
@@ -43,5 +43,5 @@ def report_bands(kind: str, bands: Sequence[int], remark: str = "") -> None:
 
 @lru_cache
 def _log_once(message: str, _handlers: tuple[logging.Handler, ...]) -> None:
-    """Each command has a handler of its own, so a later one in this process is told again."""
+    """Logs a message once for each set of handlers, so that each command in a process shows it."""
     log.info(message)

@@ -1,4 +1,4 @@
-"""Writing a part of an image as a file of its own, with the ground that is not wanted blanked."""
+"""Writing a region of an image as a file of its own, with unwanted ground blanked out."""
 
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ _LAYOUT = {"count": 3, "dtype": "uint8", "tiled": True, "compress": "deflate", "
 
 
 def write_cutout(file: ImageFile, path: Path, blank: Geometry | None) -> None:
-    """Saves 8-bit RGB: a GeoTIFF if it has a georeference, else a PNG.
+    """Saves an image's region as 8-bit RGB: a GeoTIFF if it has a georeference, else a PNG.
 
     `blank` is in the region's pixels. It becomes nodata, and grey for readers that ignore masks.
     """
@@ -58,7 +58,7 @@ def _read(scene: Scene, window: Window, blank: Geometry | None) -> MaskedPixels:
 
 
 def _shifted(georeference: Georeference, left: int, top: int) -> dict[str, Any]:
-    """The keywords by which rasterio places a raster that starts at this pixel."""
+    """The rasterio keywords that georeference a raster whose origin is at this pixel."""
     model = georeference.model
     if isinstance(model, Affine):
         x, y = georeference.to_map(np.array([[left, top]], float))[0]

@@ -29,7 +29,11 @@ _REMOTE_FILE = re.compile(
 
 @dataclass(frozen=True, eq=False)
 class Georeference:
-    """Points are (N, 2). Pixels count from the raster's outer corner; maps put east first."""
+    """The mapping between a raster's pixels and map coordinates.
+
+    Points are (N, 2). Pixels are x and y from the raster's top-left corner. Map coordinates are
+    east, then north.
+    """
 
     crs: str  # as WKT
     model: Any  # a geotransform, ground control points or RPCs
@@ -38,6 +42,7 @@ class Georeference:
 
     @classmethod
     def of(cls, raster: Any) -> "Georeference | None":
+        """Reads the georeference of a rasterio dataset. Returns None if it has none."""
         size = (raster.width, raster.height)
         points, points_crs = raster.gcps
         if raster.crs and not raster.transform.is_identity and raster.transform.determinant:
@@ -50,7 +55,7 @@ class Georeference:
 
     @cached_property
     def footprint(self) -> Floats | None:
-        """The corners in WGS84, or None for a CRS that is local or of another planet."""
+        """The raster's (4, 2) corners in WGS84, or None for a local CRS or another planet's."""
         try:
             corners = self.to_map(np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]]) * self.size, WGS84)
         except (CPLE_BaseError, CRSError):
@@ -58,6 +63,7 @@ class Georeference:
         return corners if np.isfinite(corners).all() else None
 
     def to_map(self, pixels: Floats, crs: str | None = None) -> Floats:
+        """Converts (N, 2) pixels to map coordinates in `crs`, by default the raster's own."""
         if not len(pixels):
             return pixels
         columns, rows = pixels.T
@@ -65,6 +71,7 @@ class Georeference:
         return reproject(np.column_stack(points), self.crs, crs or self.crs)
 
     def to_pixels(self, points: Floats, crs: str) -> Floats:
+        """Converts (N, 2) map coordinates in `crs` to pixels."""
         if not len(points):
             return points
         xs, ys = reproject(points, crs, self.crs).T
@@ -74,7 +81,10 @@ class Georeference:
 
     @cached_property
     def gsd(self) -> tuple[float, float] | None:
-        """Metres of ground across and down a central pixel. A map's own metres may be stretched."""
+        """The ground sample distance in metres, across and down the central pixel, if known.
+
+        It is measured on the ellipsoid, as a projection's own metres may be stretched.
+        """
         if self.footprint is None:
             return None
         pixels = np.divide(self.size, 2) + np.array([[0, 0], [1, 0], [0, 1]])
@@ -97,7 +107,7 @@ def require_local(crs: str, path: Path) -> None:
 
 
 def ground_steps(starts: Floats, ends: Floats) -> Floats:
-    """Metres east and north between nearby WGS84 points."""
+    """The (N, 2) metres east and north from WGS84 points to nearby ones."""
     latitude = np.radians(starts[:, 1])
     squash = 1 - _ECCENTRICITY_SQUARED * np.sin(latitude) ** 2
     radii = np.column_stack([np.cos(latitude), (1 - _ECCENTRICITY_SQUARED) / squash])
@@ -106,6 +116,7 @@ def ground_steps(starts: Floats, ends: Floats) -> Floats:
 
 
 def reproject(points: Floats, source: str, target: str) -> Floats:
+    """Converts (N, 2) points from one CRS to another."""
     if CRS.from_user_input(source) == CRS.from_user_input(target):
         return points
     return np.column_stack(rasterio.warp.transform(source, target, points[:, 0], points[:, 1]))

@@ -49,16 +49,18 @@ _BLOCK = 8192
 
 
 def is_image(path: Path) -> bool:
+    """Whether a path has the suffix of a supported image format."""
     return path.suffix.lower() in IMAGE_SUFFIXES
 
 
 def is_raster(path: Path) -> bool:
-    """Whether GDAL reads it, as `kcfs.io.rasters.raster` does."""
+    """Whether a file is read through GDAL: a TIFF by its content, JPEG 2000 or VRT by suffix."""
     with _opened(path) as file:
         return file.read(2) in _TIFF or path.suffix.lower() in _ONLY_FOR_GDAL
 
 
 def tiff_orientation(path: Path) -> int:
+    """A TIFF's orientation tag, from 1 to 8. It is 1 for any other file."""
     with _opened(path) as file:
         return _orientation(file) if file.read(2) in _TIFF else 1
 
@@ -72,17 +74,19 @@ def stored_orientation(path: Path) -> int:
 
 
 def is_jpeg(path: Path) -> bool:
+    """Whether a file's content is JPEG, whatever its suffix."""
     with _opened(path) as file:
         return file.read(2) == _JPEG
 
 
 def require_pixel_count(path: Path, width: int, height: int) -> None:
+    """Raises an `InputError` if an image of this size has more than `MAX_PIXELS`."""
     if width * height > MAX_PIXELS:
         raise InputError(path, f"{width:,}×{height:,} is over the limit of {MAX_PIXELS:,} pixels.")
 
 
 def header_size(path: Path) -> tuple[int, int]:
-    """The width and height that `decode_image` would give. A file cut short is an error."""
+    """Reads a picture's upright width and height from its header. A truncated file is an error."""
     with _opened(path) as file:
         header = _read_header(file, path)
         width, height = header.size
@@ -92,7 +96,7 @@ def header_size(path: Path) -> tuple[int, int]:
 
 
 def decode_image(path: Path) -> NDArray[Any]:
-    """Upright grey, RGB or RGBA values, of the type that they are stored in."""
+    """Decodes a picture to upright grey, RGB or RGBA values, in their stored dtype."""
     with _opened(path) as file:
         header = _read_header(file, path)
         orientation = _exif_orientation(header)
@@ -109,7 +113,7 @@ def decode_image(path: Path) -> NDArray[Any]:
 
 
 def jpeg_preview(path: Path, least_side: int) -> NDArray[np.uint8]:
-    """A JPEG's upright grey values, reduced as far as `least_side`. Lost pixels are an error."""
+    """Decodes a JPEG as upright grey, reduced as far as `least_side`. Lost pixels are an error."""
     with _opened(path) as file:
         orientation = _exif_orientation(_read_header(file, path))
         return apply_orientation(decode_jpeg(_content(file), True, least_side), orientation)
@@ -180,7 +184,7 @@ def _exif_orientation(header: ImageFile) -> int:
 
 
 def _orientation(tiff: BinaryIO) -> int:
-    """From a TIFF file, or from an EXIF block, which has the same structure."""
+    """Reads the orientation tag of a TIFF file, or of an EXIF block, which is laid out alike."""
     exif = Image.Exif()
     try:
         tiff.seek(0)
@@ -192,6 +196,7 @@ def _orientation(tiff: BinaryIO) -> int:
 
 
 def apply_orientation(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
+    """Turns stored (H, W, ...) pixels upright, given their EXIF orientation."""
     if orientation > 4:
         pixels = pixels.swapaxes(0, 1)
     if orientation in _MIRRORED_ACROSS:
@@ -202,7 +207,7 @@ def apply_orientation(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
 
 
 def orient_points(points: Floats, stored_size: tuple[int, int], orientation: int) -> Floats:
-    """Where `apply_orientation` takes (N, 2) x, y points of the stored image."""
+    """Moves (N, 2) x, y points of a stored image as `apply_orientation` moves its pixels."""
     size = stored_size[::-1] if orientation > 4 else stored_size
     points = points[:, ::-1] if orientation > 4 else points
     mirrored = [orientation in _MIRRORED_ACROSS, orientation in _MIRRORED_DOWN]
@@ -210,5 +215,5 @@ def orient_points(points: Floats, stored_size: tuple[int, int], orientation: int
 
 
 def is_layer(path: Path) -> bool:
-    """Also for `file.gpkg:layer`. Other tools' YAMLs use `labels` for folders."""
+    """Whether a path names a vector layer by its suffix, including `file.gpkg:layer`."""
     return Path(path.name.partition(":")[0]).suffix.lower() in LAYER_SUFFIXES

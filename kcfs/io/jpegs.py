@@ -24,9 +24,9 @@ _PADDING = bytes(16)
 
 
 def decode_jpeg(content: bytes, grey: bool, least_side: int = 0) -> NDArray[Any]:
-    """The stored pixels, grey (H, W) or RGB (H, W, 3). Lost pixels raise a `ValueError`.
+    """Decodes a JPEG as stored, to grey (H, W) or RGB (H, W, 3). Lost pixels raise `ValueError`.
 
-    With `least_side`, they may be reduced as far as that, which is quicker.
+    With `least_side`, the image may be reduced as far as that side, which is quicker.
     """
     mode = "GRAY" if grey else "RGB"
     try:
@@ -39,7 +39,7 @@ def decode_jpeg(content: bytes, grey: bool, least_side: int = 0) -> NDArray[Any]
 
 
 def _decode_odd(content: bytes, grey: bool) -> NDArray[Any]:
-    """The pixels of a file whose first warning was harmless, which hides any later one.
+    """Decodes a file whose first warning was harmless, and so may hide a later, serious one.
 
     A decoder that has all the pixels reads no further, so more data cannot change its result.
     """

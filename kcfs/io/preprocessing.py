@@ -22,6 +22,8 @@ EVERY_IMAGE = 1e9  # a `scene_below` that makes every image a scene
 
 @dataclass(frozen=True, kw_only=True)
 class Scaling:
+    """The rule that decides by what factor each image is resized for the network."""
+
     imgsz: int | Sequence[int] = DEFAULT_IMGSZ  # a long side, or a height and width, to fit into
     scene_below: float = 0.1  # an image that must shrink below this factor to fit is a scene
     scene_scale: float = 1.0  # the factor by which a scene is resized instead
@@ -29,7 +31,7 @@ class Scaling:
     assumed_gsd: float | None = None  # of images without a georeference
 
     def choose(self, size: Size, gsd: tuple[float, float] | None) -> tuple[Floats, str]:
-        """The factors for width and height, and the reason for them."""
+        """An image's resize factors for width and height, and a phrase that gives the reason."""
         image_gsd = gsd or (self.assumed_gsd and (self.assumed_gsd, self.assumed_gsd))
         if self.gsd and image_gsd:
             reason = f"from {image_gsd[1]:.3g} to the model's {self.gsd:.3g} m per pixel"
@@ -40,6 +42,7 @@ class Scaling:
         return np.full(2, self.scene_scale), "a fixed factor"
 
     def scaled(self, size: Size, gsd: tuple[float, float] | None) -> Size:
+        """The width and height to which an image of this size and GSD is resized."""
         factors, _ = self.choose(size, gsd)
         width, height = np.maximum((factors * size).round(), 1).astype(int).tolist()
         return width, height
@@ -47,7 +50,7 @@ class Scaling:
     def overridden(
         self, imgsz: int | Sequence[int] | None, scale: float | None, assumed_gsd: float | None
     ) -> "Scaling":
-        """With what a user has said in place of what was learned."""
+        """A copy that obeys a user's `scale`, else their `imgsz`, else their `assumed_gsd`."""
         if scale:
             return replace(self, scene_below=EVERY_IMAGE, scene_scale=scale, gsd=None)
         if imgsz:
@@ -57,7 +60,7 @@ class Scaling:
 
 @dataclass(frozen=True, kw_only=True)
 class Preprocessing:
-    """What training fits, a checkpoint keeps, and every source obeys, arrays included."""
+    """The scaling, bands and stretch that training fits, checkpoints keep and inference reuses."""
 
     scaling: Scaling = Scaling()
     bands: Sequence[int] | None = None  # of rasters, numbered from 1
@@ -65,11 +68,11 @@ class Preprocessing:
     stretch: Stretch | None = None  # for values of its type, in place of each image's own
 
     def with_bands(self, bands: Sequence[int] | None) -> Self:
-        """With the choice of `--bands`, if there is one, for images of every kind."""
+        """A copy that uses `bands`, if they are given, for rasters and pictures alike."""
         return replace(self, bands=bands, picture_bands=bands) if bands else self
 
     def file(self, path: Path) -> ImageFile:
-        """An image file, with the bands and the stretch to read it with."""
+        """Pairs an image's path with the bands and the stretch to read it with."""
         bands = self.picture_bands
         with suppress(InputError):  # an unreadable file is reported when its turn comes
             if self.bands != bands and is_raster(path):
@@ -77,5 +80,5 @@ class Preprocessing:
         return ImageFile(path, tuple(bands) if bands else None, stretch=self.stretch)
 
     def array(self, values: object) -> MaskedPixels:
-        """An array or a video's frame, read as a file with the same values would be."""
+        """Reads an array or a video's frame as a file with the same values would be read."""
         return read_array(values, self.bands, self.picture_bands, self.stretch)

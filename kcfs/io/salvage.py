@@ -1,4 +1,4 @@
-"""A scene that gives what it can of a damaged raster, for callers that list the rest."""
+"""Reading what is intact of a damaged raster, and listing what is not."""
 
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class SalvagedScene(Scene):
-    """A whole image, in which ground that cannot be read is nodata."""
+    """A scene of a whole image, in which the parts that cannot be read count as nodata."""
 
     def __init__(self, image: ImageSource) -> None:
         super().__init__(image)
@@ -25,15 +25,17 @@ class SalvagedScene(Scene):
                 self._start_salvage(error)
 
     def unread(self) -> list[Window]:
-        """The ground that has failed so far."""
+        """The xyxy windows that have failed to read so far."""
         return self._damaged.unread() if self._damaged else []
 
     def touches_unread(self, window: Window) -> bool:
+        """Whether a window overlaps a part that has failed to read."""
         return bool(self._damaged and self._damaged.touches_unread(window))
 
     def read_masked(
         self, window: Window | None = None, size: Size | None = None, rough: bool = False
     ) -> MaskedPixels:
+        """Reads a window as `Scene` does. If that fails, reads around the damage instead."""
         try:
             return super().read_masked(window, size, rough)
         except InputError as error:
@@ -41,7 +43,7 @@ class SalvagedScene(Scene):
         return super().read_masked(window, size, rough)
 
     def _start_salvage(self, error: InputError) -> None:
-        """Changes to the slower way of reading, which lists what fails."""
+        """Switches to the slower `DamagedRaster`, or raises `error` if that cannot help."""
         file = self.file
         if self._damaged or not file or not self._raster or self._orientation != 1:
             raise error

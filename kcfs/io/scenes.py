@@ -1,4 +1,4 @@
-"""Any image, from a thumbnail to a raster larger than memory, behind one way of reading it."""
+"""One reader for any image, from a thumbnail to a raster larger than memory."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class ImageFile:
+    """An image's path, with the bands, region and stretch to read it with."""
+
     path: Path
     bands: tuple[int, ...] | None = None  # numbered from 1
     region: Window | None = None  # the part to read; None for the whole image
@@ -50,20 +52,21 @@ class Scene:
 
     @property
     def gsd(self) -> tuple[float, float] | None:
+        """The ground sample distance in metres, across and down, or None if it is unknown."""
         return self.georeference.gsd if self.georeference else None
 
     @property
     def has_gaps(self) -> bool:
-        """Whether it is a raster that can have nodata."""
+        """Whether the image is a raster that can have nodata."""
         return bool(self._raster and self._raster.has_gaps)
 
     @property
     def sources(self) -> list[Path]:
-        """The other files that its pixels come from, through any depth of VRTs."""
+        """The other files that a raster is made of: a VRT's sources at any depth, and sidecars."""
         return self._raster.sources if self._raster else []
 
     def own_stretch(self) -> Stretch | None:
-        """None for 8-bit values."""
+        """The stretch fitted to the file's own values, or None if it is 8-bit or in memory."""
         if self._raster:
             return self._raster.own_stretch
         if not self.file:
@@ -77,19 +80,23 @@ class Scene:
             self._raster.report_bands()
 
     def require_whole(self) -> None:
+        """Raises an `InputError` if a raster is truncated, or has a missing or damaged source."""
         if self._raster:
             self._raster.require_whole()
 
     def read(
         self, window: Window | None = None, size: Size | None = None, rough: bool = False
     ) -> Pixels:
-        """A window (default: all) at a size (default: its own). `rough` is for previews."""
+        """Reads an xyxy window (default: the whole scene) at a size (default: the window's own).
+
+        `rough` shrinks a raster by nearest neighbour, which is quicker and is meant for previews.
+        """
         return self.read_masked(window, size, rough).pixels
 
     def read_masked(
         self, window: Window | None = None, size: Size | None = None, rough: bool = False
     ) -> MaskedPixels:
-        """What `read` gives, and which of those pixels hold data."""
+        """Reads a window as `read` does, together with the mask of the pixels that hold data."""
         window = self._in_image(window)
         size = size or window_size(window)
         if self.file:
@@ -107,11 +114,11 @@ class Scene:
         return None if valid is None else resize_mask(valid, size)
 
     def overview(self, side: int) -> Pixels:
-        """All of it, with a long side of `side`."""
+        """The whole scene, resized to a long side of `side`."""
         return self.read(size=fitted_size(self.size, side), rough=max(self.size) > 4096)
 
     def _in_image(self, window: Window | None) -> Window:
-        """A window of the region (default: all of it), in the whole image's pixels."""
+        """Converts a window of the region (default: all of it) to the whole image's pixels."""
         x, y, *_ = self._region
         left, top, right, bottom = window or (0, 0, *self.size)
         return (x + left, y + top, x + right, y + bottom)

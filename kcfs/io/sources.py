@@ -14,7 +14,10 @@ from kcfs.support.runs import distinct_stems
 
 
 def find_inputs(source: str | os.PathLike[str], videos: bool = False) -> list[Path]:
-    """The images, and perhaps the videos, of a file, a folder tree or a glob."""
+    """Lists the images in a file, folder tree or glob, and with `videos` the videos too.
+
+    Run folders below the source are skipped, so that earlier outputs are not taken for inputs.
+    """
     path = Path(source).expanduser()
     pattern = glob.escape(str(path)) if path.exists() else str(path)
     matches = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
@@ -36,7 +39,7 @@ def find_inputs(source: str | os.PathLike[str], videos: bool = False) -> list[Pa
 
 
 def output_names(images: Sequence[Path], source: str | os.PathLike[str]) -> list[Path]:
-    """Relative paths that mirror the source's folders, and whose stems never clash."""
+    """Relative output paths for images, which mirror the source's folders and have unique stems."""
     base = _fixed_part(source)
     names = [
         Path(*(part for part in image.relative_to(base).parts if part != "..")) for image in images
@@ -51,6 +54,7 @@ def output_names(images: Sequence[Path], source: str | os.PathLike[str]) -> list
 
 
 def _fixed_part(source: str | os.PathLike[str]) -> Path:
+    """The deepest existing folder in a source's path, which for a glob precedes its wildcards."""
     base = Path(source).expanduser()
     while not base.is_dir():
         base = base.parent

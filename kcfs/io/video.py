@@ -20,11 +20,12 @@ _CODEC = cv2.VideoWriter.fourcc(*"mp4v")
 
 
 def is_video(path: Path) -> bool:
+    """Whether a path has the suffix of a supported video format."""
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 class Video:
-    """Every `stride`-th frame, starting with the first."""
+    """Iterates over every `stride`-th frame of a video as RGB, starting with the first."""
 
     def __init__(self, path: Path, stride: int) -> None:
         self.path = path
@@ -37,7 +38,7 @@ class Video:
         self._read = 0
 
     def __iter__(self) -> Iterator[Pixels]:
-        """Raises if there is no frame at all. `damage` tells of later ones that are lost."""
+        """Yields the frames, and raises if there are none. `damage` reports later losses."""
         while self._capture.grab():
             if self._read % self._stride == 0:
                 decoded, frame = self._capture.retrieve()
@@ -49,7 +50,10 @@ class Video:
             raise InputError(self.path, "this is not a video that can be decoded.")
 
     def damage(self) -> str | None:
-        """To call after reading. Some containers only estimate their number of frames."""
+        """After reading, a message if too many of the stated frames were missing, else None.
+
+        Some are allowed to be missing, as some containers only estimate their number of frames.
+        """
         if self._read >= 0.9 * self._stated - 2:
             return None
         return f"it is damaged: only {self._read:,} of {self._stated:,} frames could be read."
@@ -87,7 +91,7 @@ def _writable_fps(fps: float) -> float:
 
 
 def _playable_frames(path: Path) -> int:
-    """Counts packets, without decoding them."""
+    """Counts a video's frames by its packets, without decoding them."""
     capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG, [cv2.CAP_PROP_FORMAT, -1])
     frames = sum(1 for _ in iter(capture.grab, False))
     capture.release()

@@ -1,4 +1,8 @@
-"""The IoU family for box regression. Each takes paired `cxcywh` boxes; its loss is 1 minus it."""
+"""The IoU family for box regression.
+
+Each function takes paired (..., 4) `cxcywh` boxes and gives one value a pair. The loss is 1 minus
+that value.
+"""
 
 import math
 
@@ -12,7 +16,7 @@ SHAPE_EXPONENT = 4  # θ of Eq. 18, which the paper leaves open
 
 
 def siou(predicted: Tensor, target: Tensor) -> Tensor:
-    """IoU less SIoU's distance and shape costs (KCFS §3.5, Eq. 14-19)."""
+    """SIoU: the IoU minus a distance cost and a shape cost (KCFS §3.5, Eq. 14-19)."""
     iou, _, enclosing = _overlap(predicted, target)
     offset = target[..., :2] - predicted[..., :2]
     # Eq. 14 is sin 2α. In this form it has no arcsine, whose slope is infinite at 1.
@@ -26,7 +30,7 @@ def siou(predicted: Tensor, target: Tensor) -> Tensor:
 
 
 def ciou(predicted: Tensor, target: Tensor) -> Tensor:
-    """IoU less the centre distance and the aspect mismatch: stock YOLOv5's measure."""
+    """CIoU, as in stock YOLOv5: the IoU minus the centre distance and the aspect mismatch."""
     iou, _, enclosing = _overlap(predicted, target)
     aspect = torch.atan2(predicted[..., 2], predicted[..., 3] + EPS)
     target_aspect = torch.atan2(target[..., 2], target[..., 3] + EPS)
@@ -36,13 +40,13 @@ def ciou(predicted: Tensor, target: Tensor) -> Tensor:
 
 
 def diou(predicted: Tensor, target: Tensor) -> Tensor:
-    """IoU less the centre distance (Zheng et al., 2020)."""
+    """DIoU: the IoU minus the normalized squared centre distance (Zheng et al., 2020)."""
     iou, _, enclosing = _overlap(predicted, target)
     return iou - _distance(predicted, target, enclosing)
 
 
 def giou(predicted: Tensor, target: Tensor) -> Tensor:
-    """IoU less the share of the enclosing box that neither covers (KCFS Eq. 13)."""
+    """GIoU: the IoU minus the fraction of the enclosing box that neither covers (KCFS Eq. 13)."""
     iou, union, enclosing = _overlap(predicted, target)
     return iou - 1 + union / (_area(enclosing) + EPS)
 

@@ -1,4 +1,4 @@
-"""Greedy non-maximum suppression, in a time that grows with the boxes and not with their pairs."""
+"""Greedy non-maximum suppression that compares only nearby boxes, and so scales to whole scenes."""
 
 from collections.abc import Callable
 
@@ -19,7 +19,10 @@ _SMALL_SWEEP = 20_000
 
 
 def upright_nms(boxes: Array, scores: Array, groups: Array, max_iou: float) -> Array:
-    """The indices of `xyxy` boxes that torchvision's `batched_nms` keeps, best first."""
+    """NMS of (N, 4) xyxy boxes within each group. Returns the kept indices, best first.
+
+    It keeps the same boxes as torchvision's `batched_nms`, and also takes NumPy arrays.
+    """
     if not isinstance(boxes, np.ndarray) and _are_few(groups):
         from torchvision.ops import batched_nms  # only tensors need it
 
@@ -42,7 +45,10 @@ def upright_nms(boxes: Array, scores: Array, groups: Array, max_iou: float) -> A
 
 
 def rotated_nms(rboxes: Array, scores: Array, groups: Array, max_iou: float) -> Array:
-    """The indices that no kept box of their group overlaps by more than `max_iou`, best first."""
+    """NMS of (N, 5) rboxes within each group. Returns the kept indices, best first.
+
+    A box is dropped if its IoU with a better, kept box is above `max_iou`.
+    """
     filter_pairs = iou_filter(rboxes, rboxes, max_iou)
 
     def too_close(first: Array, second: Array) -> Array:
@@ -62,10 +68,10 @@ def _are_few(groups: Array) -> bool:
 
 
 def _suppress(hulls: Array, scores: Array, groups: Array, too_close: OverlapTest) -> Array:
-    """Greedy NMS, in which only boxes whose `xyxy` hulls overlap can conflict.
+    """Greedy NMS in which only boxes whose `xyxy` hulls overlap are tested with `too_close`.
 
-    Where boxes lie thick, the better half is settled first. What it keeps removes most of the
-    rest, which are then never compared with each other.
+    Where boxes are dense, the higher-scoring half is settled first. What it keeps removes most of
+    the rest, which are then never compared with each other.
     """
     xp = array_namespace(hulls)
 
@@ -91,7 +97,7 @@ def _suppress(hulls: Array, scores: Array, groups: Array, too_close: OverlapTest
 
 
 def _greedy(count: int, conflicts: Ints) -> Flags:
-    """Which boxes are kept, given (2, N) pairs of a better and a worse one."""
+    """A mask of the kept boxes, given (2, N) conflicting pairs of a better and a worse box."""
     alive = bytearray([1]) * count
     for better, worse in zip(*conflicts[:, conflicts[0].argsort()].tolist(), strict=True):
         if alive[better]:

@@ -19,7 +19,10 @@ def rotated_roi_align(
     levels: Tensor,
     bins: int,
 ) -> Tensor:
-    """(N, bins, bins, C) features of (N, 5) boxes, each from its image and level.
+    """Pools (N, bins, bins, C) features for (N, 5) rboxes, which are in input pixels.
+
+    `maps` are the pyramid's (B, C, H, W) levels. `images` and `levels` are (N,) indices that say
+    where each box is pooled from.
 
     Columns run along w. A bin is a weighted sum of 16 cells, so all maps become one table, and
     all bins one lookup.
@@ -45,7 +48,7 @@ def rotated_roi_align(
 
 
 def _sample_points(rboxes: Tensor, bins: int) -> tuple[Tensor, Tensor]:
-    """x and y in pixels, each (N, bins², samples in a bin)."""
+    """The x and y of the sampling points in pixels, each (N, bins², samples in a bin)."""
     count = bins * _SAMPLES
     offsets = ((torch.arange(count, device=rboxes.device) + 0.5) / count - 0.5).view(bins, _SAMPLES)
     grids = torch.broadcast_tensors(offsets[:, None, :, None], offsets[None, :, None, :])
@@ -56,7 +59,10 @@ def _sample_points(rboxes: Tensor, bins: int) -> tuple[Tensor, Tensor]:
 
 
 def _neighbours(positions: Tensor, size: Tensor) -> list[tuple[Tensor, Tensor]]:
-    """The cell on either side, with its weight. Over a cell outside the map, both weigh nothing."""
+    """The index and bilinear weight of the cell on either side of positions along one axis.
+
+    Both weights are 0 for a position more than one cell outside the map.
+    """
     positions = positions - 0.5
     inside = (positions >= -1) & (positions <= size)
     positions = torch.minimum(positions.nan_to_num().clamp(min=0), size - 1)
@@ -69,6 +75,7 @@ def _neighbours(positions: Tensor, size: Tensor) -> list[tuple[Tensor, Tensor]]:
 
 
 def _weighted_sums(table: Tensor, cells: Tensor, weights: Tensor) -> Tensor:
+    """For each row of `cells`, the weighted sum of the rows of `table` that it indexes."""
     if not torch.compiler.is_exporting():
         return embedding_bag(cells, table, per_sample_weights=weights, mode="sum")
     # ONNX would run that as a loop over the bins.

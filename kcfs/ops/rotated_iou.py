@@ -15,7 +15,7 @@ _ROUNDING = 1e-5  # the fraction of a box that another may seem to cover by only
 
 
 def rotated_iou(first: Array, second: Array) -> Array:
-    """The IoU of (N, 5) pairs of rboxes. It is 0 for a box without area."""
+    """The (N,) IoU of paired (N, 5) rboxes. It is 0 for a box without area."""
     xp = array_namespace(first)
     if str(first.device) == "cpu" and len(first) > _PAIRS_AT_ONCE:
         parts = (np.s_[row : row + _PAIRS_AT_ONCE] for row in range(0, len(first), _PAIRS_AT_ONCE))
@@ -30,7 +30,11 @@ def rotated_iou(first: Array, second: Array) -> Array:
 def overlapping(
     first: Array, second: Array, min_iou: float, groups: Pairs | None = None
 ) -> tuple[Array, Array, Array]:
-    """The rows of two sets of rboxes whose IoU is at least `min_iou`, and that IoU."""
+    """Finds the overlapping pairs between two sets of rboxes whose IoU is at least `min_iou`.
+
+    Returns their rows in `first`, their rows in `second`, and their IoU. With `groups`, which holds
+    an integer for each box of each set, only boxes of the same group are paired.
+    """
     filter_pairs = iou_filter(first, second, min_iou)
     batches = []
     for rows, others in Sweep(cores(first, min_iou), cores(second, min_iou), groups):
@@ -41,7 +45,7 @@ def overlapping(
 
 
 def cores(rboxes: Array, min_iou: float) -> Array:
-    """Upright boxes that overlap wherever the rboxes have an IoU of `min_iou`.
+    """Shrunken xyxy hulls of rboxes, which overlap whenever the rboxes' IoU reaches `min_iou`.
 
     Up to its middle, the first share t of a rectangle's extent holds at most t of its area.
     """
@@ -51,7 +55,11 @@ def cores(rboxes: Array, min_iou: float) -> Array:
 
 
 def iou_filter(first: Array, second: Array, min_iou: float) -> Callable[[Array, Array], Pairs]:
-    """A function of paired rows, giving the places of those that reach `min_iou` and their IoU."""
+    """Builds a function that keeps the candidate pairs whose IoU is positive and reaches `min_iou`.
+
+    It takes paired rows of `first` and `second`, and returns the positions of the kept pairs and
+    their IoU.
+    """
     xp = array_namespace(first)
     bounds = rboxes_to_xyxy(first), rboxes_to_xyxy(second)
     areas = first[:, 2] * first[:, 3], second[:, 2] * second[:, 3]

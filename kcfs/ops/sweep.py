@@ -1,4 +1,4 @@
-"""Finding the upright boxes that touch, without looking at all pairs."""
+"""Finding the upright boxes that overlap, without testing all pairs."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -13,14 +13,14 @@ _PAIRS_AT_ONCE = 1 << 18
 
 
 def touching_pairs(first: Array, second: Array, groups: Pairs | None = None) -> Pairs:
-    """The rows of two sets of `xyxy` boxes that overlap, and whose `groups` are the same."""
+    """The paired rows of two sets of xyxy boxes that overlap and have the same group."""
     batches = zip(*Sweep(first, second, groups), strict=True)
     first_rows, second_rows = map(array_namespace(first).concat, batches)
     return first_rows, second_rows
 
 
 class Sweep:
-    """The overlapping pairs of two sets of `xyxy` boxes, in one or more batches of bounded size.
+    """Iterates over the overlapping pairs of two sets of xyxy boxes, in one or more batches.
 
     The plane is cut into strips as high as the average box, and each strip is swept from the left.
     Without a second set it gives the pairs within the first, each once and in either order.
@@ -57,7 +57,7 @@ class Sweep:
             self._passes.append((outer, inner, start, (stop - start).clip(min=0)))
 
     def work(self) -> int:
-        """The number of pairs that it has to look at."""
+        """The number of candidate pairs that iterating will test."""
         return sum(int(counts.sum()) for *_, counts in self._passes)
 
     def __iter__(self) -> Iterator[Pairs]:
@@ -95,7 +95,7 @@ class _Strips:
         self.begins = take(strips, order) == highest[self.rows]
 
     def overlapping_rows(self, entries: Array, other: "_Strips", others: Array) -> Pairs:
-        """The rows of those pairs of entries that overlap."""
+        """Keeps the pairs of entries whose boxes overlap, and returns those boxes' rows."""
         # A pair meets in each strip that both cross. It counts where the lower of them begins.
         once = take(self.begins, entries) | take(other.begins, others)
         for low, high in ((1, 3), (0, 2)):
@@ -106,14 +106,14 @@ class _Strips:
 
 
 def _batches(counts: Array) -> Iterator[tuple[int, int]]:
-    """Runs of rows whose counts add up to about `_PAIRS_AT_ONCE`."""
+    """The starts and ends of runs of rows whose counts add up to about `_PAIRS_AT_ONCE`."""
     xp = array_namespace(counts)
     marks = xp.arange(0, int(counts.sum()), _PAIRS_AT_ONCE, device=counts.device)[1:]
     return pairwise([0, *xp.searchsorted(counts.cumsum(0), marks).tolist(), len(counts)])
 
 
 def _ranges(starts: Array, counts: Array) -> Pairs:
-    """For each number in each range: the range's row, and the number."""
+    """Expands each `range(start, start + count)`. Returns each number's row, and the numbers."""
     xp = array_namespace(counts)
     rows = xp.repeat(xp.arange(len(counts), device=counts.device), counts)
     shifts = starts - (counts.cumsum(0) - counts)

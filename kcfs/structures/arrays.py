@@ -17,17 +17,17 @@ Flags = NDArray[np.bool_]
 
 
 def to_numpy(array: Array) -> NDArray[Any]:
-    """The same values as a NumPy array, from any device."""
+    """Converts an array or a tensor on any device to a NumPy array."""
     return np.asarray(to_device(array, "cpu"))
 
 
 def take(array: Array, rows: Array) -> Array:
-    """`array[rows]` for a vector of indexes, which is quicker this way in both libraries."""
+    """Selects rows by a vector of indices, faster than `array[rows]` in both libraries."""
     return array.take(rows, 0) if isinstance(array, np.ndarray) else array.index_select(0, rows)
 
 
 def true_rows(mask: Array) -> Array:
-    """The indexes at which a vector is true."""
+    """The indices at which a boolean vector is true."""
     return array_namespace(mask).nonzero(mask)[0]
 
 

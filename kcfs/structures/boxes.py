@@ -38,57 +38,61 @@ def xyxy_to_cxcywh(boxes: Array) -> Array:
 
 
 def xyxy_to_xywh(xyxy: Floats) -> Floats:
-    """COCO's form: left, top, width, height."""
+    """Converts (N, 4) corners to COCO's form: left, top, width and height."""
     return np.hstack([xyxy[:, :2], sides(xyxy)])
 
 
 def is_oriented(boxes: Boxes) -> bool:
+    """Whether boxes are (N, 4, 2) quads rather than (N, 4) xyxy."""
     return boxes.ndim == 3
 
 
 def corners(boxes: Boxes) -> Floats:
-    """(N, 4, 2)"""
+    """The (N, 4, 2) corners of boxes. An upright box's run clockwise from its top left."""
     return boxes if is_oriented(boxes) else boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
 
 
 def upright(boxes: Boxes) -> Floats:
-    """The xyxy boxes that enclose them."""
+    """The (N, 4) xyxy boxes that enclose boxes of either kind."""
     return np.hstack([boxes.min(axis=1), boxes.max(axis=1)]) if is_oriented(boxes) else boxes
 
 
 def sides(boxes: Boxes) -> Floats:
-    """(N, 2) widths and heights, along each box's own edges."""
+    """The (N, 2) widths and heights of boxes, measured along each box's own edges."""
     if is_oriented(boxes):
         return np.linalg.norm(quads.edges(boxes)[:, :2], axis=2)
     return boxes[:, 2:] - boxes[:, :2]
 
 
 def centres(boxes: Boxes) -> Floats:
+    """The (N, 2) centres of boxes: the mean of each box's corners."""
     return corners(boxes).mean(axis=1)
 
 
 def areas(boxes: Boxes) -> Floats:
+    """The (N,) areas of boxes."""
     return quads.quad_areas(boxes) if is_oriented(boxes) else sides(boxes).prod(axis=1)
 
 
 def moved(boxes: Boxes, scale: ArrayLike = 1, shift: ArrayLike = 0) -> Boxes:
-    """Scaled and then shifted, each by one number or by an x and a y."""
+    """Scales boxes and then shifts them. Each argument is one number, or an x and a y."""
     return np.add(np.multiply(boxes.reshape(-1, 2), scale), shift).reshape(boxes.shape)
 
 
 def clip_to_window(boxes: Boxes, window: Floats) -> Boxes:
-    """The part of each box that lies in an xyxy window. An oriented one keeps its angle."""
+    """Clips boxes to an xyxy window. An oriented box keeps its angle, so may still overhang."""
     if is_oriented(boxes):
         return quads.trimmed(boxes, window)
     return boxes.clip(np.tile(window[:2], 2), np.tile(window[2:], 2))
 
 
 def clip(boxes: Boxes, width: float, height: float) -> Boxes:
+    """Clips boxes to an image of this size, as `clip_to_window` does."""
     return clip_to_window(boxes, np.array([0, 0, width, height], np.float64))
 
 
 def enclosing(boxes: Boxes) -> Boxes:
-    """The one smallest box of their kind that holds them all."""
+    """The smallest box of the same kind that holds all the boxes, as an array of one row."""
     points = boxes.reshape(1, -1, 2)
     if is_oriented(boxes):
         return quads.rectangle_around(points[0])[None]
@@ -96,12 +100,13 @@ def enclosing(boxes: Boxes) -> Boxes:
 
 
 def paired_iou(first: Boxes, second: Boxes) -> Floats:
+    """The (N,) IoU of each box in `first` with the box in the same row of `second`."""
     shared = (quads.shared_quad_areas if is_oriented(first) else shared_areas)(first, second)
     return shared / (areas(first) + areas(second) - shared + 1e-12)
 
 
 def shared_areas(first: Array, second: Array) -> Array:
-    """The area in which (..., 4) xyxy boxes overlap. They are broadcast against each other."""
+    """The intersection areas of (..., 4) xyxy boxes, which are broadcast against each other."""
     xp = array_namespace(first)
     low = xp.maximum(first[..., :2], second[..., :2])
     high = xp.minimum(first[..., 2:], second[..., 2:])
@@ -110,7 +115,7 @@ def shared_areas(first: Array, second: Array) -> Array:
 
 
 def centred_in(boxes: Boxes, area: "Geometry") -> Flags:
-    """Which boxes have their centre in a shapely geometry."""
+    """An (N,) mask of the boxes whose centre lies in a shapely geometry, or on its edge."""
     import shapely  # slow to import, and most images are used whole
 
     return shapely.intersects_xy(area, centres(boxes))

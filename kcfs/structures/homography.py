@@ -8,7 +8,7 @@ from kcfs.structures.windows import Size
 
 
 def image_to_quad(size: Size, quad: Floats) -> Floats:
-    """The map that takes an image's corners, clockwise from its first pixel, to (4, 2) points."""
+    """The homography that takes an image's corners, clockwise from the origin, to a (4, 2) quad."""
     # Counted from the first corner, as degrees of latitude differ only in their last digits.
     _, across, far, down = quad - quad[0]
     stretch = np.linalg.solve(np.column_stack([across - far, down - far]), -far)
@@ -21,6 +21,6 @@ def image_to_quad(size: Size, quad: Floats) -> Floats:
 
 
 def project(points: Floats, matrix: NDArray[np.floating]) -> Floats:
-    """Maps (..., 2) points."""
+    """Applies a 3×3 homography to (..., 2) points."""
     mapped = points @ matrix[:, :2].T + matrix[:, 2]
     return mapped[..., :2] / mapped[..., 2:]

@@ -33,18 +33,18 @@ class Instances:
 
     @classmethod
     def labels(cls, boxes: Boxes, classes: Ints, **columns: Array) -> Self:
-        """Labelled objects, whose flags are false unless they are given."""
+        """Builds ground truth. `difficult`, `crowd` and `offcut` are false unless given."""
         flags = dict.fromkeys(("difficult", "crowd", "offcut"), np.zeros(len(classes), bool))
         return cls(boxes, classes, **flags | columns)
 
     @classmethod
     def empty(cls, oriented: bool) -> Self:
-        """No detections, with boxes of the given kind."""
+        """Builds an empty set of detections, with oriented or upright boxes."""
         return cls(np.zeros((0, 4, 2) if oriented else (0, 4)), np.zeros(0, np.int64), np.zeros(0))
 
     @classmethod
     def cat(cls, parts: Sequence[Self]) -> Self:
-        """The rows of all parts, with the columns that they share."""
+        """Concatenates the rows of all parts, keeping the columns that they share."""
         # An image without objects may have no corners where the others have.
         tables = [part._columns() for part in parts if len(part)] or [parts[0]._columns()]
         xp = array_namespace(parts[0].classes)
@@ -53,7 +53,7 @@ class Instances:
 
     @classmethod
     def batched(cls, parts: Sequence[Self]) -> Self:
-        """Like `cat`, with each row's part in `images`."""
+        """Concatenates the instances of several images, with each row's image in `images`."""
         images = np.repeat(np.arange(len(parts)), list(map(len, parts)))
         return replace(cls.cat(parts), images=images)
 
@@ -74,7 +74,7 @@ class Instances:
 
     @property
     def xyxy(self) -> Floats:
-        """Upright boxes, whichever kind `boxes` are."""
+        """The (N, 4) upright boxes: `tight_xyxy` if present, else those that enclose `boxes`."""
         return upright(self.boxes) if self.tight_xyxy is None else np.asarray(self.tight_xyxy)
 
     def as_kind(self, oriented: bool) -> Self:
@@ -84,18 +84,18 @@ class Instances:
         return replace(self, boxes=self.xyxy, tight_xyxy=None)
 
     def moved(self, scale: ArrayLike = 1, shift: ArrayLike = 0) -> Self:
-        """The objects scaled and then shifted, each by one number or by an x and a y."""
+        """Scales the boxes and then shifts them, each by one number or by an x and a y."""
         tight = None if self.tight_xyxy is None else moved(self.tight_xyxy, scale, shift)
         return replace(self, boxes=moved(self.boxes, scale, shift), tight_xyxy=tight)
 
     def in_window(self, window: Window) -> Self:
-        """The objects in a window's own pixels. Upright boxes are clipped to it; corners not."""
+        """Moves the objects into a window's frame, clipping upright boxes but not quads."""
         shifted = self.moved(shift=(-window[0], -window[1]))
         xyxy = clip(shifted.xyxy, *window_size(window))
         return replace(shifted, tight_xyxy=xyxy) if self.oriented else replace(shifted, boxes=xyxy)
 
     def sorted(self) -> Self:
-        """The objects from the highest score down."""
+        """The objects sorted by descending score. Ties keep their order."""
         return self[np.argsort(-self.scores, kind="stable")]
 
     def _columns(self) -> dict[str, Array]:

@@ -11,15 +11,17 @@ _ORDERS = ([0, 1, 2, 3], [0, 1, 3, 2], [0, 2, 1, 3])
 
 
 def edges(quads: Quads) -> Quads:
+    """The (N, 4, 2) vectors from each corner to the next."""
     return np.roll(quads, -1, axis=1) - quads
 
 
 def quad_areas(quads: Quads) -> Floats:
+    """The (N,) areas of quads whose edges do not cross."""
     return np.abs(_cross(quads[:, 2] - quads[:, 0], quads[:, 3] - quads[:, 1])) / 2
 
 
 def untangled(quads: Quads) -> Quads:
-    """Reorders the corners of those whose edges cross, like a bow tie's."""
+    """Reorders the corners of quads whose edges cross, like a bow tie's, so that they do not."""
     steps = edges(quads)
     bends = _cross(steps, np.roll(steps, -1, axis=1))
     crossed = ((bends > 0).sum(axis=1) == 2) & ((bends < 0).sum(axis=1) == 2)
@@ -28,7 +30,7 @@ def untangled(quads: Quads) -> Quads:
 
 
 def trimmed(quads: Quads, window: Floats) -> Quads:
-    """Around the part of each rectangle that lies in an xyxy window, one at the same angle."""
+    """Shrinks each rectangle, keeping its angle, to fit around its part inside an xyxy window."""
     import shapely  # slow to import, and upright boxes do without
 
     low = quads.min(axis=1)
@@ -52,7 +54,7 @@ def trimmed(quads: Quads, window: Floats) -> Quads:
 
 
 def shared_quad_areas(first: Quads, second: Quads) -> Floats:
-    """Of pairs. They need be neither rectangles nor convex."""
+    """The (N,) intersection areas of paired quads, which need not be rectangles or convex."""
     import shapely
 
     a, b = (shapely.polygons(quads) for quads in (first, second))

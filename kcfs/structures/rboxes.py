@@ -17,7 +17,7 @@ _SAME = 1e-5  # sides or areas that differ by this fraction differ by rounding a
 
 
 def wrap_angles(angles: Array, period: float = math.pi) -> Array:
-    """The equivalent angles in [−period/2, period/2)."""
+    """Wraps angles, in radians, into [−period/2, period/2)."""
     return angles - period * array_namespace(angles).floor(angles / period + 0.5)
 
 
@@ -30,7 +30,7 @@ def rotate(x: Array, y: Array, angles: Array) -> tuple[Array, Array]:
 
 
 def normalize_rboxes(rboxes: Array) -> Array:
-    """The same rectangles, from any sides and angle, in the convention above."""
+    """Rewrites (..., 5) rectangles of any sides and angle in this module's convention."""
     xp = array_namespace(rboxes)
     x, y, width, height, angle = columns(rboxes)
     long = xp.maximum(width, height)
@@ -42,7 +42,10 @@ def normalize_rboxes(rboxes: Array) -> Array:
 
 
 def align_rboxes(rboxes: Array, angles: Array) -> Array:
-    """The same (N, 5) rectangles, each described by its angle that is nearest to `angles`."""
+    """Rewrites (N, 5) rboxes so that each one's θ is as close as possible to its entry in `angles`.
+
+    A rectangle has four (w, h, θ) descriptions, a quarter turn apart. The result is not normalized.
+    """
     xp = array_namespace(rboxes)
     turns = ((rboxes[:, 4:] - angles[:, None]) / _QUARTER_TURN).round()
     sides = xp.where(turns % 2 == 1, rboxes[:, [3, 2]], rboxes[:, 2:4])
@@ -60,7 +63,7 @@ def rboxes_to_quads(rboxes: Array) -> Array:
 
 
 def rboxes_to_xyxy(rboxes: Array) -> Array:
-    """The upright boxes that enclose rboxes."""
+    """The (..., 4) upright boxes that enclose (..., 5) rboxes."""
     xp = array_namespace(rboxes)
     x, y, width, height, angle = columns(rboxes)
     cos = abs(xp.cos(angle))
@@ -71,7 +74,7 @@ def rboxes_to_xyxy(rboxes: Array) -> Array:
 
 
 def min_area_rboxes(points: Array) -> Array:
-    """The rectangle of least area around each of (N, K, 2) sets of a few points, in any order."""
+    """The (N, 5) rboxes of least area around (N, K, 2) sets of a few points, in any order."""
     xp = array_namespace(points)
     first, second = map(list, zip(*combinations(range(points.shape[1]), 2), strict=True))
     right, down = columns(points[:, second] - points[:, first])
@@ -85,7 +88,7 @@ def min_area_rboxes(points: Array) -> Array:
 
 
 def rboxes_at(points: Array, angles: Array) -> Array:
-    """The rectangles at these angles around (..., K, 2) points. They are not normalized."""
+    """The tightest rboxes at the given angles around (..., K, 2) points, not normalized."""
     xp = array_namespace(points)
     origin = points[..., 0, :]
     xs, ys = columns(points - origin[..., None, :])

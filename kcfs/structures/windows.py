@@ -13,14 +13,18 @@ Window = tuple[int, int, int, int]  # xyxy
 
 
 def window_size(window: Window) -> Size:
+    """The width and height of an xyxy window."""
     left, top, right, bottom = window
     return right - left, bottom - top
 
 
 class Grid:
-    """Equal windows, row by row, on a scene of `size` that is seen at the size `scaled`.
+    """Overlapping windows of equal size that cover a scene, numbered row by row.
 
-    `side`, `overlap` and `multiple` are in scaled pixels, and all results in the scene's own.
+    The scene has the size `size`, and is resized to `scaled` for the network. `side` is the longest
+    wanted side of a window, `overlap` the overlap that neighbours need, and `multiple` what a side
+    is rounded up to when one window is not enough. These three are in scaled pixels. Windows and
+    cores are in the scene's own pixels.
     """
 
     def __init__(
@@ -37,18 +41,23 @@ class Grid:
         return len(self.columns) * len(self.rows)
 
     def window(self, index: int) -> Window:
+        """The xyxy bounds of a window."""
         row, column = divmod(index, len(self.columns))
         left, right = self.columns[column]
         top, bottom = self.rows[row]
         return left, top, right, bottom
 
     def core(self, index: int) -> Floats:
-        """The part of the plane that this window sees best. It is infinite on the scene's edges."""
+        """The xyxy region that a window owns, up to the middle of its overlap with each neighbour.
+
+        Cores do not overlap. They reach to infinity at the scene's edges.
+        """
         row, column = divmod(index, len(self.columns))
         xs, ys = self._borders
         return np.array([xs[column], ys[row], xs[column + 1], ys[row + 1]])
 
     def earlier_neighbours(self, index: int) -> Iterator[int]:
+        """The indices of the adjacent windows that come first: one to the left, three above."""
         width = len(self.columns)
         row, column = divmod(index, width)
         for down, across in ((0, -1), (-1, -1), (-1, 0), (-1, 1)):
@@ -57,7 +66,7 @@ class Grid:
 
 
 def _spans(length: int, side: int, overlap: int, multiple: int) -> list[tuple[int, int]]:
-    """As few as cover `length`, and no longer than they have to be."""
+    """The starts and ends of the fewest, shortest overlapping spans that cover `length`."""
     if length <= side:
         return [(0, length)]
     count = math.ceil((length - overlap) / (side - overlap))
@@ -67,9 +76,11 @@ def _spans(length: int, side: int, overlap: int, multiple: int) -> list[tuple[in
 
 
 def _unscaled(spans: list[tuple[int, int]], scale: float, length: int) -> list[tuple[int, int]]:
+    """Converts spans to the scene's own pixels, rounding outwards."""
     exact = [(start / scale, end / scale) for start, end in spans]
     return [(math.floor(start + 1e-6), min(math.ceil(end - 1e-6), length)) for start, end in exact]
 
 
 def _borders(spans: list[tuple[int, int]]) -> list[float]:
+    """The middles of the overlaps between spans, with an infinity at each end."""
     return [-math.inf, *((end + start) / 2 for (_, end), (start, _) in pairwise(spans)), math.inf]

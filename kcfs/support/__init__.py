@@ -1,1 +1,1 @@
-"""Errors, files, devices and progress: what every other layer stands on."""
+"""Errors, files, options, logging and processes: what every other package stands on."""

@@ -1,4 +1,4 @@
-"""Working as one of the processes that `torchrun` starts. Alone, each function is trivial."""
+"""Helpers for running under `torchrun`. They all work in a single process too."""
 
 import logging
 import os
@@ -55,7 +55,7 @@ def communicating() -> Iterator[None]:
 
 
 def rank() -> int:
-    """This process's number, from 0."""
+    """This process's rank, from 0."""
     return int(_group.get_rank()) if _group else 0
 
 
@@ -70,17 +70,18 @@ def is_main_process() -> bool:
 
 
 def shard(items: Sequence[T]) -> Sequence[T]:
+    """This rank's part of the items: every `world_size`-th one, starting at its rank."""
     return items[rank() :: world_size()]
 
 
 def gather_shards(share: list[T]) -> list[T]:
-    """Undoes `shard`: every rank gets all items, in their first order."""
+    """Undoes `shard`: every rank gets all items, in their original order."""
     shards = gather(share)
     return [shards[n % len(shards)][n // len(shards)] for n in range(sum(map(len, shards)))]
 
 
 def gather(value: T) -> list[T]:
-    """Every rank's value."""
+    """Collects a picklable value from every rank, and gives each rank the list in rank order."""
     values = [value] * world_size()
     if len(values) > 1:
         with communicating():
@@ -89,6 +90,6 @@ def gather(value: T) -> list[T]:
 
 
 def on_main_process(work: Callable[[], T]) -> T:
-    """Only the main process does the work, and all get its result."""
+    """Calls `work` in the main process only, and returns its result on every rank."""
     result: Any = work() if is_main_process() else None
     return gather(result)[0]

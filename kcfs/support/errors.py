@@ -1,4 +1,4 @@
-"""The error for mistakes that a user can mend."""
+"""The errors that are shown to a user as a message, and helpers to word them."""
 
 import difflib
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ class InputError(UsageError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal stopped the work in good order."""
+    """Raised when a signal has stopped the work cleanly. `advice` is a message for the user."""
 
     def __init__(self, signal: int, advice: str) -> None:
         super().__init__(signal, advice)
@@ -39,4 +39,5 @@ def suggest(word: object, choices: Iterable[str]) -> str:
 
 
 def as_sentence(error: Exception) -> str:
+    """An error's message, with a full stop added unless it ends in one or in a question mark."""
     return str(error) if str(error).endswith((".", "?")) else f"{error}."

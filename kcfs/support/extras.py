@@ -21,7 +21,7 @@ def import_extra(name: str) -> Any:
 
 
 def require_torch(purpose: str) -> None:
-    """Explains what to do where kcfs was installed without PyTorch."""
+    """Raises a `UsageError` that says what to do if PyTorch is not installed."""
     if not find_spec("torch"):
         raise UsageError(
             f"{purpose} needs PyTorch, which is not installed. Run `pip install .`. Without it, "

@@ -46,7 +46,10 @@ def read_text(path: Path, limit: int) -> str:
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """The files below a folder, in order. Links are followed; hidden files and runs are not."""
+    """Yields the files below a folder in sorted order, following links.
+
+    Hidden files, hidden folders and the run folders below it are skipped.
+    """
     for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
         here = Path(parent)
         if RUN_MARK in files and here != folder:
@@ -59,11 +62,12 @@ def walk(folder: Path) -> Iterator[Path]:
 
 
 def list_folder(folder: Path) -> list[Path]:
+    """The files and folders directly inside a folder, sorted, without the hidden ones."""
     return sorted((path for path in folder.iterdir() if not _is_hidden(path.name)), key=str)
 
 
 def fold_name(name: str) -> str:
-    """A name without the differences in case and accents' encoding that systems introduce."""
+    """Normalizes a name's letter case and Unicode form, in which file systems differ."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -146,7 +150,7 @@ def append_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
 
 
 def read_records(path: Path) -> Iterator[dict[str, Any]]:
-    """What `append_records` wrote, if anything."""
+    """Yields the records that `append_records` wrote. A missing file has none."""
     with suppress(FileNotFoundError), path.open("rb") as lines:
         for line in lines:
             with suppress(ValueError):  # a line that a crash cut short

@@ -29,7 +29,7 @@ def options_class(cls: type[Kind]) -> type[Kind]:
 
 
 def option(default: Any, help: str, *aliases: str, **rules: Any) -> Any:
-    """A field with its help text and its other spellings. A `MISSING` default makes it positional.
+    """Declares an option with its help text and aliases. A `MISSING` default makes it positional.
 
     `rules` are pydantic's limits, such as `ge` and `le`; `choices`; or `bare`, the value of a flag
     that is given without one.
@@ -43,10 +43,12 @@ def imgsz_option(help: str) -> Any:
 
 
 def data_root_option() -> Any:
+    """The field of `--data-root`."""
     return option(None, "where the YAML's dataset lies, in place of its path")
 
 
 def flag(name: str) -> str:
+    """The command-line flag of a field: `exist_ok` gives `--exist-ok`."""
     return "--" + name.replace("_", "-")
 
 
@@ -56,7 +58,7 @@ class Options:
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Self:
-        """Takes options as Python callers give them: by any spelling, and None for the default."""
+        """Builds options from Python keywords, which may be aliases. None means the default."""
         entries = {
             spelling.lstrip("-").replace("-", "_"): entry
             for entry in fields(cls)
@@ -110,18 +112,24 @@ def option_type(entry: DataclassField[Any]) -> tuple[Any, bool]:
 
 @options_class
 class FolderOptions(Options):
+    """Options that name the run folder."""
+
     name: str = option("exp", "the run folder's name; a taken one gets a number")
     exist_ok: bool = option(False, "write into the run folder even if it exists")
 
 
 @options_class
 class DeviceOptions(Options):
+    """Options that choose the device and the precision."""
+
     device: str = option("", "cpu, mps or a GPU's number (default: CUDA if there is one)")
     noamp: bool = option(False, "compute in 32 bits throughout")
 
 
 @options_class
 class SceneOptions(Options):
+    """Options that say how images are read: their bands, GSD and scale."""
+
     bands: list[Annotated[int, Field(ge=1, le=65_535)]] | None = option(
         None, "the bands to take as red, green and blue, or one as grey, from 1"
     )
@@ -137,6 +145,8 @@ class SceneOptions(Options):
 
 @options_class
 class DataOptions(SceneOptions):
+    """Options that say where a dataset is, and how its labels are read."""
+
     data: str | None = option(None, "a dataset YAML, a dataset's folder, or one scene")
     data_root: str | None = data_root_option()
     format: str | None = option(None, "the label format, if the folder has several")
@@ -155,7 +165,7 @@ class DataOptions(SceneOptions):
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Self:
-        """`class_map` may also be a mapping, in which None drops a class."""
+        """Builds options from keywords. `class_map` may be a mapping, where None drops a class."""
         if isinstance(mapping := keywords.get("class_map"), Mapping):
             pairs = [f"{old}={'' if new is None else new}" for old, new in mapping.items()]
             keywords = keywords | {"class_map": pairs}
@@ -165,7 +175,10 @@ class DataOptions(SceneOptions):
 def changes_on_resume(
     given: Options, saved: Options, free: Collection[str], instead: str
 ) -> dict[str, Any]:
-    """The options that were given anew. Only those in `free` may be."""
+    """The given options that differ from both their defaults and the saved run's values.
+
+    A change to one that is not in `free` is an error, whose advice ends with `instead`.
+    """
     changes = {}
     for entry in fields(given):
         value = getattr(given, entry.name)
@@ -179,7 +192,7 @@ def changes_on_resume(
 
 
 def _plain(value: Any) -> Any:
-    """Options go into checkpoints, which hold neither paths nor NumPy numbers."""
+    """Converts paths, sequences and NumPy values to the plain data that a checkpoint can hold."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, list | tuple | range):

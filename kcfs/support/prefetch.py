@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 def prefetch(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Generator[Result, None, None]:
-    """Like `map`, in order, with up to `workers` results under way in threads.
+    """Maps `work` over items in order, computing up to `workers` results ahead in threads.
 
     Threads suffice as OpenCV releases the GIL. They share one image cache, and need neither
     fork nor a `__main__` guard.

@@ -16,7 +16,7 @@ log.addHandler(logging.NullHandler())
 
 
 def progress(items: Iterable[T] | None, title: str, **style: Any) -> tqdm[T]:
-    """A bar that appears after a second and, in a log file, is redrawn seldom."""
+    """Wraps items in a progress bar that appears after a second, and is seldom redrawn in a log."""
     interval = 0.2 if sys.stderr is not None and sys.stderr.isatty() else 30
     bar: tqdm[Any] = tqdm(
         items,
@@ -33,5 +33,5 @@ def progress(items: Iterable[T] | None, title: str, **style: Any) -> tqdm[T]:
 
 
 def progress_bar(title: str) -> tqdm[None]:
-    """A bar from 0 to 1, whose owner updates it and says how long is left."""
+    """A progress bar from 0 to 1. The caller updates it, and puts the time left in its postfix."""
     return progress(None, title, total=1, bar_format="{l_bar}{bar}|{postfix}")

@@ -53,7 +53,7 @@ class RunFiles:
         self._aside = folder / f".previous-{command}"
 
     def note(self, paths: Iterable[Path], source: str = "") -> None:
-        """Lists files that are about to be written. `source` is the input that they are for."""
+        """Records files that are about to be written. `source` is the input that they are for."""
         append_records(self._list, [{"file": self._name(path), "of": source} for path in paths])
 
     def clear(
@@ -96,6 +96,7 @@ class RunFiles:
         self._remove(self._present(stale), False)
 
     def discard_aside(self) -> None:
+        """Deletes the earlier run's files that `clear` has set aside."""
         shutil.rmtree(self._aside, ignore_errors=True)
 
     def _name(self, path: Path) -> str:
@@ -115,13 +116,14 @@ class RunFiles:
         return {path for path in files if path in paths or usual_name(path) in paths}
 
     def _fixed(self) -> dict[str, int]:
-        """The sizes of the files that have the command's fixed names."""
+        """The size of each file that has one of the command's fixed names, by relative path."""
         pattern = _FIXED_NAMES[self._command]
         files = self._files_in(self.folder / name for name in _FIXED_FOLDERS)
         fixed = (path for path in files if re.fullmatch(pattern, self._name(usual_name(path))))
         return {self._name(path): path.stat().st_size for path in fixed}
 
     def _old_command(self) -> str | None:
+        """The command that wrote a folder from before outputs were listed, else None."""
         if (self.folder / RUN_MARK).stat().st_size:
             return None
         for command, signs in _OLD_SIGNS.items():
@@ -130,7 +132,10 @@ class RunFiles:
         return None
 
     def _input_test(self, options: Options) -> Callable[[Path], bool]:
-        """The folder itself, as an input, stands for the detections in it."""
+        """Builds a test of whether a path is, or lies in, an input that the options name.
+
+        The run folder itself, as an input, stands for the detections in its `labels` folder.
+        """
         folder = self.folder.resolve()
         inputs = {path for path in _paths_in(asdict(options)) if path.is_relative_to(folder)}
         if folder in inputs:
@@ -138,7 +143,7 @@ class RunFiles:
         return lambda path: any(map(path.resolve().is_relative_to, inputs))
 
     def _remove(self, paths: Collection[Path], set_aside: bool) -> int:
-        """Returns how many were set aside."""
+        """Deletes files or sets them aside, and returns how many were set aside."""
         moved = 0
         for path in paths:
             try:
@@ -159,7 +164,7 @@ class RunFiles:
 
 
 def _paths_in(options: dict[str, Any]) -> Iterable[Path]:
-    """Whatever text could be a path, or a `file.gpkg:layer`."""
+    """Yields each text option as a path, both with and without the layer of `file.gpkg:layer`."""
     for key, value in options.items():
         for text in value if isinstance(value, list) else [value]:
             if text and isinstance(text, str) and key not in _NOT_INPUTS:

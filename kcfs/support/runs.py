@@ -59,7 +59,10 @@ def _stem(name: Path) -> str:
 
 
 def latest_run(project: str, name: str, marker: Path) -> Path | None:
-    """The run whose file `marker` is newest: among name, name2… or, for the default name, all."""
+    """Finds the run folder whose file `marker` is newest, or None if no folder has that file.
+
+    It searches name, name2, name3 and so on or, for the default name, the whole project.
+    """
     runs = [folder for folder in Path(project).glob("*") if (folder / marker).is_file()]
     named = [run for run in runs if name in (FolderOptions.name, run.name, run.name.rstrip(digits))]
     return max(named, key=lambda run: (run / marker).stat().st_mtime_ns, default=None)

@@ -11,7 +11,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def format_table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
-    """Aligns the first `left` columns to the left, and the rest to the right."""
+    """Formats rows as aligned text: the first `left` columns to the left, the rest to the right."""
     columns = []
     for index, values in enumerate(zip(*rows, strict=True)):
         cells = [format_cell(value) for value in values]
@@ -21,6 +21,7 @@ def format_table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
 
 
 def format_cell(value: object) -> str:
+    """Formats a value for a table: a float with three decimals, and None as a dash."""
     if isinstance(value, float):
         return f"{value:.3f}"
     return "-" if value is None else str(value)
@@ -32,7 +33,7 @@ def as_text_cell(text: str) -> str:
 
 
 def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
-    """Cells of users' text must have gone through `as_text_cell`."""
+    """Writes a CSV file that Excel reads as UTF-8. Pass users' text through `as_text_cell`."""
     text = io.StringIO()
     text.write("\ufeff")  # the mark by which Excel knows UTF-8
     csv.writer(text).writerows(rows)

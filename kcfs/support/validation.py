@@ -37,7 +37,7 @@ Whole = Annotated[int, Field(ge=0, le=1e6), BeforeValidator(_rounded)]  # evolve
 
 
 def choose(word: object, choices: Iterable[str]) -> str:
-    """The choice that a word means, whatever its letter case and spaces."""
+    """The choice that a word matches, ignoring letter case and spaces. Else raises `ValueError`."""
     known = {choice.lower().replace(" ", ""): choice for choice in choices}
     if (key := str(word).lower().replace(" ", "")) not in known:
         raise ValueError(f"unknown. {suggest(word, known.values())}")
@@ -50,7 +50,7 @@ def one_of(choices: Iterable[str]) -> BeforeValidator:
 
 
 def explain(error: ValidationError, name: Callable[[str], str]) -> str:
-    """The first mistake as a sentence. `name` gives a key as the user wrote it."""
+    """Words pydantic's first error as a sentence. `name` gives a key as the user wrote it."""
     first = error.errors()[0]
     context = first.get("ctx", {})
     key = str(first["loc"][0])
@@ -72,7 +72,7 @@ def require_known_keys(
 
 
 def validated(kind: type[Checked], values: Mapping[str, Any], path: Path) -> Checked:
-    """A dataclass from a file's values, checked against its annotations. Other keys are ignored."""
+    """Builds a dataclass from a file's values, and checks their types. Other keys are ignored."""
     try:
         return TypeAdapter(kind).validate_python(values)
     except ValidationError as error:

@@ -30,6 +30,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def write_yaml(path: Path, content: dict[str, Any]) -> None:
+    """Writes a mapping as a YAML file, with its keys in their own order."""
     write_text(path, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
 

@@ -13,7 +13,7 @@ _EDGE_STEPS = 256  # a long straight edge bends in another CRS
 
 
 class AreaOfInterest:
-    """A layer's polygons, to be laid on rasters."""
+    """The polygons of a vector layer, which mark the part of each raster to use."""
 
     def __init__(self, path: Path) -> None:
         self._layer = VectorLayer(path)
@@ -23,7 +23,7 @@ class AreaOfInterest:
         self._layer.shapes = shapely.segmentize(polygons, shapely.length(polygons) / _EDGE_STEPS)
 
     def on(self, scene: Scene) -> Geometry:
-        """Their union in the pixels of a scene, cut to it."""
+        """The union of the polygons in a scene's pixels, clipped to the raster."""
         if not scene.georeference:
             path = scene.file.path if scene.file else Path("array")
             raise InputError(path, "it has no georeference, so --aoi cannot be placed on it.")

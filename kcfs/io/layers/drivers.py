@@ -28,7 +28,10 @@ _NOT_WESTERN = re.compile(
 
 
 def gdal_name(path: Path) -> str:
-    """The name by which only the driver of the file's suffix opens it, and follows no link."""
+    """Checks a vector file, and returns a name that only its suffix's GDAL driver will open.
+
+    A GeoJSON file whose CRS is a link is refused.
+    """
     name = str(path.absolute())
     if path.suffix.lower() not in _SIGNATURES:
         _refuse_linked_crs(path)
@@ -42,7 +45,7 @@ def gdal_name(path: Path) -> str:
 
 
 class TextDecoder:
-    """The decoding of a layer's field names and values. Only those in use need to be right."""
+    """Decodes a layer's field names and values. Only those that are used need to be valid."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -56,7 +59,7 @@ class TextDecoder:
         self.read_as = RAW if not self._is_shapefile or self._is_ansi or is_utf8 else None
 
     def decode(self, text: str, reported: str) -> str | None:
-        """Text as it was written, or None if its encoding is unknown.
+        """Recovers text as it was written, or returns None if its encoding is unknown.
 
         `reported` is the encoding that pyogrio says it has read the layer in.
         """
@@ -68,6 +71,7 @@ class TextDecoder:
             return text if self._is_ansi and not _NOT_WESTERN.search(text) else None
 
     def error(self, what: str) -> InputError:
+        """Builds the error, with advice, for a part of the layer that cannot be decoded."""
         cause = f"the encoding of {what} is not UTF-8, and no other is stated that fits."
         if not self._is_shapefile:
             return InputError(self._path, f"{cause} Save the layer as UTF-8.")
@@ -90,10 +94,10 @@ def _head(path: Path, length: int) -> bytes:
 
 
 def _refuse_linked_crs(path: Path) -> None:
-    """GeoJSON of 2008 may link to its CRS, even from a geometry, and GDAL would fetch it."""
+    """Refuses GeoJSON that links to its CRS, even from a geometry, as GDAL would fetch it."""
 
     def types_in(members: list[tuple[str, Any]]) -> tuple[str, ...]:
-        """All that is kept of an object. GDAL ignores letter case, and what follows a zero."""
+        """Reduces an object to its types. GDAL ignores letter case, and what follows a zero."""
         members = [(key.partition("\0")[0].lower(), value) for key, value in members]
         for key, types in members:
             if key == "crs" and isinstance(types, tuple) and any(map(_is_link, types)):

@@ -62,7 +62,7 @@ class VectorLayer:
 
     @cached_property
     def crs(self) -> str | None:
-        """None if it has none, or is GeoJSON that claims degrees for what cannot be degrees."""
+        """The layer's CRS, or None if it has none or its values cannot be the stated degrees."""
         if not self._stated_crs or not len(self.shapes):
             return self._stated_crs
         reach = np.abs(shapely.total_bounds(self.shapes)).reshape(2, 2).max(axis=0)
@@ -70,7 +70,7 @@ class VectorLayer:
         return None if in_degrees and (reach > [360, 90]).any() else self._stated_crs
 
     def in_pixels(self, place: Georeference) -> tuple[NDArray[np.intp], NDArray[Any]]:
-        """The rows of the features that touch a raster, and their shapes, cut to it."""
+        """The rows of the features on a raster, and their shapes in its pixels, clipped to it."""
         crs = self.crs or place.crs
         frame = shapely.box(0, 0, *place.size)
         outline = shapely.segmentize(frame, max(place.size) / _EDGE_STEPS)
@@ -93,7 +93,7 @@ class VectorLayer:
         return rows[inside], shapes[inside]
 
     def field(self, name: str) -> NDArray[Any] | None:
-        """A column, by its name in any letter case."""
+        """A field's values, found by its name in any letter case, or None if there is none."""
         key = self._spelling(name)
         if key is None:
             if None in self._columns and not name.isascii():

@@ -1,4 +1,4 @@
-"""Detections as a map layer."""
+"""Writing detections as a GeoPackage or GeoJSON layer."""
 
 import io
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _DEGREE_DIGITS = 9  # a tenth of a millimetre
 
 
 def write_layer(path: Path, found: Instances, names: Sequence[str], place: Georeference) -> None:
-    """A GeoPackage in the raster's CRS or, by the suffix, GeoJSON in WGS84."""
+    """Writes detections as a GeoPackage in the raster's CRS or, by suffix, GeoJSON in WGS84."""
     if _is_geojson(path) and place.footprint is None:
         cause = "the raster has no place in WGS84, which GeoJSON needs. Use a GeoPackage."
         raise InputError(path, cause)
@@ -35,7 +35,7 @@ def write_layer(path: Path, found: Instances, names: Sequence[str], place: Geore
 
 
 def write_unread(path: Path, windows: Sequence[Window], place: Georeference) -> None:
-    """The ground that could not be read, as a layer like `write_layer`'s."""
+    """Writes the windows that could not be read as a layer, in the formats of `write_layer`."""
     bounds = np.array(windows)
     fields = dict(zip(("x1", "y1", "x2", "y2"), bounds.T.copy(), strict=True))
     _write_boxes(path, "unread", bounds.astype(float), fields, place)
@@ -46,6 +46,7 @@ def _is_geojson(path: Path) -> bool:
 
 
 def _write_boxes(path: Path, layer: str, boxes: Boxes, fields: Fields, place: Georeference) -> None:
+    """Writes boxes that are in the raster's pixels as polygons on the map."""
     geojson = _is_geojson(path)
     crs = WGS84 if geojson else place.crs
     outlines = place.to_map(corners(boxes).reshape(-1, 2), crs).reshape(-1, 4, 2)
@@ -66,7 +67,7 @@ def _write_boxes(path: Path, layer: str, boxes: Boxes, fields: Fields, place: Ge
 
 
 def _measures(quads: Floats, place: Georeference) -> Fields:
-    """Metres on the ground, and the long side's degrees clockwise from north, from 0 to 180.
+    """Each box's length and width in metres, and its long side's bearing from 0° to 180°.
 
     A map with no place on the Earth gives its own units, and its own north.
     """

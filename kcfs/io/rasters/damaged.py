@@ -42,11 +42,12 @@ class DamagedRaster(Raster):
         return list(map(tuple, bounds.tolist()))
 
     def touches_unread(self, window: Window) -> bool:
+        """Whether a window overlaps a block that has failed to read."""
         columns, rows = self._blocks(window)
         return not self._lost.isdisjoint(product(rows, columns))
 
     def _values(self, window: Window, size: Size, method: Resampling, keep_rows: bool) -> Values:
-        """Halves a window that fails, down to single blocks."""
+        """Reads a window. One that fails is halved again and again, down to single blocks."""
         columns, rows = self._blocks(window)
         if not self._lost.issuperset(product(rows, columns)):
             try:
@@ -71,6 +72,7 @@ class DamagedRaster(Raster):
         return super()._values(window, size, method, keep_rows)
 
     def _halves(self, window: Window, size: Size, method: Resampling, keep_rows: bool) -> Values:
+        """Reads a window in two parts, split between blocks, and joins them."""
         blocks = self._blocks(window)
         axis = int(len(blocks[1]) > len(blocks[0]))
         start = window[axis]
@@ -90,7 +92,7 @@ class DamagedRaster(Raster):
         return np.concatenate(values, 1 - axis), intersection(np.concatenate(masks, 1 - axis))
 
     def _without_overviews(self, window: Window, size: Size) -> Values:
-        """GDAL shrinks from an overview, which may be all that is damaged."""
+        """Reads at full size and then shrinks, as only GDAL's overview may be damaged."""
         width, height = window_size(window)
         values, valid = self._checked_values(window, (width, height), Resampling.nearest, False)
         grid = np.ix_(np.arange(size[1]) * height // size[1], np.arange(size[0]) * width // size[0])

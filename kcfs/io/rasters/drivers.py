@@ -54,7 +54,7 @@ class Parts:
 
 @contextmanager
 def reading(path: Path, cache_bytes: int = 0) -> Iterator[None]:
-    """The settings under which a raster is read. GDAL's errors become an `InputError`."""
+    """Applies GDAL's settings for reading a raster, and turns its errors into an `InputError`."""
     cache_bytes = min(max(cache_bytes, _CACHE_BYTES[0]), _CACHE_BYTES[1])
     # With more threads, a VRT reads a missing source as black and reports no error.
     vrt_settings = {"GDAL_VRT_ENABLE_PYTHON": "NO", "VRT_NUM_THREADS": 1}
@@ -67,7 +67,7 @@ def reading(path: Path, cache_bytes: int = 0) -> Iterator[None]:
 
 
 def open_raster(path: Path, ignore_alpha: bool = False) -> tuple[Any, Parts]:
-    """A TIFF, JPEG 2000 or VRT file as a rasterio dataset, and the files that it is made of.
+    """Opens a TIFF, JPEG 2000 or VRT file. Returns the rasterio dataset and the files it needs.
 
     `ignore_alpha` is for imagery that is tagged as alpha. Wherever that band is 0, GDAL leaves
     overviews and mosaics black.
@@ -87,7 +87,7 @@ def open_raster(path: Path, ignore_alpha: bool = False) -> tuple[Any, Parts]:
 
 
 def open_page(path: Path, subdataset: str) -> Any:
-    """The page of an open TIFF that GDAL lists as `GTIFF_DIR:<number>:<path>`."""
+    """Opens the page of a TIFF that GDAL lists as `GTIFF_DIR:<number>:<path>`."""
     return _open(path, f"GTIFF_DIR:{subdataset.split(':')[1]}:{path.absolute()}", "GTiff")
 
 
@@ -161,7 +161,7 @@ def _sidecars_in(folder: Path, _version: Version) -> dict[str, list[Path]]:
 
 @lru_cache(maxsize=2**17)
 def _is_readable(path: Path, _versions: tuple[Version, ...]) -> bool:
-    """False for a damaged image. A file of another format is an error."""
+    """Whether an image opens, which a damaged one does not. Another format is an error."""
     header = _header(path)
     drivers = [name for name, start in _SIGNATURES.items() if re.match(start, header, re.DOTALL)]
     if _has_markup(header) or not (drivers or is_image(path)):

@@ -59,19 +59,22 @@ class Raster:
 
     @cached_property
     def sources(self) -> list[Path]:
-        """The other files that it is made of: a VRT's rasters at any depth, and sidecars."""
+        """The raster's other files: a VRT's sources at any depth, and sidecars."""
         with reading(self.path):
             return list(dict.fromkeys([*self._parts.files, *map(Path, self._file.files[1:])]))
 
     def require_whole(self) -> None:
-        """A file that is cut short lacks its last pixel."""
+        """Raises an `InputError` if a source is damaged, or the last pixel cannot be read."""
         if damaged := self._parts.damaged:
             raise InputError(self.path, f"its source {damaged[0]} is missing or damaged.")
         width, height = self.size
         self._sample((width - 1, height - 1, width, height), (1, 1))
 
     def read(self, window: Window, size: Size, rough: bool = False) -> MaskedPixels:
-        """The window at `size`. Shrinking it much never holds all its pixels in memory."""
+        """Reads a window as 8-bit RGB at `size`. `rough` shrinks it by nearest neighbour.
+
+        A window that shrinks a lot is never held in memory at its full size.
+        """
         palette = self._roles[0] == ColorInterp.palette
         full = window_size(window)
         shrunk = 2 * size[0] < full[0] or (rough and size[0] < full[0])
@@ -93,7 +96,7 @@ class Raster:
 
     @cached_property
     def own_stretch(self) -> Stretch | None:
-        """The stretch of the whole scene, so that no window is stretched differently."""
+        """The stretch fitted to the whole scene, which all windows share, or None if 8-bit."""
         return None if self._dtype == np.uint8 else self._cached(self._fit_stretch, *self._bands)
 
     def _fit_stretch(self) -> Stretch:
@@ -104,13 +107,13 @@ class Raster:
         return Stretch.from_values(np.concatenate(samples)[None, None], None)
 
     def _measurements(self, window: Window, size: Size) -> NDArray[Any]:
-        """The values that are data, in one row."""
+        """Samples a window, and returns the values that are not nodata as a flat array."""
         values, valid = self._sample(window, size)
         usable = ~self._is_nodata(values, self._bands)  # a valid pixel may lack some bands
         return values[usable if valid is None else usable & valid[..., None]]
 
     def _from_patches(self, read: Callable[[Window, Size], T]) -> list[T]:
-        """What `read` gives for each readable one of some patches from all over the scene."""
+        """Calls `read` on patches from all over the scene, skipping those that are damaged."""
         results = []
         for (top, bottom), (left, right) in product(*map(_patch_spans, self.size[::-1])):
             with suppress(InputError):
@@ -120,7 +123,7 @@ class Raster:
         return results
 
     def _cached(self, measure: Callable[[], T], *settings: int) -> T:
-        """What a measurement of the whole scene gives, kept until one of its files changes."""
+        """Runs a measurement of the whole scene, and caches it until one of its files changes."""
         states = (file.stat() for file in (self.path, *self._parts.files) if file.exists())
         version = hash(tuple((state.st_size, state.st_mtime_ns) for state in states))
         key = (self.path.absolute(), version, measure.__name__, *settings)
@@ -148,7 +151,7 @@ class Raster:
         return is_alpha(*map(np.concatenate, zip(*self._from_patches(read), strict=True)))
 
     def _further_pages(self) -> Iterator[Any]:
-        """The pages that are further bands: those of one band that are like the first.
+        """The later pages of a TIFF that hold further bands: one each, laid out like the first.
 
         GDAL lists no page that is marked as an overview or a mask.
         """
@@ -158,7 +161,7 @@ class Raster:
             yield from (page for page in pages if _layout(page) == _layout(file))
 
     def _colour_bands(self) -> list[int]:
-        """Those marked red, green and blue, else the first three, else the first as grey."""
+        """The bands marked red, green and blue, else the first three, else the first as grey."""
         if all(colour in self._roles for colour in _RGB):
             return [self._roles.index(colour) + 1 for colour in _RGB]
         return default_bands([band for band in range(1, self._count + 1) if band != self._alpha])
@@ -175,20 +178,21 @@ class Raster:
 
     @property
     def _first_page_bands(self) -> list[int]:
-        """The bands of the first page that speak for the chosen ones."""
+        """The chosen bands or, if each page is a band, the first page's one in their place."""
         return [1] if self._pages[1:] else self._bands
 
     @cached_property
     def _masked_bands(self) -> list[int]:
-        """The bands with a mask that is neither alpha nor one value: stored, or NODATA_VALUES."""
+        """The bands whose GDAL masks have to be read. One is enough if they share a mask."""
         bands = [band for band in self._first_page_bands if _has_own_mask(self._flags[band - 1])]
         return bands[:1] if bands and MaskFlags.per_dataset in self._flags[bands[0] - 1] else bands
 
     def _sample(self, window: Window, size: Size) -> Values:
+        """Reads a window's stored values at `size`, by nearest neighbour."""
         return self._values(window, size, Resampling.nearest, keep_rows=False)
 
     def _values(self, window: Window, size: Size, method: Resampling, keep_rows: bool) -> Values:
-        """(H, W, bands) as stored, and which pixels hold data."""
+        """Reads a window's stored values at `size`. `keep_rows` caches the strips under it."""
         file = self._file
         left, top, right, bottom = window
         part = {"window": ((top, bottom), (left, right)), "out_shape": size[::-1]}
@@ -240,6 +244,7 @@ def _require_supported(path: Path, file: Any) -> None:
 
 
 def _has_own_mask(flags: list[MaskFlags]) -> bool:
+    """Whether a band's mask is stored or from NODATA_VALUES, rather than alpha or one value."""
     return flags not in ([MaskFlags.all_valid], [MaskFlags.nodata]) and MaskFlags.alpha not in flags
 
 
@@ -248,7 +253,7 @@ def _layout(page: Any) -> tuple[object, ...]:
 
 
 def _patch_spans(side: int) -> list[tuple[int, int]]:
-    """Where patches start and stop along a side. They cover a short one."""
+    """The starts and ends of the sampled patches along a side. A short side is taken whole."""
     if side <= _PATCHES * _PATCH_SIDE:
         return [(0, side)]
     starts = np.linspace(0, side - _PATCH_SIDE, _PATCHES).astype(int).tolist()

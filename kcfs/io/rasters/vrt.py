@@ -92,7 +92,7 @@ def amended_vrt(path: Path, names: Mapping[Path, str], ignore_alpha: bool) -> st
 
 
 def _parse(path: Path) -> Element:
-    """The tree of a VRT. What GDAL's parser might read differently is refused."""
+    """Parses a VRT's XML, and refuses anything that GDAL's parser might read differently."""
     parser = expat.ParserCreate("UTF-8")  # GDAL passes the bytes on, whatever is declared
     builder = TreeBuilder(insert_comments=True)
 
