@@ -23,38 +23,47 @@ class ClassAlignment:
     """One numbering for the classes of a dataset and of a model."""
 
     names: list[str]  # the dataset's, followed by the model's others
-    numbers: list[int]  # each model class's place among them
-    lacking: list[int] = field(default_factory=list)  # the places that no model class has
-    synonyms: dict[str, str] = field(default_factory=dict)  # from the dataset's name
+    numbers: list[int]  # each model class's index in `names`
+    lacking: list[int] = field(default_factory=list)  # indices of classes that the model lacks
+    synonyms: dict[str, str] = field(default_factory=dict)  # the dataset's name to the model's
 
-    def renumbered(self, found: Detections) -> Detections:
+    def renumbered(self, detections: Detections) -> Detections:
         """A model's detections in the shared numbering."""
-        instances = replace(found.instances, classes=np.take(self.numbers, found.classes))
-        return replace(found, instances=instances, names=self.names)
+        instances = replace(detections.instances, classes=np.take(self.numbers, detections.classes))
+        return replace(detections, instances=instances, names=self.names)
 
     def scored(self, sample: Sample) -> Sample:
-        """Without the objects of classes that the model lacks."""
-        return (
-            sample.select(~np.isin(sample.instances.classes, self.lacking))
-            if self.lacking
-            else sample
-        )
+        """The sample without its objects of classes that the model lacks."""
+        if not self.lacking:
+            return sample
+        return sample.select(~np.isin(sample.instances.classes, self.lacking))
 
     def unscored(self, samples: Sequence[Sample]) -> dict[str, int]:
         """The number of objects of each class that the model lacks, where there are any."""
         counts = count_objects(samples, self.names)
         return {name: counts[name] for index in self.lacking if counts[name := self.names[index]]}
 
+    def require_known_objects(self, samples: Sequence[Sample]) -> None:
+        """Raises if no labelled object is of a class that the model has."""
+        if not has_objects(map(self.scored, samples)):
+            known = [self.names[number] for number in self.numbers]
+            labelled = list(self.unscored(samples))
+            raise UsageError(
+                f"The model's classes ({', '.join(known[:_NAMES_SHOWN])}) share no name with the "
+                f"labels' ({', '.join(labelled[:_NAMES_SHOWN])}). Say which are the same, as in "
+                f'--class-map "{labelled[0]}={known[0]}", or use --single-cls.'
+            )
+
 
 def of_one_kind(
-    samples: list[Sample], found: list[Detections]
+    samples: list[Sample], detections: list[Detections]
 ) -> tuple[list[Sample], list[Detections]]:
-    """Boxes are matched as polygons only where both sides have corners."""
-    if found[0].oriented and samples[0].instances.oriented:
-        return samples, found
+    """Makes both labels and detections upright, unless both are oriented."""
+    if detections[0].oriented and samples[0].instances.oriented:
+        return samples, detections
     return (
         [sample.with_boxes(oriented=False) for sample in samples],
-        [replace(one, instances=replace(one.instances, boxes=one.boxes)) for one in found],
+        [replace(one, instances=replace(one.instances, boxes=one.boxes)) for one in detections],
     )
 
 
@@ -104,22 +113,11 @@ def align_classes(
     return dataset, ClassAlignment(names, numbers, lacking, synonyms)
 
 
-def require_known_objects(samples: Sequence[Sample], classes: ClassAlignment) -> None:
-    """Stops before any detection if none of the labelled objects could be found."""
-    if not has_objects(map(classes.scored, samples)):
-        known = [classes.names[number] for number in classes.numbers]
-        labelled = list(classes.unscored(samples))
-        raise UsageError(
-            f"The model's classes ({', '.join(known[:_NAMES_SHOWN])}) share no name with the "
-            f"labels' ({', '.join(labelled[:_NAMES_SHOWN])}). Say which are the same, as in "
-            f'--class-map "{labelled[0]}={known[0]}", or use --single-cls.'
-        )
-
-
 def _by_name(model_names: list[str], names: list[str]) -> tuple[list[str], list[int]]:
-    places = {name_key(name): index for index, name in enumerate(names)}
-    places |= {name: index for index, name in enumerate(names)}
-    others = [name for name in model_names if name_key(name) not in places]
-    places |= {name: index for index, name in enumerate(others, start=len(names))}
-    numbers = [places[name if name in places else name_key(name)] for name in model_names]
+    """The dataset's names followed by the model's others, and each model class's index."""
+    indices = {name_key(name): index for index, name in enumerate(names)}
+    indices |= {name: index for index, name in enumerate(names)}
+    others = [name for name in model_names if name_key(name) not in indices]
+    indices |= {name: index for index, name in enumerate(others, start=len(names))}
+    numbers = [indices[name if name in indices else name_key(name)] for name in model_names]
     return names + others, numbers

@@ -1,4 +1,4 @@
-"""What has to be said beside a score for it to be read rightly."""
+"""The caveats that are reported beside a score."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,17 +13,17 @@ _BRIEF = ("images", "instances", "map50", "map50_95", "precision", "recall")
 
 @dataclass(frozen=True)
 class ScoreContext:
-    """The leaks, the ground and the classes that an evaluation's score leaves unsaid."""
+    """Caveats to a score: leaked images, partly labelled rasters and unscored classes."""
 
     leaked_ids: list[str] = field(default_factory=list)
     without_leaked: Scores | None = None
     labelled_area: dict[str, float] = field(default_factory=dict)  # shares, by image id
     whole_raster: Scores | None = None
     synonyms: dict[str, str] = field(default_factory=dict)
-    unscored_classes: dict[str, int] = field(default_factory=dict)  # with their objects' numbers
+    unscored_classes: dict[str, int] = field(default_factory=dict)  # object counts, by class name
 
     def metrics(self) -> dict[str, Any]:
-        """Its keys of `metrics.json`."""
+        """The entries that the caveats add to `metrics.json`."""
         return {
             "leaked_images": len(self.leaked_ids),
             "leaked_ids": self.leaked_ids,
@@ -35,7 +35,7 @@ class ScoreContext:
         }
 
     def notes(self, scores: Scores) -> list[str]:
-        """Its sentences below the table of scores."""
+        """The caveats as sentences, which are printed below the table of scores."""
         lines = []
         if self.unscored_classes:
             listed = ", ".join(f"{name} ({n:,})" for name, n in self.unscored_classes.items())
@@ -61,18 +61,15 @@ class ScoreContext:
 def data_context(
     evaluation: Evaluation, dataset: Dataset, history: SplitHistory, split: str
 ) -> ScoreContext:
-    """The leaks and the labelled ground among an evaluation's images."""
+    """Finds the leaked and the partly labelled images among those of an evaluation."""
     samples = [image.sample for image in evaluation.images]
     rows = [] if split == "train" else leaked(samples, dataset, history)
     paths = {sample.path for sample in samples}
+    rasters = [raster for raster in dataset.partly_labelled if raster.path in paths]
     return ScoreContext(
         leaked_ids=[samples[row].id for row in rows],
         without_leaked=evaluation.without(rows) if rows else None,
-        labelled_area={
-            raster.id: raster.labelled_share
-            for raster in dataset.partly_labelled
-            if raster.path in paths
-        },
+        labelled_area={raster.id: raster.labelled_share for raster in rasters},
     )
 
 

@@ -14,7 +14,7 @@ from kcfs.evaluation.matching import NO_LABEL, find_overlaps
 from kcfs.evaluation.protocols import IOU_THRESHOLDS, SIZES, Protocol
 from kcfs.inference.detections import Detections
 from kcfs.structures.arrays import Flags, Floats, Ints
-from kcfs.structures.boxes import Boxes, areas, is_oriented
+from kcfs.structures.boxes import Boxes, areas
 from kcfs.structures.instances import Instances
 
 # A detection's outcomes: a true positive, a false positive, or neither.
@@ -26,25 +26,27 @@ _AREA_RANGES = np.array([(0, np.inf), *SIZES.values()])  # all objects first
 
 @dataclass(frozen=True)
 class MatchedImage:
+    """One image's labels and detections, with the outcome of matching them."""
+
     sample: Sample
-    found: Detections
+    detections: Detections
     outcomes: NDArray[np.int8]  # (detections, area ranges, IoU thresholds)
-    partners: Ints  # (detections,) the label taken at IoU 0.5, or NO_LABEL
-    counted: Flags  # (labels, area ranges)
+    matched_labels: Ints  # (detections,) the label's row at IoU 0.5, or NO_LABEL
+    counted: Flags  # (labels, area ranges) whether a label counts towards recall
 
 
 @dataclass(frozen=True)
 class ClassRecord:
-    """One class over all images, at IoU 0.5. Its detections run from the highest score down."""
+    """One class's detections in all images, from the highest score down, matched at IoU 0.5."""
 
     scores: Floats
-    right: Flags
-    label_images: Ints
+    is_tp: Flags
+    label_images: Ints  # the image of each label
 
     def curve(self) -> tuple[Floats, Floats]:
         """Recall and precision after each detection."""
-        right = np.cumsum(self.right)
-        return right / len(self.label_images), right / np.arange(1, len(right) + 1)
+        tp = np.cumsum(self.is_tp)
+        return tp / len(self.label_images), tp / np.arange(1, len(tp) + 1)
 
     def at(self, confidences: Floats) -> tuple[Floats, Floats]:
         """Recall and precision of the detections above each confidence."""
@@ -69,33 +71,33 @@ class Outcomes:
         self._counted = counted[rows]
         self._label_images = labels.images[rows]
 
-        found = Instances.batched([image.found.instances for image in images])
-        rows = np.flatnonzero(np.isin(found.classes, self.classes))
-        rows = rows[np.lexsort((-found.scores[rows], found.classes[rows]))]
-        self._bounds = np.append(np.searchsorted(found.classes[rows], self.classes), len(rows))
-        self._scores = found.scores[rows]
-        self._images = found.images[rows]
+        preds = Instances.batched([image.detections.instances for image in images])
+        rows = np.flatnonzero(np.isin(preds.classes, self.classes))
+        rows = rows[np.lexsort((-preds.scores[rows], preds.classes[rows]))]
+        self._bounds = np.append(np.searchsorted(preds.classes[rows], self.classes), len(rows))
+        self._scores = preds.scores[rows]
+        self._images = preds.images[rows]
         outcomes = np.concatenate([image.outcomes for image in images])
         self._outcomes = np.ascontiguousarray(outcomes[rows].transpose(1, 2, 0))
 
     @cached_property
     def records(self) -> dict[int, ClassRecord]:
+        """The record of each class that has labels, by class index."""
         records = {}
         label_images = np.split(self._label_images, self._label_starts[1:])
-        for index, (start, stop), images in zip(
-            self.classes.tolist(), pairwise(self._bounds), label_images, strict=False
-        ):
+        spans = pairwise(self._bounds)
+        for index, (start, stop), images in zip(self.classes, spans, label_images, strict=False):
+            scores = self._scores[start:stop]
             outcomes = self._outcomes[0, 0, start:stop]
-            counts = outcomes != IGNORED
-            records[index] = ClassRecord(
-                self._scores[start:stop][counts], outcomes[counts] == TP, images
-            )
+            counted = outcomes != IGNORED
+            records[int(index)] = ClassRecord(scores[counted], outcomes[counted] == TP, images)
         return records
 
     def curves(self, area: int = 0, threshold: int = 0, repeats: Ints | None = None) -> Curves:
-        """Those of the classes with objects in a range of areas.
+        """The precision-recall curves of the classes that have labels in a range of areas.
 
-        `repeats` counts images several times.
+        `area` is 0 for all objects, or counts through `SIZES` from 1. `threshold` indexes
+        `IOU_THRESHOLDS`. `repeats` says how often each image counts, for a bootstrap.
         """
         outcomes = self._outcomes[area, threshold]
         detections = (outcomes != IGNORED).astype(np.int64)
@@ -103,65 +105,56 @@ class Outcomes:
         if repeats is not None:
             detections *= repeats[self._images]
             labels *= repeats[self._label_images]
-        return Curves.of(
-            outcomes == TP, detections, self._bounds, np.add.reduceat(labels, self._label_starts)
-        )
+        label_counts = np.add.reduceat(labels, self._label_starts)
+        return Curves.of(outcomes == TP, detections, self._bounds, label_counts)
 
 
 def match_images(
     pairs: Sequence[tuple[Sample, Detections]], protocol: Protocol, max_size: float | None = None
 ) -> list[MatchedImage]:
-    """Matches all images at once."""
+    """Matches detections to labels in all images, at each IoU threshold and range of areas."""
     labels = Instances.batched([sample.instances for sample, _ in pairs])
-    found = Instances.batched([detections.instances for _, detections in pairs])
+    preds = Instances.batched([detections.instances for _, detections in pairs])
     ranges = np.minimum(_AREA_RANGES, [np.inf, (max_size or np.inf) ** 2])
     ignored = labels.difficult | labels.crowd
     counted = _in_ranges(labels.boxes, ranges) & ~ignored[:, None]
-    # A detection that takes no label is wrong only within its own range of areas.
-    unmatched = np.where(_in_ranges(found.boxes, ranges), FP, IGNORED).astype(np.int8)
+    # An unmatched detection is a false positive only within its own range of areas.
+    unmatched = np.where(_in_ranges(preds.boxes, ranges), FP, IGNORED).astype(np.int8)
     outcomes = unmatched[..., None].repeat(len(IOU_THRESHOLDS), axis=2)
-    partners = np.full(len(outcomes), NO_LABEL)
-    groups = found.classes * len(pairs) + found.images, labels.classes * len(pairs) + labels.images
-    overlaps = find_overlaps(
-        _grown(found.boxes, protocol),
-        _grown(labels.boxes, protocol),
-        groups,
-        0.5,
-        ignored if protocol.ignored_are_regions else None,
-    )
+    matched_labels = np.full(len(outcomes), NO_LABEL)
+    groups = preds.classes * len(pairs) + preds.images, labels.classes * len(pairs) + labels.images
+    regions = ignored if protocol.ignored_are_regions else None
+    boxes = _grown(preds, protocol), _grown(labels, protocol)
+    overlaps = find_overlaps(*boxes, groups, 0.5, regions)
     for area, counts in enumerate(counted.T):
         for level, threshold in enumerate(IOU_THRESHOLDS.tolist()):
             matched, taken, _ = protocol.match(overlaps, threshold, ~counts, ignored)
             outcomes[matched, area, level] = np.where(counts[taken], TP, IGNORED)
             if area == level == 0:
-                partners[matched] = taken - np.searchsorted(labels.images, labels.images[taken])
+                first_rows = np.searchsorted(labels.images, labels.images[taken])
+                matched_labels[matched] = taken - first_rows
     if labels.crowd.any() and not protocol.ignored_are_regions:
-        regions = labels.boxes[labels.crowd]
-        inside = find_overlaps(
-            found.boxes,
-            regions,
-            (groups[0], groups[1][labels.crowd]),
-            0.5,
-            np.ones(len(regions), bool),
-        )
+        crowds = labels[labels.crowd]
+        crowd_groups = groups[0], groups[1][labels.crowd]
+        inside = find_overlaps(preds.boxes, crowds.boxes, crowd_groups, 0.5, crowds.crowd)
         shares = np.zeros(len(outcomes))
         np.maximum.at(shares, inside.detections, inside.ious)
         outcomes[(outcomes == FP) & (shares[:, None, None] >= IOU_THRESHOLDS)] = IGNORED
+    spans = zip(pairs, _spans(preds, len(pairs)), _spans(labels, len(pairs)), strict=True)
     return [
-        MatchedImage(sample, detections, outcomes[rows], partners[rows], counted[label_rows])
-        for (sample, detections), rows, label_rows in zip(
-            pairs, _spans(found, len(pairs)), _spans(labels, len(pairs)), strict=True
-        )
+        MatchedImage(*pair, outcomes[rows], matched_labels[rows], counted[label_rows])
+        for pair, rows, label_rows in spans
     ]
 
 
-def _grown(boxes: Boxes, protocol: Protocol) -> Boxes:
-    inclusive = protocol.inclusive_pixels and not is_oriented(boxes)
-    return boxes + np.array([0, 0, 1, 1]) if inclusive else boxes
+def _grown(instances: Instances, protocol: Protocol) -> Boxes:
+    """The boxes, one pixel wider and taller where the protocol counts both end pixels."""
+    inclusive = protocol.inclusive_pixels and not instances.oriented
+    return instances.boxes + np.array([0, 0, 1, 1]) if inclusive else instances.boxes
 
 
 def _spans(batch: Instances, images: int) -> list[slice]:
-    """Each image's rows."""
+    """The slice of a batch's rows that belongs to each image."""
     starts = np.searchsorted(batch.images, np.arange(images + 1))
     return [slice(*ends) for ends in pairwise(starts.tolist())]
 

@@ -13,20 +13,20 @@ from kcfs.inference.detections import Detections
 from kcfs.structures.boxes import centred_in
 
 
-def on_labelled_ground(found: Detections, sample: Sample) -> Detections:
-    """Without the detections that are centred where nobody labelled."""
+def on_labelled_ground(detections: Detections, sample: Sample) -> Detections:
+    """Drops the detections whose centre lies outside the sample's labelled area."""
     if sample.labelled_area is None:
-        return found
-    kept = centred_in(found.instances.boxes, sample.labelled_area)
-    return replace(found, instances=found.instances[kept])
+        return detections
+    kept = centred_in(detections.instances.boxes, sample.labelled_area)
+    return replace(detections, instances=detections.instances[kept])
 
 
 def whole_rasters(
     samples: Sequence[Sample], dataset: Dataset, history: SplitHistory
 ) -> list[Sample]:
-    """The samples as they would be without an inferred area, but still without trained ground.
+    """The samples with each inferred labelled area widened to all ground that was not trained on.
 
-    There are none unless the labelled area of one of them was inferred.
+    The list is empty if no sample's labelled area was inferred.
     """
     rasters = {} if dataset.aoi else {one.path: one for one in dataset.partly_labelled}
     if not (scored := rasters.keys() & {sample.path for sample in samples}):

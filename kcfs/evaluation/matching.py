@@ -1,7 +1,7 @@
-"""Which detection counts for which label, by the rule of each benchmark.
+"""Matching detections to labels, by the rule of each benchmark.
 
-A matcher takes the overlaps of detections that run from the highest score down within each image,
-and gives those in which the detection takes the label. A `shared` label can be taken many times.
+A matcher takes the overlaps of detections that are sorted by falling score within each image, and
+returns the pairs that match. A `shared` label can match many detections.
 """
 
 import math
@@ -29,6 +29,7 @@ class Overlaps(NamedTuple):
     ious: Floats
 
     def take(self, rows: Flags | Ints) -> "Overlaps":
+        """The pairs at these rows, given as indices or as a mask."""
         return Overlaps(self.detections[rows], self.labels[rows], self.ious[rows])
 
 
@@ -39,71 +40,78 @@ def find_overlaps(
     detections: Boxes,
     labels: Boxes,
     groups: tuple[Ints, Ints],
-    least: float,
+    min_iou: float,
     regions: Flags | None = None,
 ) -> Overlaps:
-    """The pairs of one group with an IoU of `least` or more, by detection and from its best down.
+    """Finds the detection-label pairs within each group whose IoU is at least `min_iou`.
 
-    On a region it is the share of the detection.
+    `groups` holds a group id for each detection and for each label. For a label that `regions`
+    marks, the overlap is divided by the detection's area, not by the union. The pairs are sorted by
+    detection, then by falling IoU.
     """
     bounds = upright(detections), upright(labels)
     sizes = areas(detections), areas(labels)
     # pycocotools adds each width to its left edge again, and that rounding can decide a match.
-    edges = [np.hstack([own[:, :2], own[:, :2] + sides(own)]) for own in bounds]
+    edges = [np.hstack([xyxy[:, :2], xyxy[:, :2] + sides(xyxy)]) for xyxy in bounds]
 
-    def enough(rows: Ints, columns: Ints) -> Overlaps:
-        own = sizes[0][rows]
-        theirs = sizes[1][columns]
+    def measure(rows: Ints, columns: Ints) -> Overlaps:
+        detection_areas = sizes[0][rows]
+        label_areas = sizes[1][columns]
         on_region = False if regions is None else regions[columns]
 
-        def overlap(shared: Floats) -> Floats:
-            return np.asarray(shared / np.where(on_region, own, own + theirs - shared).clip(1e-12))
+        def iou(shared: Floats) -> Floats:
+            union = np.where(on_region, detection_areas, detection_areas + label_areas - shared)
+            return shared / union.clip(1e-12)
 
         shared = shared_areas(edges[0][rows], edges[1][columns])
         if is_oriented(labels) and len(rows):
-            near = overlap(np.minimum(shared, np.minimum(own, theirs))) >= least - 1e-9
+            upper_bound = np.minimum(shared, np.minimum(detection_areas, label_areas))
+            near = iou(upper_bound) >= min_iou - 1e-9
             shared = np.zeros(len(rows))
-            for some in np.array_split(np.flatnonzero(near), len(rows) // _POLYGONS_AT_ONCE + 1):
-                shared[some] = shared_quad_areas(detections[rows[some]], labels[columns[some]])
-        ious = overlap(shared)
-        return Overlaps(rows, columns, ious).take(ious >= least)
+            for chunk in np.array_split(np.flatnonzero(near), len(rows) // _POLYGONS_AT_ONCE + 1):
+                shared[chunk] = shared_quad_areas(detections[rows[chunk]], labels[columns[chunk]])
+        ious = iou(shared)
+        return Overlaps(rows, columns, ious).take(ious >= min_iou)
 
-    parts = list(starmap(enough, Sweep(*bounds, groups)))
-    found = Overlaps(*map(np.concatenate, zip(*parts, strict=True)))
-    return found.take(np.lexsort((-found.labels, -found.ious, found.detections)))
+    parts = list(starmap(measure, Sweep(*bounds, groups)))
+    overlaps = Overlaps(*map(np.concatenate, zip(*parts, strict=True)))
+    return overlaps.take(np.lexsort((-overlaps.labels, -overlaps.ious, overlaps.detections)))
 
 
 def match_coco(overlaps: Overlaps, threshold: float, ignored: Flags, shared: Flags) -> Overlaps:
-    """A detection takes the best label that is still free, and an ignored one only failing that."""
-    enough = overlaps.take(overlaps.ious >= threshold)
-    preference = 2 * enough.detections + ignored[enough.labels]
-    return _first_come(enough.take(np.argsort(preference, kind="stable")), shared)
+    """COCO's rule: a detection takes its best free label, and an ignored one only failing that."""
+    candidates = overlaps.take(overlaps.ious >= threshold)
+    preference = 2 * candidates.detections + ignored[candidates.labels]
+    return _match_greedily(candidates.take(np.argsort(preference, kind="stable")), shared)
 
 
 def match_yolov5(overlaps: Overlaps, threshold: float, _ignored: Flags, shared: Flags) -> Overlaps:
-    """A detection tries only its best label, the first of equals, and fails if that is taken."""
+    """YOLOv5's rule: a detection tries only its best label, and fails if that is taken.
+
+    Of labels with equal IoU, the first is the best.
+    """
     starts = np.flatnonzero(np.diff(overlaps.detections, prepend=-1))
     best = overlaps.take(starts)
     equal = overlaps.ious == best.ious.repeat(np.diff(starts, append=len(overlaps.ious)))
     best = overlaps.take(starts + np.add.reduceat(equal, starts, dtype=np.int64) - 1)
-    return _first_come(best.take(best.ious >= threshold), shared)
+    return _match_greedily(best.take(best.ious >= threshold), shared)
 
 
 def match_voc(overlaps: Overlaps, threshold: float, ignored: Flags, shared: Flags) -> Overlaps:
-    """As YOLOv5, but the IoU must exceed the threshold."""
+    """VOC's rule, which is that of `match_yolov5` with an IoU strictly above the threshold."""
     return match_yolov5(overlaps, math.nextafter(threshold, 1), ignored, shared)
 
 
-def _first_come(wishes: Overlaps, shared: Flags) -> Overlaps:
-    """Each detection in turn gets the first of its wishes whose label is free."""
-    granted = []
+def _match_greedily(candidates: Overlaps, shared: Flags) -> Overlaps:
+    """Gives each detection in turn the first of its candidate labels that is still free."""
+    matches = []
     taken = bytearray(len(shared))
-    served = -1
-    rows = zip(wishes.detections.tolist(), wishes.labels.tolist(), strict=True)
+    last_matched = -1
+    rows = zip(candidates.detections.tolist(), candidates.labels.tolist(), strict=True)
     once = (~shared).tobytes()
     for row, (detection, label) in enumerate(rows):
-        if detection != served and not taken[label]:
-            granted.append(row)
-            served = detection
+        if detection != last_matched and not taken[label]:
+            matches.append(row)
+            last_matched = detection
             taken[label] = once[label]
-    return wishes.take(np.array(granted, np.int64))
+    return candidates.take(np.array(matches, np.int64))

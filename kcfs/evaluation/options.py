@@ -2,15 +2,13 @@
 
 from kcfs.evaluation.protocols import PROTOCOLS
 from kcfs.inference.options import SCORING_CONFIDENCE, PredictionOptions
-from kcfs.support.options import (
-    DataOptions,
-    option,
-    options_class,
-)
+from kcfs.support.options import DataOptions, option, options_class
 
 
 @options_class
 class ValOptions(PredictionOptions, DataOptions):
+    """The options of `kcfs val` and `kcfs.validate`."""
+
     weights: str | None = option(
         None,
         "a checkpoint or an exported model (default: the shipped one); "

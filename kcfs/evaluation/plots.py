@@ -19,38 +19,25 @@ _MOST_DRAWN = 100  # classes: more can no longer be told apart
 
 
 def plot_curves(folder: Path, evaluation: Evaluation) -> None:
+    """Plots the precision-recall curves, and F1, precision and recall against confidence."""
     scores = evaluation.scores
     levels = np.linspace(0, 1, 501)
     names = {index: evaluation.names[index] for index in evaluation.records}
-    _plot_lines(
-        folder / "PR_curve.png",
-        levels,
-        evaluation.pool.curves().precision_at(levels),
-        {
-            index: f"{shorten(name)} {scores.per_class[name].ap50:.3f}"
-            for index, name in names.items()
-        },
-        ("Recall", "Precision", f"mAP50 {scores.map50:.3f} ({scores.protocol} protocol)"),
-    )
+    legend = {index: shorten(name) for index, name in names.items()}
+    with_aps = {i: f"{legend[i]} {scores.per_class[name].ap50:.3f}" for i, name in names.items()}
+    precision = evaluation.outcomes.curves().precision_at(levels)
+    title = f"mAP50 {scores.map50:.3f} ({scores.protocol} protocol)"
+    texts = ("Recall", "Precision", title)
+    _plot_lines(folder / "PR_curve.png", levels, precision, with_aps, texts)
     for stem, rate in (("F1", "F1"), ("P", "Precision"), ("R", "Recall")):
-        texts = (
-            "Confidence",
-            rate,
-            f"{rate} at IoU 0.5; the dotted line is confidence {scores.confidence:.3f}",
-        )
-        legend = {index: shorten(name) for index, name in names.items()}
-        _plot_lines(
-            folder / f"{stem}_curve.png",
-            CONFIDENCES,
-            evaluation.rates[rate],
-            legend,
-            texts,
-            scores.confidence,
-        )
+        path = folder / f"{stem}_curve.png"
+        title = f"{rate} at IoU 0.5; the dotted line is confidence {scores.confidence:.3f}"
+        texts = ("Confidence", rate, title)
+        _plot_lines(path, CONFIDENCES, evaluation.rates[rate], legend, texts, scores.confidence)
 
 
 def plot_confusion(path: Path, cells: Counter[tuple[int, int]], evaluation: Evaluation) -> None:
-    """Of more classes than it can name, it shows those with the most mistakes."""
+    """Plots the confusion matrix. Of too many classes, it shows those with the most mistakes."""
     background = len(evaluation.names)
     wrong: Counter[int] = Counter()
     totals: Counter[int] = Counter()
@@ -65,8 +52,8 @@ def plot_confusion(path: Path, cells: Counter[tuple[int, int]], evaluation: Eval
     counts = np.array([[cells[row, column] for column in order] for row in order])
     shares = counts / np.maximum([totals[column] for column in order], 1)
     side = 4.5 + 0.3 * len(counts)
-    with figure(path, side, side) as drawn:
-        axes = drawn.subplots()
+    with figure(path, side, side) as fig:
+        axes = fig.subplots()
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         axes.set(xlabel="Labelled", ylabel="Detected")
         axes.set_title(f"Objects at confidence {evaluation.confidence:.3f} and IoU 0.5{part}")
@@ -75,29 +62,25 @@ def plot_confusion(path: Path, cells: Counter[tuple[int, int]], evaluation: Eval
         axes.set_yticks(range(len(names)), names)
         for row, column in np.argwhere(counts):
             colour = "white" if shares[row, column] > 0.5 else "black"
-            axes.text(
-                column, row, counts[row, column], ha="center", va="center", color=colour, size=9
-            )
+            count = counts[row, column]
+            axes.text(column, row, count, ha="center", va="center", color=colour, size=9)
 
 
 def save_sheets(folder: Path, evaluation: Evaluation) -> None:
-    chosen = [
-        evaluation.images[position]
-        for position in evenly_spaced(len(evaluation.images), _SHEETS * _PER_SHEET)
-    ]
+    """Writes `val_batch<N>_labels.jpg` and `val_batch<N>_pred.jpg` for a spread of the images."""
+    rows = evenly_spaced(len(evaluation.images), _SHEETS * _PER_SHEET)
+    chosen = [evaluation.images[row] for row in rows]
     for number, start in enumerate(range(0, len(chosen), _PER_SHEET)):
         images = chosen[start : start + _PER_SHEET]
         samples = [image.sample for image in images]
         save_label_sheet(folder / f"val_batch{number}_labels.jpg", samples, evaluation.names)
-        shown = (image.found.above(evaluation.confidence) for image in images)
+        shown = (image.detections.above(evaluation.confidence) for image in images)
         pictures = [
-            thumbnail(found.scene(), found.instances, found.captions()[:_MOST_CAPTIONS])
-            for found in shown
+            thumbnail(preds.scene(), preds.instances, preds.captions()[:_MOST_CAPTIONS])
+            for preds in shown
         ]
-        write_image(
-            folder / f"val_batch{number}_pred.jpg",
-            contact_sheet(pictures, [sample.id for sample in samples]),
-        )
+        sheet = contact_sheet(pictures, [sample.id for sample in samples])
+        write_image(folder / f"val_batch{number}_pred.jpg", sheet)
 
 
 def _plot_lines(
@@ -108,8 +91,9 @@ def _plot_lines(
     texts: tuple[str, str, str],
     mark: float | None = None,
 ) -> None:
-    with figure(path, 8.5, 5) as drawn:
-        axes = drawn.subplots()
+    """Plots a line for each class, and their mean. `texts` are the x label, y label and title."""
+    with figure(path, 8.5, 5) as fig:
+        axes = fig.subplots()
         classes = list(legend)
         handles = [
             axes.plot(x, lines[row], color=plot_colour(classes[row]), lw=1.2)[0]
@@ -120,12 +104,8 @@ def _plot_lines(
             axes.axvline(mark, color="black", ls=":")
         axes.set(xlabel=texts[0], ylabel=texts[1], title=texts[2], xlim=(0, 1), ylim=(0, 1.02))
         named = len(legend) if len(legend) <= 20 else 0
-        drawn.legend(
-            [mean, *handles[:named]],
-            ["all classes", *list(legend.values())[:named]],
-            loc="outside right upper",
-            frameon=False,
-            title=f"{len(handles)} of {len(classes):,} drawn"
-            if len(handles) < len(classes)
-            else None,
+        names = ["all classes", *list(legend.values())[:named]]
+        title = f"{len(handles)} of {len(classes):,} drawn" if len(handles) < len(classes) else None
+        fig.legend(
+            [mean, *handles[:named]], names, loc="outside right upper", frameon=False, title=title
         )

@@ -44,13 +44,13 @@ class _Images:
         return fold_name(name) in self._by_name
 
     def find(self, parts: Sequence[str]) -> Sample | None:
-        """The image or one of its scored parts. None for an image of another split."""
-        found = self._by_name.get(fold_name(parts[-1]), [])
-        if not found:
+        """The scored sample that a path's parts name, or None if its image is in another split."""
+        namesakes = self._by_name.get(fold_name(parts[-1]), [])
+        if not namesakes:
             raise ValueError(f"the dataset has no image named '{parts[-1]}'")
         folders = {fold_name(part) for part in parts[:-1]}
-        shared = [len(folders & set(fold_name(sample.id).split("/")[:-1])) for sample in found]
-        best = [sample for sample, count in zip(found, shared, strict=True) if count == max(shared)]
+        shared = [len(folders & set(fold_name(sample.id).split("/")[:-1])) for sample in namesakes]
+        best = [one for one, count in zip(namesakes, shared, strict=True) if count == max(shared)]
         scored = [self._scored[sample.path] for sample in best if sample.path in self._scored]
         if len(scored) > 1:
             raise ValueError(
@@ -60,21 +60,21 @@ class _Images:
 
 
 def saved_names(folder: Path) -> list[str] | None:
-    """The classes of saved detections, or None if they have only numbers."""
+    """The class names of saved detections, or None if they have only numbers."""
     folder = labels_folder(folder)
     files = _text_files(folder)
     lists = _own_name_files(folder, files) or list(filter(_lists_names, files))
-    found = {tuple(_read_names(path)): path for path in lists}
-    if len(found) > 1:
-        first, second, *_ = found.values()
+    paths_by_names = {tuple(_read_names(path)): path for path in lists}
+    if len(paths_by_names) > 1:
+        first, second, *_ = paths_by_names.values()
         raise InputError(first, f"its classes differ from those in {second}. Score them apart.")
-    if found:
-        return list(next(iter(found)))
+    if paths_by_names:
+        return list(next(iter(paths_by_names)))
     return task_classes(folder) or None
 
 
 def task_classes(folder: Path) -> list[str]:
-    """The classes that a folder of Task files is for. Other folders give none."""
+    """The class names of a folder of DOTA Task files, or an empty list for any other folder."""
     files = _text_files(labels_folder(folder))
     tasks = [_TASK_FILE.fullmatch(file.stem) for file in files]
     if not all(tasks) or any(map(_has_yolo_rows, files)):
@@ -85,10 +85,10 @@ def task_classes(folder: Path) -> list[str]:
 def read_predictions(
     folder: Path, samples: Sequence[Sample], dataset: Dataset, names: list[str]
 ) -> list[Detections]:
-    """One `Detections` for each sample. An image that has no file has no detections."""
+    """Reads one `Detections` for each sample. An image that has no file has no detections."""
     labels = labels_folder(folder)
     files = [file for file in _text_files(labels) if not _lists_names(file)]
-    if not files and not (labels / NAMES_FILE).is_file():  # which is all, if nothing was found
+    if not files and not (labels / NAMES_FILE).is_file():  # an empty run writes only that
         raise UsageError(
             f"--predictions {folder}: expected a folder of .txt files, such as --save-conf "
             "writes, or an unpacked Task zip."
@@ -120,12 +120,12 @@ def read_predictions(
             f"--predictions {folder}: none is for an image of this split. Choose another --task."
         )
     log.info("Read detections for %d of %d images", len(rows), len({one.path for one in samples}))
-    oriented = any(row.oriented for own in rows.values() for row in own)
+    oriented = any(row.oriented for group in rows.values() for row in group)
     return [_as_detections(rows[sample.path], sample, names, oriented) for sample in samples]
 
 
 def labels_folder(given: Path) -> Path:
-    """A run folder stands for its `labels`."""
+    """The `labels` folder of a run folder, or else the given folder itself."""
     given = given.expanduser()
     labels = given / "labels"
     return labels if (given / RUN_MARK).exists() and labels.is_dir() else given
@@ -138,15 +138,15 @@ def _text_files(folder: Path) -> list[Path]:
 
 def _own_name_files(folder: Path, files: list[Path]) -> list[Path]:
     """The nearest NAMES_FILE above each file, as `folder` may be a mirrored sub-folder."""
-    found = []
+    paths = []
     for parent in dict.fromkeys(file.parent for file in files) or [folder]:
         above = (parent.resolve() / NAMES_FILE).parents
-        found += [path for one in above if (path := one / NAMES_FILE).is_file()][:1]
-    return found
+        paths += [path for one in above if (path := one / NAMES_FILE).is_file()][:1]
+    return paths
 
 
 def _lists_names(file: Path) -> bool:
-    """Whether it is a `classes.txt` of names, and not the detections in an image of that name."""
+    """Whether a file such as `classes.txt` holds names, not detections in an image so named."""
     return fold_name(file.name) in NAME_FILES and not _has_yolo_rows(file)
 
 
@@ -207,13 +207,13 @@ def _as_detections(
 ) -> Detections:
     mixed = len({row.oriented for row in rows}) > 1
     rows = [row.as_kind(oriented=True) for row in rows] if mixed else rows
-    found = Instances.cat([Instances.empty(oriented), *rows]).sorted()
-    quads = corners(found.boxes)
-    own = np.ones(len(found), bool)
+    preds = Instances.cat([Instances.empty(oriented), *rows]).sorted()
+    quads = corners(preds.boxes)
+    kept = np.ones(len(preds), bool)
     if region := sample.region:  # an object belongs to the part that holds its centre
         middles = centres(quads).clip(0, np.subtract(sample.file_size, 0.5))
-        own = np.asarray(((middles >= region[:2]) & (middles < region[2:])).all(axis=1))
+        kept = np.asarray(((middles >= region[:2]) & (middles < region[2:])).all(axis=1))
         quads = quads - np.array(region[:2])
     boxes = untangled(quads) if oriented else clip(upright(quads), *sample.size)
-    instances = Instances(boxes, found.classes, found.scores)[own]
+    instances = Instances(boxes, preds.classes, preds.scores)[kept]
     return Detections(instances, names, sample.size, sample.file)

@@ -17,11 +17,7 @@ from kcfs.support.tables import format_table
 
 
 def report(
-    folder: Path,
-    evaluation: Evaluation,
-    about: dict[str, Any],
-    plots: bool,
-    context: ScoreContext,
+    folder: Path, evaluation: Evaluation, about: dict[str, Any], plots: bool, context: ScoreContext
 ) -> dict[str, Any]:
     """Logs the scores and writes them to `metrics.json`, whose content it returns.
 
@@ -34,7 +30,8 @@ def report(
     text = json.dumps(metrics, indent=2)
     write_text(folder / "metrics.json", text + "\n")
     title = f"{about['model']} on {about['split']} of {Path(about['data']).name}"
-    title += ", with --augment" * bool(about.get("augment"))
+    if about.get("augment"):
+        title += ", with --augment"
     if size := about.get("max_size"):
         title += f", objects up to {size:g} px"
     sentences = notes(evaluation) + context.notes(evaluation.scores)
@@ -42,9 +39,8 @@ def report(
     if plots:
         mistakes = find_mistakes(evaluation)
         plot_curves(folder, evaluation)
-        plot_confusion(
-            folder / "confusion_matrix.png", confusion_matrix(evaluation, mistakes), evaluation
-        )
+        cells = confusion_matrix(evaluation, mistakes)
+        plot_confusion(folder / "confusion_matrix.png", cells, evaluation)
         save_sheets(folder, evaluation)
         write_review(folder, title, sentences, evaluation, mistakes)
-    return dict(json.loads(text))
+    return json.loads(text)

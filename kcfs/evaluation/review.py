@@ -31,8 +31,8 @@ _PLOTS = {
 _CARDS = 24
 _CARDS_PER_IMAGE = 3
 _CARD_SIDE = 208
-_LABEL = 0  # classes whose colours are yellow and cyan
-_DETECTION = 1  # classes whose colours are yellow and cyan
+_LABEL = 0  # the class whose colour is yellow
+_DETECTION = 1  # the class whose colour is cyan
 
 
 def write_review(
@@ -40,38 +40,29 @@ def write_review(
 ) -> None:
     """Writes `review.html`, with the plots that are already in `folder`."""
     header, *rows = class_table(evaluation.scores)
+    plots = {text: (folder / f"{stem}.png").read_bytes() for stem, text in _PLOTS.items()}
+    galleries = _rank(evaluation, mistakes)
     page = Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).substitute(
         title=escape(title),
         notes="".join(f"<p>{escape(note)}</p>" for note in notes),
         table=_row("th", header) + "".join(_row("td", row) for row in rows),
-        plots="".join(
-            _image((folder / f"{stem}.png").read_bytes(), "png", text)
-            for stem, text in _PLOTS.items()
-        ),
-        **{
-            key: _gallery(group, evaluation.names)
-            for key, group in _rank(evaluation, mistakes).items()
-        },
+        plots="".join(_image(content, "png", text) for text, content in plots.items()),
+        **{key: _gallery(ranked, evaluation.names) for key, ranked in galleries.items()},
     )
     write_text(folder / "review.html", page)
 
 
 def _rank(evaluation: Evaluation, mistakes: list[Mistake]) -> dict[str, list[Mistake]]:
-    right = np.concatenate([record.scores[record.right] for record in evaluation.records.values()])
-    sure = float(np.median(right)) if len(right) else 1.0
+    """The mistakes of each gallery, worst first. Doubts are likely errors in the labels."""
+    tp_scores = np.concatenate([one.scores[one.is_tp] for one in evaluation.records.values()])
+    typical = float(np.median(tp_scores)) if len(tp_scores) else 1.0
     misses = [mistake for mistake in mistakes if mistake.detected is None]
-    alarms = sorted(
-        (one for one in mistakes if one.detected is not None), key=lambda one: -one.score
-    )
-    return {
-        "misses": sorted(misses, key=lambda miss: (miss.score, -areas(miss.box[None])[0])),
-        "alarms": alarms,
-        "doubts": [
-            one
-            for one in alarms
-            if one.score >= sure and (one.labelled is not None or not one.near_label)
-        ],
-    }
+    misses.sort(key=lambda miss: (miss.score, -areas(miss.box[None])[0]))
+    alarms = [mistake for mistake in mistakes if mistake.detected is not None]
+    alarms.sort(key=lambda alarm: -alarm.score)
+    confident = [alarm for alarm in alarms if alarm.score >= typical]
+    doubts = [alarm for alarm in confident if alarm.labelled is not None or not alarm.near_label]
+    return {"misses": misses, "alarms": alarms, "doubts": doubts}
 
 
 def _gallery(ranked: list[Mistake], names: Sequence[str]) -> str:
@@ -85,27 +76,24 @@ def _gallery(ranked: list[Mistake], names: Sequence[str]) -> str:
     cards = {}
     for rank in sorted(shown, key=lambda rank: ranked[rank].sample.id):
         cards[rank] = _card(ranked[rank], read(ranked[rank].sample.file), names)
-    count = (
-        f"The worst {len(shown)} of {len(ranked):,}."
-        if len(shown) < len(ranked)
-        else f"{len(shown) or 'None'} found."
-    )
+    count = f"{len(shown) or 'None'} found."
+    if len(shown) < len(ranked):
+        count = f"The worst {len(shown)} of {len(ranked):,}."
     return f'<p>{count}</p><div class="cards">{"".join(cards[rank] for rank in shown)}</div>'
 
 
 def _card(mistake: Mistake, scene: Scene, names: Sequence[str]) -> str:
+    """An HTML figure that shows a mistake close up, with its caption."""
     box = mistake.box[None]
     sample = mistake.sample
     zoom = _CARD_SIDE / max(2 * sides(upright(box)).max(), 64)
-    around = centres(box)[0] + np.array([[-1], [1]]) * (_CARD_SIDE / zoom / 2 + 2)
+    centre = centres(box)[0]
+    around = centre + np.array([[-1], [1]]) * (_CARD_SIDE / zoom / 2 + 2)
     left, top, right, bottom = around.clip(0, scene.size).astype(int).flatten().tolist()
     pixels = scene.read((left, top, right, bottom))
     origin = np.array([left, top])
-    matrix = (
-        translation(np.full(2, _CARD_SIDE / 2))
-        @ np.diag([zoom, zoom, 1])
-        @ translation(origin - centres(box)[0])
-    )
+    to_middle = translation(np.full(2, _CARD_SIDE / 2))
+    matrix = to_middle @ np.diag([zoom, zoom, 1]) @ translation(origin - centre)
     boxes = box if mistake.detected is None else np.vstack([sample.instances.boxes, box])
     colours = np.full(len(boxes), _LABEL)
     colours[-1] = _LABEL if mistake.detected is None else _DETECTION
@@ -115,7 +103,7 @@ def _card(mistake: Mistake, scene: Scene, names: Sequence[str]) -> str:
     file = io.BytesIO()
     Image.fromarray(drawn).save(file, "JPEG", quality=88)
     text = _describe(mistake, names)
-    (x, y) = centres(box)[0]
+    x, y = centre
     return (
         f"<figure>{_image(file.getvalue(), 'jpeg', text)}<figcaption>{escape(text)}"
         f"<small>{escape(sample.id)} at {x:.0f}, {y:.0f}</small></figcaption></figure>"
@@ -125,9 +113,8 @@ def _card(mistake: Mistake, scene: Scene, names: Sequence[str]) -> str:
 def _describe(mistake: Mistake, names: Sequence[str]) -> str:
     if mistake.detected is None:
         assert mistake.labelled is not None
-        return f"{names[mistake.labelled]}, " + (
-            f"scored only {mistake.score:.3f}" if mistake.score else "not found"
-        )
+        outcome = f"scored only {mistake.score:.3f}" if mistake.score else "not found"
+        return f"{names[mistake.labelled]}, {outcome}"
     detected = f"{names[mistake.detected]} {mistake.score:.2f}"
     if mistake.labelled is not None:
         return f"{detected}, labelled {names[mistake.labelled]}"

@@ -26,26 +26,27 @@ def _by_file(evaluation: Evaluation) -> dict[Path, Detections]:
     parts = defaultdict(list)
     for image in evaluation.images:
         origin = (image.sample.region or (0, 0))[:2]
-        parts[image.sample.path].append(image.found.instances.moved(shift=origin))
+        parts[image.sample.path].append(image.detections.instances.moved(shift=origin))
     sizes = {image.sample.path: image.sample.file_size for image in evaluation.images}
     return {
-        path: Detections(Instances.cat(own).sorted(), evaluation.names, sizes[path])
-        for path, own in parts.items()
+        path: Detections(Instances.cat(instances).sorted(), evaluation.names, sizes[path])
+        for path, instances in parts.items()
     }
 
 
 def require_separate_labels(options: ValOptions) -> None:
-    """To call before scoring: saved labels must not take the place of those that are scored."""
+    """Raises if `--save-txt` would overwrite the files of `--predictions`."""
     if options.predictions and options.exist_ok and (options.save_txt or options.save_conf):
         given = labels_folder(Path(options.predictions)).resolve()
-        wanted = Path(options.project, options.name, "labels").resolve()
-        if given.is_relative_to(wanted):
+        target = Path(options.project, options.name, "labels").resolve()
+        if given.is_relative_to(target):
             raise UsageError(
-                f"--save-txt would overwrite --predictions in {wanted}. Choose another --name."
+                f"--save-txt would overwrite --predictions in {target}. Choose another --name."
             )
 
 
 def save_detections(folder: Path, evaluation: Evaluation, options: ValOptions) -> None:
+    """Writes what `--save-txt`, `--save-conf`, `--save-dota` and `--save-json` ask for."""
     samples = [image.sample for image in evaluation.images]
     files = RunFiles(folder, "val")
     if options.save_txt or options.save_conf:
@@ -53,44 +54,29 @@ def save_detections(folder: Path, evaluation: Evaluation, options: ValOptions) -
         base = os.path.commonpath([path.parent for path in by_file])
         names = distinct_stems([path.relative_to(base) for path in by_file])
         labels = {
-            folder / "labels" / name.with_suffix(".txt"): found
-            for name, found in zip(names, by_file.values(), strict=True)
-            if len(found)
+            folder / "labels" / name.with_suffix(".txt"): preds
+            for name, preds in zip(names, by_file.values(), strict=True)
+            if len(preds)
         }
         files.note([folder / "labels" / NAMES_FILE, *labels])
         write_names(folder / "labels", evaluation.names)
-        for path, found in labels.items():
-            write_labels(path, found, options.save_conf)
+        for path, preds in labels.items():
+            write_labels(path, preds, options.save_conf)
     if options.save_dota:
-        rows = (
-            row
-            for path, found in _by_file(evaluation).items()
-            for row in task_rows(path.stem, found)
-        )
+        by_file = _by_file(evaluation)
+        rows = (row for path, preds in by_file.items() for row in task_rows(path.stem, preds))
         write_submission(folder, rows, evaluation.names, evaluation.oriented)
     if options.save_json:
         ids = CocoNumbering(samples, evaluation.names)
-        results = [
-            {
-                "image_id": image_id,
-                "category_id": ids.categories[index],
-                "bbox": box,
-                "score": score,
-            }
-            for image_id, found in zip(
-                ids.images, (image.found for image in evaluation.images), strict=True
-            )
-            for box, score, index in zip(
-                xyxy_to_xywh(found.boxes).tolist(),
-                found.scores.tolist(),
-                found.classes,
-                strict=True,
-            )
-        ]
+        results = []
+        for image_id, image in zip(ids.images, evaluation.images, strict=True):
+            preds = image.detections
+            boxes = xyxy_to_xywh(preds.boxes).tolist()
+            for box, score, index in zip(boxes, preds.scores.tolist(), preds.classes, strict=True):
+                keys = {"image_id": image_id, "category_id": ids.categories[index]}
+                results.append(keys | {"bbox": box, "score": score})
         stem = Path(options.weights or "saved").stem
         files.note([path := folder / f"{stem}_predictions.json"])
         write_text(path, json.dumps(results))
-        write_text(
-            folder / "ground_truth.json",
-            json.dumps(ids.document([sample.id for sample in samples])),
-        )
+        ground_truth = ids.document([sample.id for sample in samples])
+        write_text(folder / "ground_truth.json", json.dumps(ground_truth))

@@ -1,4 +1,4 @@
-"""The figures of an evaluation."""
+"""Average precision, precision and recall: overall, by class and by object size."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _RESAMPLINGS = 1000
 
 @dataclass(frozen=True)
 class ClassScores:
-    """All but the counts are None for a class without objects."""
+    """One class's counts and scores. The scores are None if it has no objects."""
 
     images: int = 0
     instances: int = 0
@@ -33,7 +33,7 @@ class ClassScores:
 
 @dataclass(frozen=True)
 class Scores:
-    """Fractions of 1, as means over the classes that have objects."""
+    """The scores of an evaluation, from 0 to 1, as means over the classes that have objects."""
 
     protocol: str
     oriented: bool
@@ -50,12 +50,16 @@ class Scores:
 
     @property
     def fitness(self) -> float:
-        """What `best.pt` and early stopping follow."""
+        """The weighted mAP by which `best.pt` is chosen and training stops early."""
         return 0.1 * self.map50 + 0.9 * self.map50_95
 
 
 class Evaluation:
-    """Detections judged against labels that number their classes in the same way."""
+    """Scores each image's detections against its labels. Both must number classes alike.
+
+    Precision and recall are read at `confidence`, or else at the confidence of the best F1.
+    `max_size` leaves out objects whose area has a larger square root, in pixels.
+    """
 
     def __init__(
         self,
@@ -65,51 +69,47 @@ class Evaluation:
         confidence: float | None = None,
         max_size: float | None = None,
     ) -> None:
-        """`confidence` fixes the threshold for precision and recall; else the best F1 sets it."""
         pairs = list(pairs)
         self.names = names
         self.oriented = pairs[0][1].oriented
         self.protocol_name = protocol or default_protocol(self.oriented)
         self.protocol = PROTOCOLS[self.protocol_name]
         self.images = match_images(pairs, self.protocol, max_size)
-        self.pool = Outcomes(self.images)
-        self.records = self.pool.records
+        self.outcomes = Outcomes(self.images)
+        self.records = self.outcomes.records
         if not self.records:
             raise UsageError(f"--max-size {max_size}: no labelled object is that small.")
         self.confidence = confidence or self._best_confidence()
 
     @cached_property
     def scores(self) -> Scores:
-        return self._scores(self.pool)
+        """The scores over all images."""
+        return self._scores(self.outcomes)
 
     def without(self, rows: Collection[int]) -> Scores | None:
-        """The scores of all images but these, at the same confidence. None if no object is left."""
+        """The scores without the images at `rows`, at the same confidence. None without objects."""
         dropped = set(rows)
         images = [image for row, image in enumerate(self.images) if row not in dropped]
         has_objects = any(image.counted[:, 0].any() for image in images)
         return self._scores(Outcomes(images)) if has_objects else None
 
-    def _scores(self, pool: Outcomes) -> Scores:
-        aps = self._aps(pool, area=0)
+    def _scores(self, outcomes: Outcomes) -> Scores:
+        aps = self._aps(outcomes, area=0)
         per_class = [ClassScores()] * len(self.names)
         rates = []
-        for (index, record), own in zip(pool.records.items(), aps, strict=True):
+        for (index, record), ap in zip(outcomes.records.items(), aps, strict=True):
             recall, precision = (float(rate[0]) for rate in record.at(np.array([self.confidence])))
             rates.append((precision, recall))
+            counts = len(np.unique(record.label_images)), len(record.label_images)
             per_class[index] = ClassScores(
-                len(np.unique(record.label_images)),
-                len(record.label_images),
-                precision,
-                recall,
-                float(own[0]),
-                float(own.mean()),
+                *counts, precision, recall, float(ap[0]), float(ap.mean())
             )
         mean_aps = aps.mean(axis=0)
         precision, recall = np.mean(rates, axis=0).tolist()
         return Scores(
             protocol=self.protocol_name,
             oriented=self.oriented,
-            images=pool.image_count,
+            images=outcomes.image_count,
             instances=sum(scores.instances for scores in per_class),
             map50=float(mean_aps[0]),
             map75=float(mean_aps[5]),
@@ -119,25 +119,25 @@ class Evaluation:
             confidence=self.confidence,
             per_class=dict(zip(self.names, per_class, strict=True)),
             per_size={
-                name: self._size_scores(pool, area) for area, name in enumerate(SIZES, start=1)
+                name: self._size_scores(outcomes, area) for area, name in enumerate(SIZES, 1)
             },
         )
 
     @cached_property
     def resampled_map50(self) -> list[float]:
-        """Over resamplings of the images, which are the same for any model on these labels."""
+        """The mAP50 of each bootstrap sample of the images. All models get the same samples."""
         count = len(self.images)
         rng = np.random.default_rng(0)
         means = []
         for _ in range(_RESAMPLINGS if count > 1 else 0):
             repeats = np.bincount(rng.integers(count, size=count), minlength=count)
-            if len((curves := self.pool.curves(repeats=repeats)).labels):
+            if len((curves := self.outcomes.curves(repeats=repeats)).labels):
                 means.append(fmean(self.protocol.average(curves).tolist()))
         return means
 
     @property
     def map50_interval(self) -> tuple[float, float] | None:
-        """The middle 95% of the resamplings. One image has none."""
+        """The 95% bootstrap interval of mAP50, or None for a single image."""
         if not self.resampled_map50:
             return None
         low, high = np.percentile(self.resampled_map50, [2.5, 97.5]).tolist()
@@ -146,30 +146,29 @@ class Evaluation:
     @cached_property
     def rates(self) -> dict[str, Floats]:
         """Recall, precision and F1, each of shape (classes with objects, CONFIDENCES)."""
-        recall, precision = np.stack(
-            [record.at(CONFIDENCES) for record in self.records.values()], axis=1
-        )
+        by_class = [record.at(CONFIDENCES) for record in self.records.values()]
+        recall, precision = np.stack(by_class, axis=1)
         f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-12)
         return {"Recall": recall, "Precision": precision, "F1": f1}
 
     def _best_confidence(self) -> float:
         f1 = self.rates["F1"].mean(axis=0)
-        if reach := round(self.protocol.f1_smoothing * len(f1) / 2):
-            f1 = np.convolve(np.pad(f1, reach, mode="edge"), np.ones(2 * reach + 1), mode="valid")
+        if radius := round(self.protocol.f1_smoothing * len(f1) / 2):
+            f1 = np.convolve(np.pad(f1, radius, mode="edge"), np.ones(2 * radius + 1), mode="valid")
         if not f1.any():
             return DEFAULT_CONFIDENCE
         best = np.flatnonzero(f1 >= f1.max() - 1e-9)
         return max(float(CONFIDENCES[best[len(best) // 2]]), float(CONFIDENCES[1]))
 
-    def _aps(self, pool: Outcomes, area: int) -> Floats:
-        """(classes with objects in this range of areas, IoU thresholds)"""
-        levels = range(len(IOU_THRESHOLDS))
-        return np.column_stack([self.protocol.average(pool.curves(area, one)) for one in levels])
+    def _aps(self, outcomes: Outcomes, area: int) -> Floats:
+        """The (classes, IoU thresholds) APs of the classes with objects in a range of areas."""
+        ious = range(len(IOU_THRESHOLDS))
+        return np.column_stack([self.protocol.average(outcomes.curves(area, iou)) for iou in ious])
 
-    def _size_scores(self, pool: Outcomes, area: int) -> dict[str, float | None]:
-        aps = self._aps(pool, area)
+    def _size_scores(self, outcomes: Outcomes, area: int) -> dict[str, float | None]:
+        aps = self._aps(outcomes, area)
         return {
-            "instances": int(pool.curves(area).labels.sum()),
+            "instances": int(outcomes.curves(area).labels.sum()),
             "map50": float(aps[:, 0].mean()) if len(aps) else None,
             "map50_95": float(aps.mean()) if len(aps) else None,
         }

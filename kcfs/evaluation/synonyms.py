@@ -21,9 +21,9 @@ _KINDS = {"vehicle": ("car", "small vehicle", "large vehicle", "truck", "bus", "
 
 
 def find_synonyms(dataset_names: Sequence[str], model_names: Sequence[str]) -> dict[str, str]:
-    """The model's name for each class of the dataset that it knows by another.
+    """Maps each class of the dataset that the model knows by another name to that name.
 
-    A dataset that uses the model's own name too means something else by the other one.
+    A class is left alone if the dataset uses the model's name too, as it then means something else.
     """
     labelled = set(map(name_key, dataset_names))
     known = set(map(name_key, model_names))
@@ -33,9 +33,9 @@ def find_synonyms(dataset_names: Sequence[str], model_names: Sequence[str]) -> d
     synonyms = {}
     for name in dataset_names:
         meaning = _meaning(name)
-        found = by_meaning.get(meaning) or by_meaning.get(_BROADER.get(meaning, ""), [])
-        if name_key(name) not in known and len(found) == 1 and name_key(found[0]) not in labelled:
-            synonyms[name] = found[0]
+        same = by_meaning.get(meaning) or by_meaning.get(_BROADER.get(meaning, ""), [])
+        if name_key(name) not in known and len(same) == 1 and name_key(same[0]) not in labelled:
+            synonyms[name] = same[0]
     return synonyms
 
 
@@ -51,6 +51,5 @@ def _meaning(name: str) -> str:
 
 
 _BROADER = {_squeezed(kind): name for name, kinds in _KINDS.items() for kind in kinds}
-_MEANINGS = {_squeezed(name): _squeezed(names[0]) for names in _SAME for name in names} | {
-    kind: kind for kind in _BROADER
-}
+_MEANINGS = {_squeezed(name): _squeezed(names[0]) for names in _SAME for name in names}
+_MEANINGS |= {kind: kind for kind in _BROADER}

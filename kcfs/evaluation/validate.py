@@ -1,7 +1,7 @@
 """Scoring a model, or saved detections, on a dataset."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,13 +9,7 @@ from kcfs.data.dataset import Dataset
 from kcfs.data.load import load_valid_dataset
 from kcfs.data.sample import Sample, has_objects
 from kcfs.data.splits.history import SplitHistory
-from kcfs.evaluation.alignment import (
-    ClassAlignment,
-    align_classes,
-    choose_samples,
-    of_one_kind,
-    require_known_objects,
-)
+from kcfs.evaluation.alignment import ClassAlignment, align_classes, choose_samples, of_one_kind
 from kcfs.evaluation.context import ScoreContext, data_context
 from kcfs.evaluation.labelled_area import on_labelled_ground, whole_rasters
 from kcfs.evaluation.options import ValOptions
@@ -37,6 +31,8 @@ from kcfs.visuals.areas import save_labelled_areas
 
 
 class Scored(NamedTuple):
+    """An evaluation, with everything that is needed to report it."""
+
     evaluation: Evaluation
     about: dict[str, Any]  # as `report` takes it
     context: ScoreContext
@@ -47,13 +43,13 @@ class Scored(NamedTuple):
 
 @distributed.joined()
 def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
-    """Returns the run folder, and the content of its `metrics.json`."""
+    """Runs `kcfs val`. Returns the run folder, and the content of its `metrics.json`."""
     scored = score(options)
     return distributed.on_main_process(lambda: _write_run(scored))
 
 
 def score(options: ValOptions) -> Scored:
-    """Validates without writing anything."""
+    """Scores a model or saved detections as `validate` does, without writing a run folder."""
     if options.predictions and (options.weights or not options.data):
         raise UsageError("--predictions needs --data, and takes the place of --weights.")
     model = None
@@ -69,17 +65,16 @@ def score(options: ValOptions) -> Scored:
     dataset, classes = source.align(dataset)
     task = "val" if options.task == "speed" else options.task
     split, samples = choose_samples(dataset, task, history)
-    require_known_objects(samples, classes)
+    classes.require_known_objects(samples)
 
     def evaluate(samples: list[Sample], confidence: float | None) -> Evaluation:
-        found = list(map(classes.renumbered, source.detections(samples)))
-        pairs = zip(*of_one_kind(list(map(classes.scored, samples)), found), strict=True)
+        detections = list(map(classes.renumbered, source.detections(samples)))
+        pairs = zip(*of_one_kind(list(map(classes.scored, samples)), detections), strict=True)
         return Evaluation(pairs, classes.names, options.protocol, confidence, options.max_size)
 
     # A threshold is a setting, so the test split must not choose its own.
-    evaluation = evaluate(
-        samples, model.checkpoint.confidence if model and split == "test" else None
-    )
+    confidence = model.checkpoint.confidence if model and split == "test" else None
+    evaluation = evaluate(samples, confidence)
     if model and model.oriented and not evaluation.oriented:
         log.info("The labels are upright, so each detection counts as the upright box around it.")
     whole = whole_rasters(samples, dataset, history.recognising(dataset.files))
@@ -114,18 +109,20 @@ def _write_run(scored: Scored) -> tuple[Path, dict[str, Any]]:
     return folder, metrics
 
 
+@dataclass(frozen=True)
 class _ModelSource:
     """Detections that a model makes now."""
 
-    def __init__(self, model: Model, options: ValOptions) -> None:
-        self._model = model
-        self._options = options
+    model: Model
+    options: ValOptions
 
     def align(self, dataset: Dataset) -> tuple[Dataset, ClassAlignment]:
-        return align_classes(self._model.names, dataset, self._options.single_cls)
+        return align_classes(self.model.names, dataset, self.options.single_cls)
 
     def detections(self, samples: Sequence[Sample]) -> list[Detections]:
-        return _predict(self._model, samples, self._options)
+        options = self.options
+        nms = self.model.nms_config(_nms_options(options, self.model.oriented))
+        return predict_samples(self.model.predictor, samples, nms, options.batch_size)
 
 
 class _SavedSource:
@@ -148,41 +145,35 @@ class _SavedSource:
         options = self._options
         saved = read_predictions(self._folder, samples, self._dataset, self._names)
         lowest = -1 if options.conf_thres is None else options.conf_thres
-        found = map(on_labelled_ground, saved, samples)
-        return [one.above(lowest).first(options.max_det) for one in found]
+        detections = map(on_labelled_ground, saved, samples)
+        return [one.above(lowest).first(options.max_det) for one in detections]
 
 
 def predict_samples(
-    predictor: Predictor,
-    samples: Sequence[Sample],
-    nms: NMSConfig,
-    batch_size: int | None = None,
+    predictor: Predictor, samples: Sequence[Sample], nms: NMSConfig, batch_size: int | None = None
 ) -> list[Detections]:
-    """Each rank detects in its share of the images, and all get every result."""
-    own = distributed.shard(samples)
-    stream = predictor.predict([sample.file for sample in own], nms, batch_size)
-    shown = progress(stream, "Validating", total=len(own), unit=" images")
-    return distributed.gather_shards(list(map(on_labelled_ground, shown, own)))
+    """Detects objects in samples. Each rank takes a shard, and all ranks get every result."""
+    shard = distributed.shard(samples)
+    stream = predictor.predict([sample.file for sample in shard], nms, batch_size)
+    shown = progress(stream, "Validating", total=len(shard), unit=" images")
+    return distributed.gather_shards(list(map(on_labelled_ground, shown, shard)))
 
 
-def _predict(model: Model, samples: Sequence[Sample], options: ValOptions) -> list[Detections]:
-    chosen = NMSOptions(max_det=options.max_det, agnostic_nms=options.single_cls)
-    if options.task != "speed":
-        iou = (
-            default_nms_iou(model.oriented, scoring=True)
-            if options.iou_thres is None
-            else options.iou_thres
-        )
-        lowest = SCORING_CONFIDENCE if options.conf_thres is None else options.conf_thres
-        chosen = replace(chosen, conf_thres=lowest, iou_thres=iou)
-    return predict_samples(model.predictor, samples, model.nms_config(chosen), options.batch_size)
+def _nms_options(options: ValOptions, oriented: bool) -> NMSOptions:
+    """The NMS options for scoring. `--task speed` keeps the thresholds of detection."""
+    nms = NMSOptions(max_det=options.max_det, agnostic_nms=options.single_cls)
+    if options.task == "speed":
+        return nms
+    default_iou = default_nms_iou(oriented, scoring=True)
+    iou = default_iou if options.iou_thres is None else options.iou_thres
+    lowest = SCORING_CONFIDENCE if options.conf_thres is None else options.conf_thres
+    return replace(nms, conf_thres=lowest, iou_thres=iou)
 
 
 def _with_trained_dataset(options: ValOptions, model: Model) -> ValOptions:
     trained = model.checkpoint.options
     options = replace(options, single_cls=options.single_cls or trained.get("single_cls", False))
     if not (options.data or options.imgsz or options.scale or options.gsd):
-        model.predictor.scaling = (
-            model.checkpoint.preprocessing.scaling
-        )  # with the --gsd of its training
+        # This scaling includes the --gsd of its training.
+        model.predictor.scaling = model.checkpoint.preprocessing.scaling
     return model.checkpoint.with_own_dataset(options)
