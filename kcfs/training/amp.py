@@ -13,14 +13,14 @@ _MAX_FAILURES = 20  # in a row; fp16 needs up to 16 to find its loss scale
 
 
 class MixedPrecision:
-    """Undoes a step that is not finite, and moves to 32 bits after many of them in a row."""
+    """Loss scaling that skips non-finite updates, and falls back to fp32 after many in a row."""
 
     def __init__(self, detector: Detector, device: torch.device, dtype: torch.dtype) -> None:
         self.dtype = dtype
         self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
         self.overflowed = False  # whether mixed precision has been given up
         self.failures = 0
-        # BatchNorm's, to which a forward pass writes before it is known to have overflowed.
+        # A forward pass updates BatchNorm's statistics before an overflow can be noticed.
         self.statistics = [one for name, one in detector.named_buffers() if ".running_" in name]
         self.good_statistics = [buffer.clone() for buffer in self.statistics]
 

@@ -24,14 +24,13 @@ _MEMORY_SHARE = 0.5  # gradients, workspaces and validation need the rest
 
 
 def require_even_shares(size: int) -> None:
-    if size % distributed.world_size():
-        raise UsageError(
-            f"--batch-size {size} cannot be shared evenly by {distributed.world_size()} ranks."
-        )
+    """Raises unless the batch size is a multiple of the number of ranks."""
+    if size % (ranks := distributed.world_size()):
+        raise UsageError(f"--batch-size {size} cannot be shared evenly by {ranks} ranks.")
 
 
 def fitting_batch_size(crops_per_epoch: int, crop_bytes: int, free_bytes: int) -> int:
-    """Crops per device: the largest power of 2 that fits, and leaves a small set enough updates."""
+    """The crops per device: the largest power of 2 that fits and leaves an epoch enough updates."""
     useful = crops_per_epoch // _MIN_UPDATES_PER_EPOCH // distributed.world_size()
     useful = min(max(useful, _GPU_BATCH), _MAX_CROPS_PER_DEVICE)
     most = max(min(useful, int(_MEMORY_SHARE * free_bytes / crop_bytes)), 1)
@@ -39,21 +38,24 @@ def fitting_batch_size(crops_per_epoch: int, crop_bytes: int, free_bytes: int) -
 
 
 def bytes_per_crop(detector: Detector, side: int, dtype: torch.dtype) -> int:
-    """What a forward pass keeps for the backward one. Weights are the same for any batch."""
+    """Estimates the bytes of activations that one square crop keeps for the backward pass.
+
+    It is the difference between two batch sizes, in which the weights cancel out.
+    """
     probe = copy.deepcopy(detector).cpu().train()
 
-    def kept(crops: int) -> int:
+    def saved_bytes(crops: int) -> int:
         storages = {}
 
-        def note(tensor: Tensor) -> Tensor:
+        def record(tensor: Tensor) -> Tensor:
             storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
             return tensor.detach()
 
-        with saved_tensors_hooks(note, lambda tensor: tensor):
+        with saved_tensors_hooks(record, lambda tensor: tensor):
             _alive = probe.run(torch.zeros(crops, 3, side, side))
         return sum(storages.values())
 
-    return (kept(3) - kept(2)) * dtype.itemsize // 4
+    return (saved_bytes(3) - saved_bytes(2)) * dtype.itemsize // 4
 
 
 def choose_batch_size(
@@ -64,7 +66,7 @@ def choose_batch_size(
     scaling: Scaling,
     device: torch.device,
 ) -> int:
-    """The batch of all ranks together: that of the options, of the recipe, or one that fits."""
+    """The batch size over all ranks: that of the options, of the recipe, or one that fits."""
     if options.batch_size > 0:
         return options.batch_size
     per_device = recipe.batch or (CPU_BATCH if device.type == "cpu" else _GPU_BATCH)

@@ -13,7 +13,7 @@ from kcfs.training.setup import TrainSetup
 
 @dataclass
 class BestSoFar:
-    """What the validations of a run have shown."""
+    """A run's best fitness, and the epoch that reached it. Checkpoints store these fields."""
 
     best_fitness: float = -1.0
     best_epoch: int = 0
@@ -33,7 +33,7 @@ class Checkpointer:
         self._unsaved_best: Checkpoint | None = None
 
     def note(self, epoch: int, scores: Scores) -> bool:
-        """Takes the scores of the model as it is now, and says whether they are the best so far."""
+        """Records the current model's scores, and returns whether they are the best so far."""
         self.best.confidence = scores.confidence
         if is_best := scores.fitness >= self.best.best_fitness:
             self.best = BestSoFar(scores.fitness, epoch, scores.confidence)
@@ -41,7 +41,10 @@ class Checkpointer:
         return is_best
 
     def save(self, training: dict[str, Any] | None) -> None:
-        """Writes `last.pt`. `training` is what resuming needs, or None at the end."""
+        """Writes `last.pt`, and `best.pt` if there is a new best.
+
+        `training` is the state that resuming needs, or None at the end of the run.
+        """
         if self._unsaved_best:  # first, as last.pt will say that it exists
             save_checkpoint(self._unsaved_best, self.best_path)
             self._unsaved_best = None

@@ -16,6 +16,7 @@ from kcfs.training.options import TrainOptions
 def open_training_data(
     options: TrainOptions, history: SplitHistory, oriented: bool, resuming: bool
 ) -> Dataset:
+    """Loads and checks the dataset for a run, and logs its size and any leak into val."""
     dataset = load_valid_dataset(options, history, oriented, keep_splits=resuming)
     if oriented and not dataset.has_corners:
         raise UsageError(
@@ -26,15 +27,10 @@ def open_training_data(
         log.warning(
             "All labels lie along the images' edges. If the objects do not, use --cfg kcfs.yaml."
         )
-    counts = (f"{len(dataset.require_split(split)):,} {split}" for split in ("train", "val"))
-    made = ", split here as it has no val split" * bool(dataset.made_splits)
-    log.info(
-        "Dataset %s: %s images, %s labels%s",
-        dataset.origin,
-        " and ".join(counts),
-        dataset.format,
-        made,
-    )
+    counts = [f"{len(dataset.require_split(split)):,} {split}" for split in ("train", "val")]
+    images = " and ".join(counts)
+    made = ", split here as it has no val split" if dataset.made_splits else ""
+    log.info("Dataset %s: %s images, %s labels%s", dataset.origin, images, dataset.format, made)
     if count := len(leaked(val := dataset.splits["val"], dataset, history.after(dataset))):
         log.warning(
             "%s: %d of the %d val images repeat what is or was trained on. Their score is marked "
@@ -47,16 +43,15 @@ def open_training_data(
 
 
 def with_absolute_data(options: TrainOptions, dataset: Dataset) -> TrainOptions:
-    """Says where the data is in a way that holds from any folder, and in any installation."""
+    """The options with data paths that hold from any working folder, and in any installation."""
     if not options.data:
         return options
     bundled = dataset.origin.parent == BUNDLED / "data"
+    layers = [str(Path(layer).expanduser().absolute()) for layer in options.labels or ()]
     return replace(
         options,
         data=f"data/{dataset.origin.name}" if bundled else str(dataset.origin),
         data_root=str(dataset.root) if options.data_root or bundled else None,
-        labels=[str(Path(layer).expanduser().absolute()) for layer in options.labels]
-        if options.labels
-        else None,
+        labels=layers or None,
         aoi=absolute_aoi(options.aoi),
     )

@@ -1,4 +1,4 @@
-"""Training on several devices with DistributedDataParallel. Alone, it changes nothing."""
+"""Training on several devices with DistributedDataParallel. One process bypasses it."""
 
 from typing import Any
 
@@ -48,4 +48,5 @@ class _LossModule(nn.Module):
         self.settings = settings
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
+        """The scalar terms of the detector's loss on a batch, by name."""
         return self.detector.loss(batch, self.settings)

@@ -11,7 +11,7 @@ from kcfs.training.recipe import Recipe
 
 
 class ModelEMA:
-    """A copy of a detector that trails it."""
+    """A copy of a detector, `module`, whose weights are a moving average of the detector's."""
 
     def __init__(self, detector: Detector, recipe: Recipe) -> None:
         self.module = copy.deepcopy(detector).eval().requires_grad_(False)
@@ -20,7 +20,7 @@ class ModelEMA:
         self._averaged = _float_tensors(self.module)
 
     def update(self, updates: int) -> None:
-        """Takes in the detector's weights after this many optimiser steps."""
+        """Moves the average towards the detector, which has had `updates` optimiser steps."""
         rate = ema_rate(updates, self._recipe.ema_share) if self._recipe.ema else 1
         lerp_each(self._averaged, self._live, rate)
 

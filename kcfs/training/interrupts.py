@@ -10,21 +10,21 @@ from kcfs.support.errors import Interrupted
 
 @contextmanager
 def deferred_interrupts() -> Iterator[list[int]]:
-    """Gives a list that receives the first signal's number. A second one stops at once."""
+    """Defers SIGINT and SIGTERM, and yields a list that receives the first signal's number.
+
+    A second signal raises `Interrupted` at once.
+    """
     received: list[int] = []
 
-    def note(number: int, _frame: object) -> None:
+    def handle(number: int, _frame: object) -> None:
         if received:
             raise Interrupted(number, "Stopped at once. The last checkpoint is unchanged.")
         received.append(number)
 
     # Python delivers signals to the main thread only.
-    numbers = (
-        (signal.SIGINT, signal.SIGTERM)
-        if threading.current_thread() is threading.main_thread()
-        else ()
-    )
-    previous = {number: signal.signal(number, note) for number in numbers}
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
+    previous = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield received
     finally:

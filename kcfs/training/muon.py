@@ -14,7 +14,7 @@ _ADAM_RMS = 0.2  # updates get AdamW's typical size, so that both share one lear
 
 
 class Muon(torch.optim.Optimizer):
-    """Nesterov momentum, with each layer's update made orthogonal."""
+    """An optimiser that orthogonalises each layer's Nesterov momentum before it applies it."""
 
     def __init__(
         self, parameters: ParamsT, lr: float, momentum: float, weight_decay: float
@@ -23,16 +23,16 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
+        """Updates every parameter that has a gradient, with decoupled weight decay."""
         for group in self.param_groups:
+            momentum = group["momentum"]
             by_shape = defaultdict(list)
             for parameter in group["params"]:
                 if parameter.grad is not None:
                     by_shape[parameter.shape].append(parameter)
             # Layers of one shape are stacked, as one large product is quicker than many small.
             for parameters in by_shape.values():
-                directions = torch.stack(
-                    [self._direction(one, group["momentum"]) for one in parameters]
-                )
+                directions = torch.stack([self._direction(one, momentum) for one in parameters])
                 size = _ADAM_RMS * max(directions.shape[1:]) ** 0.5
                 for parameter, update in zip(parameters, orthogonalise(directions), strict=True):
                     parameter.mul_(1 - group["lr"] * group["weight_decay"])
@@ -48,7 +48,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """Moves the singular values of (B, rows, columns) matrices to about 1."""
+    """Moves the singular values of (B, rows, columns) matrices to about 1, by Newton-Schulz."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
     dtype = torch.bfloat16 if fast_dtype(matrices.device) == torch.bfloat16 else torch.float32
@@ -56,7 +56,6 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     a, b, c = _NEWTON_SCHULZ
     for _ in range(_ROUNDS):
         gram = current @ current.mT
-        current = torch.baddbmm(
-            current, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), current, beta=a
-        )
+        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        current = torch.baddbmm(current, polynomial, current, beta=a)
     return current

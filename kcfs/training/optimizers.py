@@ -1,4 +1,4 @@
-"""The optimisers of a recipe, behind one set of controls."""
+"""Building a recipe's optimisers, and stepping them at the schedule's rates."""
 
 from collections import defaultdict
 from typing import Any
@@ -13,10 +13,13 @@ from kcfs.training.schedule import Rates
 
 
 def build_optimizers(detector: Detector, recipe: Recipe) -> list[optim.Optimizer]:
-    """Only convolutions decay: biases, BatchNorm's scales and fusion weights do not."""
+    """Builds the recipe's optimiser. Muon comes with AdamW for the stem, outputs and vectors.
+
+    Only kernels and matrices decay: biases, BatchNorm's scales and fusion weights do not.
+    """
     lr_scales = _backbone_lr_scales(detector, recipe)
     stem = next(parameter for parameter in detector.parameters() if parameter.ndim > 1)
-    outer = {stem, *(own for layer in detector.output_layers() for own in layer.parameters())}
+    outer = {stem, *(weight for layer in detector.output_layers() for weight in layer.parameters())}
     sorted_parameters: dict[tuple[str, float], list[Tensor]] = defaultdict(list)
     for name, parameter in detector.named_parameters():
         if parameter.ndim <= 1:
@@ -29,24 +32,16 @@ def build_optimizers(detector: Detector, recipe: Recipe) -> list[optim.Optimizer
     hidden: list[dict[str, Any]] = []
     for (kind, lr_scale), parameters in sorted_parameters.items():
         decay = 0.0 if kind in ("biases", "scales") else recipe.weight_decay
-        group = {
-            "params": parameters,
-            "weight_decay": decay,
-            "lr_scale": lr_scale,
-            "biases": kind == "biases",
-        }
-        (hidden if kind == "hidden" else groups).append(group)
+        settings = {"weight_decay": decay, "lr_scale": lr_scale, "biases": kind == "biases"}
+        (hidden if kind == "hidden" else groups).append({"params": parameters, **settings})
     if recipe.optimizer == "SGD":
-        return [
-            optim.SGD(groups, recipe.lr0, recipe.momentum, nesterov=recipe.nesterov, foreach=True)
-        ]
-    adam = optim.Adam if recipe.optimizer == "Adam" else optim.AdamW
-    optimizers: list[optim.Optimizer] = [
-        adam(groups, recipe.lr0, (recipe.momentum, 0.99), foreach=True)
-    ]
-    if hidden:
-        optimizers.append(Muon(hidden, recipe.lr0, recipe.momentum, recipe.weight_decay))
-    return optimizers
+        sgd = optim.SGD(groups, recipe.lr0, recipe.momentum, nesterov=recipe.nesterov, foreach=True)
+        return [sgd]
+    adam_class = optim.Adam if recipe.optimizer == "Adam" else optim.AdamW
+    adam = adam_class(groups, recipe.lr0, (recipe.momentum, 0.99), foreach=True)
+    if not hidden:
+        return [adam]
+    return [adam, Muon(hidden, recipe.lr0, recipe.momentum, recipe.weight_decay)]
 
 
 def step_optimizers(optimizers: list[optim.Optimizer], rates: Rates) -> None:

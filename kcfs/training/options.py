@@ -20,6 +20,8 @@ OPTIMIZERS = ("Muon", "AdamW", "Adam", "SGD")
 
 @options_class
 class TrainOptions(FolderOptions, DeviceOptions, DataOptions):
+    """The options of `kcfs train` and `kcfs.train`."""
+
     cfg: str | None = option(
         None, "a model YAML, such as kcfs-n.yaml (default: that of --weights, or else kcfs.yaml)"
     )
@@ -63,10 +65,7 @@ class TrainOptions(FolderOptions, DeviceOptions, DataOptions):
         None, "threads that prepare batches (default: 1 on a CPU, else up to 8)", ge=0, le=256
     )
     cache: str | None = option(
-        None,
-        "keep all decoded images in memory, even past 1 GiB",
-        choices=("ram",),
-        bare="ram",
+        None, "keep all decoded images in memory, even past 1 GiB", choices=("ram",), bare="ram"
     )
     save_period: int = option(-1, "also keep the weights of every Nth epoch; -1 never does", ge=-1)
     noval: bool = option(False, "validate only at the end")

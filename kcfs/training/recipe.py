@@ -12,14 +12,7 @@ from kcfs.detectors.base import Detector, LossSettings
 from kcfs.detectors.build import DETECTORS
 from kcfs.support.errors import InputError
 from kcfs.support.files import BUNDLED
-from kcfs.support.validation import (
-    Amount,
-    Share,
-    Whole,
-    one_of,
-    require_known_keys,
-    validated,
-)
+from kcfs.support.validation import Amount, Share, Whole, one_of, require_known_keys, validated
 from kcfs.support.yamls import find_yaml, read_yaml
 from kcfs.training.options import OPTIMIZERS, TrainOptions
 
@@ -66,13 +59,13 @@ class Recipe(Augmentation):
 
     @classmethod
     def from_content(cls, values: dict[str, Any], kind: type[Detector], path: Path) -> Self:
-        """Checks the keys of a file. Those that only other detectors have are ignored."""
+        """Builds a recipe from a file's values, and ignores the keys of other kinds of detector."""
         return validated(cls, values | {"loss": validated(kind.loss_settings, values, path)}, path)
 
     def content(self) -> dict[str, Any]:
         """The keys and values of a `--hyp` file that gives this recipe."""
         values = asdict(self)
-        return dict(values.pop("loss") | values)
+        return values.pop("loss") | values
 
 
 def recipe_keys(kinds: Iterable[type[Detector]] = DETECTORS.values()) -> set[str]:
@@ -84,7 +77,7 @@ def recipe_keys(kinds: Iterable[type[Detector]] = DETECTORS.values()) -> set[str
 def load_recipe(
     options: TrainOptions, kind: type[Detector], changes: dict[str, Any] | None = None
 ) -> Recipe:
-    """The recipe that `--hyp` names, for a kind of detector. `changes` count as lines of it."""
+    """Loads the recipe that `--hyp` names for a kind of detector. `changes` override its keys."""
     path = find_yaml(options.hyp, "data/hyps", "--hyp")
     stem = path.stem.partition("-")[0]
     bundled = path.resolve().parent == _FOLDER.resolve() and stem in _BASES
@@ -94,16 +87,16 @@ def load_recipe(
     base = stem if bundled else base
     if given.get("copy_paste"):
         raise InputError(path, "copy_paste needs outlines, which kcfs does not use. Set it to 0.")
-    own = {key: given[key] for key in given if key not in _ONLY_IN_YOLOV5} | (changes or {})
-    require_known_keys(own, recipe_keys(), path)
+    overrides = {key: given[key] for key in given if key not in _ONLY_IN_YOLOV5} | (changes or {})
+    require_known_keys(overrides, recipe_keys(), path)
     values = read_yaml(_FOLDER / "default.yaml") | read_yaml(_FOLDER / f"{base}.yaml")
     if kind.recipe_variant:
         values |= read_yaml(_FOLDER / f"{base}-{kind.recipe_variant}.yaml")
-    written = Recipe.from_content(values | own, kind, path).optimizer
+    written = Recipe.from_content(values | overrides, kind, path).optimizer
     optimizer = options.optimizer or written
     suited = _OPTIMIZER_DEFAULTS[optimizer]
-    values |= ({} if optimizer == values["optimizer"] else suited) | own
-    if optimizer != written and "optimizer" in own:
+    values |= ({} if optimizer == values["optimizer"] else suited) | overrides
+    if optimizer != written and "optimizer" in overrides:
         values |= suited
     if options.label_smoothing is not None:
         values["label_smoothing"] = options.label_smoothing

@@ -1,4 +1,4 @@
-"""What a run folder tells about its training, apart from checkpoints and scores."""
+"""The settings, plots and `results.csv` that training writes into its run folder."""
 
 import math
 from collections.abc import Sequence
@@ -33,33 +33,28 @@ METRICS = {
 
 
 def write_settings(setup: TrainSetup) -> None:
+    """Writes `opt.yaml`, `hyp.yaml`, and the ids of each split's images."""
     write_yaml(setup.folder / "opt.yaml", asdict(setup.options))
     write_yaml(setup.folder / "hyp.yaml", setup.recipe.content())
     for split, samples in setup.dataset.splits.items():
-        write_text(
-            setup.folder / "splits" / f"{split}.txt",
-            "".join(f"{sample.id}\n" for sample in samples),
-        )
+        ids = "".join(f"{sample.id}\n" for sample in samples)
+        write_text(setup.folder / "splits" / f"{split}.txt", ids)
 
 
 def plot_inputs(setup: TrainSetup, batches: Sequence[Batch]) -> None:
+    """Plots the training labels, the labelled areas, and up to 16 crops of each batch."""
     names = setup.dataset.names
-    plot_labels(
-        setup.folder / "labels.jpg",
-        setup.dataset.splits["train"],
-        names,
-        setup.checkpoint.preprocessing.scaling,
-    )
+    scaling = setup.checkpoint.preprocessing.scaling
+    plot_labels(setup.folder / "labels.jpg", setup.dataset.splits["train"], names, scaling)
     save_labelled_areas(setup.folder, setup.dataset)
     for number, batch in enumerate(batches):
         pictures = []
         for position, pixels in enumerate(batch.images[:16]):
-            own = batch.instances[batch.instances.images == position]
+            labels = batch.instances[batch.instances.images == position]
             if batch.ignored is not None:
                 pixels = hatch(pixels, batch.ignored[position])
-            pictures.append(
-                thumbnail(Scene(pixels), own, [names[index] for index in own.classes], 384)
-            )
+            captions = [names[index] for index in labels.classes]
+            pictures.append(thumbnail(Scene(pixels), labels, captions, 384))
         write_image(setup.folder / f"train_batch{number}.jpg", contact_sheet(pictures))
 
 
@@ -77,24 +72,25 @@ def epoch_row(epoch: int, losses: Sequence[Row], rates: Rates) -> Row:
 
 
 def validation_cells(scores: Scores, losses: Row) -> Row:
+    """The cells of a `results.csv` row that a validation fills."""
     cells = {column: getattr(scores, name) for column, name in METRICS.items()}
     return cells | {f"val/{name}_loss": value for name, value in losses.items()}
 
 
 def describe_row(row: Row, protocol: str) -> str:
+    """The line that is logged after an epoch: its losses, and its mAP if it was validated."""
     parts = [f"Epoch {row['epoch']:>3}"]
     for column, value in row.items():
         if column.startswith("train/"):
             parts.append(f"{column.removeprefix('train/').removesuffix('_loss')} {value:.4f}")
     if not math.isnan(map50 := row["metrics/mAP_0.5"]):
-        parts.append(
-            f"val mAP50 {map50:.3f}  mAP50-95 {row['metrics/mAP_0.5:0.95']:.3f} ({protocol})"
-        )
+        map50_95 = row["metrics/mAP_0.5:0.95"]
+        parts.append(f"val mAP50 {map50:.3f}  mAP50-95 {map50_95:.3f} ({protocol})")
     return "  ".join(parts)
 
 
 def write_results(folder: Path, history: Sequence[Row]) -> None:
-    """`results.csv` in YOLOv5's layout. Checkpoints hold the same, so a failure ends no run."""
+    """Writes `results.csv` in YOLOv5's layout. A failure only warns: checkpoints hold the rows."""
     lines = [",".join(f"{name:>20}" for name in history[0])]
     lines += [",".join(f"{value:>20.5g}" for value in row.values()) for row in history]
     try:
@@ -104,20 +100,16 @@ def write_results(folder: Path, history: Sequence[Row]) -> None:
 
 
 def plot_results(folder: Path, history: Sequence[Row]) -> None:
+    """Plots the losses and scores of each epoch as `results.png`."""
     trained = [name for name in history[0] if name.startswith("train/")]
     metrics = list(METRICS)
-    names = [
-        *trained,
-        *metrics[:2],
-        *(name.replace("train/", "val/") for name in trained),
-        *metrics[2:],
-    ]
-    with figure(folder / "results.png", 14, 5.5) as drawn:
-        for axes, name in zip(
-            drawn.subplots(2, len(names) // 2, sharex=True).flat, names, strict=True
-        ):
+    validated = [name.replace("train/", "val/") for name in trained]
+    names = [*trained, *metrics[:2], *validated, *metrics[2:]]
+    with figure(folder / "results.png", 14, 5.5) as fig:
+        grid = fig.subplots(2, len(names) // 2, sharex=True)
+        for axes, name in zip(grid.flat, names, strict=True):
             rows = [row for row in history if not math.isnan(row[name])]
             axes.plot([row["epoch"] for row in rows], [row[name] for row in rows], marker=".")
             axes.set_title(name, size=11)
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        drawn.supxlabel("epoch")
+        fig.supxlabel("epoch")

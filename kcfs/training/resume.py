@@ -19,7 +19,7 @@ _FREE_ON_RESUME = ("device", "workers", "compile", "cache", "data", "data_root",
 
 
 def find_last(options: TrainOptions) -> Path:
-    """The checkpoint that `--resume` means."""
+    """The path of the checkpoint that `--resume` refers to."""
     if options.resume != "latest":
         path = Path(str(options.resume)).expanduser()
         return path / "weights" / "last.pt" if path.is_dir() else path
@@ -31,7 +31,7 @@ def find_last(options: TrainOptions) -> Path:
 
 
 def set_up_resumed_run(given: TrainOptions, path: Path, checkpoint: Checkpoint) -> TrainSetup:
-    """Restores a run's options. Only those that say where and on what it runs may change."""
+    """Restores a run from its checkpoint. Only the options in `_FREE_ON_RESUME` may change."""
     saved = TrainOptions(**checkpoint.options)
     instead = f"start a new run with --weights {path}"
     options = replace(saved, **changes_on_resume(given, saved, _FREE_ON_RESUME, instead))
@@ -42,16 +42,16 @@ def set_up_resumed_run(given: TrainOptions, path: Path, checkpoint: Checkpoint) 
     dataset = dataset.preprocessed(checkpoint.preprocessing.with_bands(options.bands))
     if dataset.names != checkpoint.names:
         raise InputError(
-            dataset.origin, f"its classes have changed. TrainSetup a new run with --weights {path}."
+            dataset.origin, f"its classes have changed. Start a new run with --weights {path}."
         )
     options = with_absolute_data(options, dataset)
     freeze(detector, options, recipe)
-    checkpoint = replace(
-        checkpoint, options=asdict(options), history=history.after(dataset).content()
-    )
+    history = history.after(dataset)
+    checkpoint = replace(checkpoint, options=asdict(options), history=history.content())
     return TrainSetup(options, recipe, dataset, detector, checkpoint, run_folder_of(path))
 
 
 def run_folder_of(checkpoint: Path) -> Path:
+    """The run folder that holds a checkpoint, directly or in its `weights` folder."""
     folder = checkpoint.resolve().parent
     return folder.parent if folder.name == "weights" else folder

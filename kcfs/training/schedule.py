@@ -1,15 +1,17 @@
-"""How far a run has come, and the learning rate that follows from it."""
+"""The schedule of the learning rate, the momentum and gradient accumulation."""
 
 import math
 from dataclasses import dataclass
 
 from kcfs.training.recipe import Recipe
 
-_STEPS = (8 / 12, 11 / 12)  # of the run
+_STEPS = (8 / 12, 11 / 12)  # the shares of the run at which a stepped rate drops
 
 
 @dataclass(frozen=True)
 class Rates:
+    """The learning rates of weights and biases, the momentum, and the batches to accumulate."""
+
     weights: float
     biases: float
     momentum: float
@@ -18,25 +20,26 @@ class Rates:
 
 @dataclass(frozen=True)
 class Schedule:
+    """A linear warm-up, and a linear, cosine or stepped decay of the learning rate."""
+
     recipe: Recipe
     batch_size: int
     batches_per_epoch: int
     cosine: bool
 
     def rates(self, batch: int, progress: float) -> Rates:
-        """For the batch of this number, when `progress` (0 to 1) of the run is done."""
+        """The rates for the batch of this index, when `progress` (0 to 1) of the run is done."""
         recipe = self.recipe
         warmup = max(recipe.warmup_epochs * self.batches_per_epoch, recipe.warmup_batches, 1)
-        warmth = min(max((batch + 1) / warmup, progress / max(recipe.warmup_share, 1e-9)), 1)
+        ramp = min(max((batch + 1) / warmup, progress / max(recipe.warmup_share, 1e-9)), 1)
         left = (1 + math.cos(math.pi * progress)) / 2 if self.cosine else 1 - progress
         rate = recipe.lr0 * (recipe.lrf + (1 - recipe.lrf) * left)
         if recipe.stepped and not self.cosine:
-            rate = recipe.lr0 * recipe.lrf ** (
-                sum(progress >= step for step in _STEPS) / len(_STEPS)
-            )
+            steps_passed = sum(progress >= step for step in _STEPS)
+            rate = recipe.lr0 * recipe.lrf ** (steps_passed / len(_STEPS))
 
         def warmed(start: float, end: float) -> float:
-            return start + (end - start) * warmth
+            return start + (end - start) * ramp
 
         return Rates(
             weights=warmed(recipe.warmup_lr, rate),

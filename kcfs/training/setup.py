@@ -31,6 +31,8 @@ _DEFAULT_PATIENCE = 100
 
 @dataclass(frozen=True)
 class TrainSetup:
+    """Everything that a `Trainer` starts from, whether the run is new or resumed."""
+
     options: TrainOptions
     recipe: Recipe
     dataset: Dataset
@@ -70,12 +72,8 @@ def set_up_new_run(given: TrainOptions, device: torch.device) -> TrainSetup:
         sizes = box_sizes(samples, preprocessing.scaling)
         detector.fit_priors(sizes, recipe.loss, given.seed, has_anchors)
     batch_size = choose_batch_size(given, recipe, detector, samples, preprocessing.scaling, device)
-    options = replace(
-        with_absolute_data(given, dataset),
-        imgsz=imgsz,
-        batch_size=batch_size,
-        **_budget(given, recipe),
-    )
+    options = with_absolute_data(given, dataset)
+    options = replace(options, imgsz=imgsz, batch_size=batch_size, **_budget(given, recipe))
     checkpoint = Checkpoint(
         graph=graph,
         names=dataset.names,
@@ -92,15 +90,13 @@ def set_up_new_run(given: TrainOptions, device: torch.device) -> TrainSetup:
 
 
 def _default_imgsz(recipe: Recipe, source: Checkpoint | None) -> int:
-    return (
-        int(np.max(source.preprocessing.scaling.imgsz))
-        if source
-        else max(DEFAULT_IMGSZ, recipe.crop)
-    )
+    if source:
+        return int(np.max(source.preprocessing.scaling.imgsz))
+    return max(DEFAULT_IMGSZ, recipe.crop)
 
 
 def _budget(given: TrainOptions, recipe: Recipe) -> dict[str, Any]:
-    """The defaults of a run that has no `--time`."""
+    """The `epochs` and `patience` of a run, whose defaults apply only without `--time`."""
     patience = _DEFAULT_PATIENCE if given.patience is None else given.patience
     return {} if given.time else {"epochs": given.epochs or recipe.epochs, "patience": patience}
 
@@ -108,7 +104,7 @@ def _budget(given: TrainOptions, recipe: Recipe) -> dict[str, Any]:
 def _fit_preprocessing(
     dataset: Dataset, given: TrainOptions, imgsz: int, recipe: Recipe, source: Checkpoint | None
 ) -> Preprocessing:
-    """The bands of `--bands` or else of the starting weights, and a stretch and scale that fit."""
+    """Takes the bands from `--bands` or the starting weights, and fits a stretch and a scale."""
     bands = replace(source.preprocessing, stretch=None) if source else Preprocessing()
     samples = dataset.preprocessed(bands.with_bands(given.bands)).splits["train"]
     if given.bands:
@@ -123,23 +119,10 @@ def _fit_preprocessing(
 
 
 def _log_layers(detector: Detector, origin: str) -> None:
-    rows = [
-        (
-            index,
-            layer.row.module,
-            "" if layer.row.sources == index - 1 else layer.row.sources,
-            layer.row.repeats,
-            layer.channels,
-            layer.stride,
-            f"{layer.parameters:,}",
-        )
-        for index, layer in enumerate(detector.layers)
-    ]
-    log.info(
-        format_table([("", "module", "from", "n", "width", "stride", "parameters"), *rows], left=3)
-    )
-    log.info(
-        "%s: %s parameters",
-        Path(origin).name,
-        f"{detector.parameter_count:,}",
-    )
+    rows: list[tuple[object, ...]] = [("", "module", "from", "n", "width", "stride", "parameters")]
+    for index, layer in enumerate(detector.layers):
+        sources = "" if layer.row.sources == index - 1 else layer.row.sources
+        sizes = (layer.channels, layer.stride, f"{layer.parameters:,}")
+        rows.append((index, layer.row.module, sources, layer.row.repeats, *sizes))
+    log.info(format_table(rows, left=3))
+    log.info("%s: %s parameters", Path(origin).name, f"{detector.parameter_count:,}")

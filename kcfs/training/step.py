@@ -25,7 +25,7 @@ from kcfs.training.schedule import Rates
 
 
 class TrainStep:
-    """Runs a detector's loss, sums its gradients, and updates the weights and their EMA."""
+    """Runs a detector's loss, accumulates its gradients, and updates the weights and their EMA."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class TrainStep:
         self._parameters = list(detector.parameters())
 
     def run(self, batch: Batch, rates: Rates, side: int | None = None) -> dict[str, float]:
-        """Learns from a batch, and returns the terms of its loss. `side` resizes it first."""
+        """Trains on a batch, and returns the loss terms. `side` first resizes the crops to it."""
         if self.recipe.ema_share:  # or BatchNorm's statistics lag far behind a young model
             for norm, momentum in self._momenta.items():
                 norm.momentum = max(momentum, ema_rate(self.updates, self.recipe.ema_share))
@@ -86,13 +86,13 @@ class TrainStep:
 
     @torch.no_grad()
     def ema_loss(self, batch: Batch) -> dict[str, float]:
-        """The terms of the averaged model's loss."""
+        """The loss terms of the EMA model on a batch."""
         with autocast(self.device, self.amp.dtype):
             terms = self.ema.module.loss(batch_to_device(batch, self.device), self.recipe.loss)
         return {name: term.item() for name, term in terms.items()}
 
     def state_dict(self) -> dict[str, Any]:
-        """What resuming needs, apart from the EMA, which is a checkpoint's weights."""
+        """The state that resuming needs, apart from the EMA, which is a checkpoint's weights."""
         return {
             "weights": self.detector.state_dict(),
             "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
@@ -104,7 +104,7 @@ class TrainStep:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Undoes `state_dict`."""
+        """Restores the state that `state_dict` returned."""
         self.detector.load_state_dict(state["weights"])
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
             optimizer.load_state_dict(saved)
@@ -130,7 +130,7 @@ class TrainStep:
 
 
 def batch_to_device(batch: Batch, device: torch.device, side: int | None = None) -> Batch:
-    """A sampler's batch as the tensors that a loss takes. `side` resizes it."""
+    """Converts a sampler's batch to tensors on a device. `side` resizes the crops to it."""
     images = to_input(batch.images, device)
     labels = replace(batch.instances, boxes=batch.instances.boxes.astype(np.float32))
     labels = labels.map(lambda column: torch.from_numpy(column).to(device))

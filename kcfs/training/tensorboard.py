@@ -12,7 +12,7 @@ from kcfs.training.records import Row
 
 @contextmanager
 def tensorboard_log(folder: Path, first_epoch: int) -> Iterator[Callable[[Row], None]]:
-    """Gives a function that logs a row of `results.csv`."""
+    """Yields a function that logs a row of `results.csv`, if TensorBoard is installed."""
     if not (distributed.is_main_process() and find_spec("tensorboard")):
         yield lambda _: None
         return

@@ -23,7 +23,7 @@ from kcfs.training.trainer import Trainer
 
 @distributed.joined()
 def train(options: TrainOptions, started: float | None = None) -> tuple[Path, dict[str, Any]]:
-    """Returns the run folder, and the content of its `metrics.json`.
+    """Runs `kcfs train`. Returns the run folder, and the content of its `metrics.json`.
 
     `--time` counts from `started`, a reading of `time.monotonic`, or else from now.
     """
@@ -55,22 +55,19 @@ def _lock(folder: Path, locks: ExitStack) -> None:
 
 
 def _load_locked(path: Path, locks: ExitStack) -> Checkpoint:
-    """Locks only an unfinished run, as a finished one may lie where nothing can be written."""
+    """Loads a checkpoint, and locks its run if unfinished. A finished one may be read-only."""
     if distributed.on_main_process(lambda: bool(load_checkpoint(path).training)):
         _lock(run_folder_of(path), locks)
     return load_checkpoint(path)  # its last owner may have saved again meanwhile
 
 
 def _finished_run(path: Path) -> tuple[Path, dict[str, Any]]:
-    metrics = run_folder_of(path) / "metrics.json"
+    folder = run_folder_of(path)
+    metrics = folder / "metrics.json"
     if path.name != "last.pt" or not metrics.is_file():
-        raise InputError(
-            path,
-            "only an unfinished run's last.pt resumes. To start from this file, use --weights.",
-        )
+        cause = "only an unfinished run's last.pt resumes. To start from this file, use --weights."
+        raise InputError(path, cause)
     log.info(
-        "%s has finished. To train it further, start a new run with --weights %s",
-        metrics.parent,
-        path,
+        "%s has finished. To train it further, start a new run with --weights %s", folder, path
     )
-    return metrics.parent, json.loads(metrics.read_bytes())
+    return folder, json.loads(metrics.read_bytes())

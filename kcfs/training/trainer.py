@@ -38,7 +38,7 @@ _SECONDS_BETWEEN_SAVES = 600  # within a long epoch
 
 @dataclass
 class TrainState:
-    """Where a run stands."""
+    """The batch that a run has reached, and its results so far. Checkpoints store these fields."""
 
     batches_per_epoch: int
     batch: int = 0
@@ -48,17 +48,19 @@ class TrainState:
 
 
 class Trainer:
+    """Trains any detector: it steps, validates and saves until the budget is spent."""
+
     def __init__(self, setup: TrainSetup, device: torch.device, started: float) -> None:
         self.setup = setup
-        self.options = options = setup.options
+        self.options = setup.options
         self.device = device
+        options = setup.options
         recipe = setup.recipe
         scaling = setup.checkpoint.preprocessing.scaling
         splits = setup.dataset.splits
         size = options.batch_size
-        self.sampler = CropSampler(
-            splits["train"], recipe, scaling, options.seed, bool(options.cache)
-        )
+        cache = bool(options.cache)
+        self.sampler = CropSampler(splits["train"], recipe, scaling, options.seed, cache)
         val = CropSampler(splits["val"], recipe, scaling, seed=0)
         self.val_batch = val.batch(0, size // distributed.world_size())
         # A first guess at a validation's cost: a forward pass is about a third of a training step.
@@ -68,20 +70,18 @@ class Trainer:
         self.validator = Validator(setup, self.step)
         self.checkpointer = Checkpointer(setup, self.step.ema.module)
         self._final_evaluation: Evaluation | None = None  # if the last epoch was the best
-        saved = setup.checkpoint.training
-        if saved:
+        if saved := setup.checkpoint.training:
             self.step.load_state_dict(saved["step"])
-            self.position = TrainState(**saved["position"])
+            self.state = TrainState(**saved["position"])
             spent = TimeSpent(**saved["spent"])
         else:
             batches = math.ceil(self.sampler.crops_per_epoch / size)
-            self.position = TrainState(max(batches, _MIN_BATCHES_PER_EPOCH))
+            self.state = TrainState(max(batches, _MIN_BATCHES_PER_EPOCH))
             spent = TimeSpent()
-        per_epoch = self.position.batches_per_epoch
+        per_epoch = self.state.batches_per_epoch
         self.schedule = Schedule(recipe, size, per_epoch, options.cos_lr)
-        self.budget = Budget(
-            options.epochs and options.epochs * per_epoch, options.time, spent, started
-        )
+        max_batches = options.epochs and options.epochs * per_epoch
+        self.budget = Budget(max_batches, options.time, spent, started)
         self._saved_at = self.budget.elapsed()
 
     def run(self) -> dict[str, Any]:
@@ -92,11 +92,11 @@ class Trainer:
             distributed.on_main_process(self._begin)
             on_cpu = self.device.type == "cpu"
             batches = load_batches(
-                self.sampler, self.position.batch, options.batch_size, options.workers, on_cpu
+                self.sampler, self.state.batch, options.batch_size, options.workers, on_cpu
             )
-            logs = tensorboard_log(self.setup.folder, len(self.position.history))
+            logs = tensorboard_log(self.setup.folder, len(self.state.history))
             with closing(batches), logs as log_row, progress_bar("Training") as bar:
-                while not (self.position.ended or (stop := _first_signal(signals))):
+                while not (self.state.ended or (stop := _first_signal(signals))):
                     self._step(batches, log_row)
                     left = tqdm.format_interval(self.budget.seconds_left())
                     bar.set_postfix_str(f"{left} left", refresh=False)
@@ -114,8 +114,8 @@ class Trainer:
 
     def _begin(self) -> None:
         options = self.options
-        size = self.options.batch_size
-        if self.position.batch == 0:
+        size = options.batch_size
+        if self.state.batch == 0:
             if not options.nosave:
                 self._save()
             records.write_settings(self.setup)
@@ -125,67 +125,60 @@ class Trainer:
         length = " or ".join(f"{limit:g} {unit}" for unit, limit in limits.items() if limit)
         dtype = str(self.step.amp.dtype).removeprefix("torch.")
         log.info(
-            "Training for %s on %s in %s, into %s",
-            length,
-            self.device,
-            dtype,
-            self.setup.folder,
+            "Training for %s on %s in %s, into %s", length, self.device, dtype, self.setup.folder
         )
-        log.info(
-            "An epoch is %d batches of %d crops of %d px",
-            self.position.batches_per_epoch,
-            size,
-            self.sampler.side,
-        )
+        batches = self.state.batches_per_epoch
+        log.info("An epoch is %d batches of %d crops of %d px", batches, size, self.sampler.side)
 
     def _step(self, batches: Iterator[Batch], log_row: Callable[[records.Row], None]) -> None:
-        position = self.position
+        state = self.state
         budget = self.budget
         began = time.monotonic()
-        rates = self.schedule.rates(position.batch, self._progress())
-        position.losses.append(self.step.run(next(batches), rates, self._batch_side()))
-        position.batch += 1
+        rates = self.schedule.rates(state.batch, self._progress())
+        state.losses.append(self.step.run(next(batches), rates, self._batch_side()))
+        state.batch += 1
         if not budget.spent.validating:
             budget.spent.one_validation = (time.monotonic() - began) * self._steps_in_validation
-        position.ended = self._progress() >= 1
-        if epoch_over := position.ended or position.batch % position.batches_per_epoch == 0:
+        state.ended = self._progress() >= 1
+        if epoch_over := state.ended or state.batch % state.batches_per_epoch == 0:
             self._end_epoch(rates)
-            log_row(position.history[-1])
+            log_row(state.history[-1])
         overdue = budget.elapsed() - self._saved_at > _SECONDS_BETWEEN_SAVES
         if (epoch_over or overdue) and not self.options.nosave and distributed.is_main_process():
             self._save()
         if epoch_over and distributed.is_main_process():
-            records.write_results(self.setup.folder, position.history)
+            records.write_results(self.setup.folder, state.history)
 
     def _progress(self) -> float:
-        """Clocks differ, so all ranks follow the main process's."""
-        return distributed.on_main_process(lambda: self.budget.progress(self.position.batch))
+        """The share of the budget that is used, by the main process's clock, as clocks differ."""
+        return distributed.on_main_process(lambda: self.budget.progress(self.state.batch))
 
     def _batch_side(self) -> int | None:
+        """The random side that `--multi-scale` gives the current batch's crops, or else None."""
         if not self.options.multi_scale:
             return None
-        rng = np.random.default_rng([self.options.seed, self.position.batch, 2])
+        rng = np.random.default_rng([self.options.seed, self.state.batch, 2])
         return self.setup.detector.nearest_side(self.sampler.side * rng.uniform(0.5, 1.5))
 
     def _end_epoch(self, rates: Rates) -> None:
-        position = self.position
+        state = self.state
         options = self.options
-        epoch = len(self.position.history)
-        row = records.epoch_row(epoch, position.losses, rates)
-        if position.ended or (
+        epoch = len(state.history)
+        row = records.epoch_row(epoch, state.losses, rates)
+        if state.ended or (
             not options.noval and distributed.on_main_process(self.budget.allows_validation)
         ):
             began = time.monotonic()
-            evaluation = self.validator.evaluate(self.step.ema.module, position.ended)
-            if self.checkpointer.note(epoch, evaluation.scores) and position.ended:
+            evaluation = self.validator.evaluate(self.step.ema.module, state.ended)
+            if self.checkpointer.note(epoch, evaluation.scores) and state.ended:
                 self._final_evaluation = evaluation
             row |= records.validation_cells(evaluation.scores, self.step.ema_loss(self.val_batch))
             self.budget.note_validation(time.monotonic() - began)
             if options.patience and epoch - self.checkpointer.best.best_epoch >= options.patience:
                 log.info("No gain within --patience %d, so training stops.", options.patience)
-                position.ended = True
-        position.history.append(row | {"time": self.budget.elapsed()})
-        position.losses = []
+                state.ended = True
+        state.history.append(row | {"time": self.budget.elapsed()})
+        state.losses = []
         if not distributed.is_main_process():
             return
         log.info(records.describe_row(row, default_protocol(self.setup.detector.oriented)))
@@ -194,23 +187,18 @@ class Trainer:
 
     def _save(self) -> None:
         self._saved_at = self.budget.elapsed()
-        self.checkpointer.save(
-            {
-                "step": self.step.state_dict(),
-                "position": asdict(self.position),
-                "spent": asdict(self.budget.spent),
-            }
-        )
+        training = {"step": self.step.state_dict(), "position": asdict(self.state)}
+        self.checkpointer.save(training | {"spent": asdict(self.budget.spent)})
 
     def _finish(self, evaluation: Evaluation, context: ScoreContext) -> dict[str, Any]:
         folder = self.setup.folder
-        history = self.position.history
+        history = self.state.history
         about = {
             "model": str(self.checkpointer.best_path),
             "data": str(self.setup.dataset.origin),
             "split": "val",
             "epochs": len(history),
-            "steps": self.position.batch,
+            "steps": self.state.batch,
             "best_epoch": self.checkpointer.best.best_epoch,
             "hours": self.budget.elapsed() / 3600,
         }
@@ -224,5 +212,5 @@ class Trainer:
 
 
 def _first_signal(received: list[int]) -> int | None:
-    """A signal to any rank stops them all."""
+    """The first signal that any rank has received, so that all ranks stop together."""
     return next((numbers[0] for numbers in distributed.gather(received) if numbers), None)

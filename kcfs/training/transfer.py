@@ -17,37 +17,37 @@ _MIN_SHARED_LAYERS = 1 / 3
 
 
 def transfer_weights(detector: Detector, source: Checkpoint, options: TrainOptions) -> bool:
-    """Copies the tensors whose name and shape match. Says whether anchors were among them."""
+    """Copies the tensors whose name and shape match. Returns whether anchors were among them."""
     backbones = _backbones(detector)
-    unfilled = [place for place, module in backbones.items() if not _fills(source, module, place)]
+    unfilled = [prefix for prefix in backbones if not _fills(source, backbones[prefix], prefix)]
     # A backbone that is not filled gets timm's weights, and keeps its own input statistics.
     left_to_timm = () if options.no_pretrained else tuple(unfilled)
-    everything = detector.state_dict()
-    own = {name: tensor for name, tensor in everything.items() if not name.startswith(left_to_timm)}
-    taken = {
+    state = detector.state_dict()
+    wanted = {name: tensor for name, tensor in state.items() if not name.startswith(left_to_timm)}
+    matched = {
         name: tensor
         for name, tensor in source.weights.items()
-        if name in own
-        and own[name].shape == tensor.shape
+        if name in wanted
+        and wanted[name].shape == tensor.shape
         and not (options.cfg and name.endswith("anchors"))
     }
-    shared = _count_layers(taken.values())
-    possible = min(_count_layers(own.values()), _count_layers(source.weights.values()))
+    shared = _count_layers(matched.values())
+    possible = min(_count_layers(wanted.values()), _count_layers(source.weights.values()))
     if shared <= _MIN_SHARED_LAYERS * possible and len(unfilled) == len(backbones):
         raise UsageError(
-            f"--weights {options.weights} does not fit --cfg {options.cfg}: only {len(taken)} of "
-            f"{len(everything)} tensors match. Leave out --cfg to fine-tune that model, choose a "
+            f"--weights {options.weights} does not fit --cfg {options.cfg}: only {len(matched)} of "
+            f"{len(state)} tensors match. Leave out --cfg to fine-tune that model, choose a "
             "--cfg with the same backbone and width, or leave out --weights."
         )
-    detector.load_state_dict(taken, strict=False)
-    log.info("Took %d of %d tensors from %s", len(taken), len(everything), options.weights)
-    return any(name.endswith("anchors") for name in taken)
+    detector.load_state_dict(matched, strict=False)
+    log.info("Took %d of %d tensors from %s", len(matched), len(state), options.weights)
+    return any(name.endswith("anchors") for name in matched)
 
 
 def start_backbones(detector: Detector, source: Checkpoint | None, options: TrainOptions) -> None:
     """Loads timm's weights into each backbone that `--weights` did not fill."""
-    for place, module in _backbones(detector).items():
-        if source and _fills(source, module, place):
+    for prefix, module in _backbones(detector).items():
+        if source and _fills(source, module, prefix):
             continue
         if not options.no_pretrained:
             module.load_pretrained()
@@ -58,22 +58,23 @@ def start_backbones(detector: Detector, source: Checkpoint | None, options: Trai
 def _backbones(detector: Detector) -> dict[str, Timm]:
     """The timm backbones, by the prefix of their tensors' names."""
     modules = detector.named_modules()
-    return {f"{place}.": module for place, module in modules if isinstance(module, Timm)}
+    return {f"{prefix}.": module for prefix, module in modules if isinstance(module, Timm)}
 
 
-def _fills(source: Checkpoint, backbone: Timm, place: str) -> bool:
+def _fills(source: Checkpoint, backbone: Timm, prefix: str) -> bool:
     return all(
         name in source.weights and source.weights[name].shape == tensor.shape
-        for name, tensor in backbone.state_dict(prefix=place).items()
+        for name, tensor in backbone.state_dict(prefix=prefix).items()
     )
 
 
 def _count_layers(tensors: Iterable[Tensor]) -> int:
-    """Only kernels count, as BatchNorm's vectors and counters match by chance."""
+    """Counts kernels and matrices only, as BatchNorm's vectors and counters match by chance."""
     return sum(tensor.ndim > 1 for tensor in tensors)
 
 
 def freeze(detector: Detector, options: TrainOptions, recipe: Recipe) -> None:
+    """Freezes the layers of `--freeze`, and what the recipe freezes of a pretrained backbone."""
     listed = options.freeze or []
     rows = range(listed[0]) if len(listed) == 1 else listed
     if any(row >= len(detector.model) - 1 for row in rows):

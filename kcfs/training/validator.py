@@ -32,14 +32,18 @@ class Validator:
     step: TrainStep
 
     def evaluate(self, detector: Detector, final: bool) -> Evaluation:
-        """Scores val. A young model gives most anchors a faint score, so only `final` takes all."""
+        """Scores a detector on the val split.
+
+        A young model gives most anchors a faint score, so NMS candidates are limited unless
+        `final`.
+        """
         samples = self.setup.dataset.splits["val"]
         objects = max(len(sample.instances) for sample in samples)
-        most = None if final else max(_CANDIDATES_PER_OBJECT * objects, _FEWEST_CANDIDATES)
-        return Evaluation(self._predict(detector, samples, most), self.setup.dataset.names)
+        limit = None if final else max(_CANDIDATES_PER_OBJECT * objects, _FEWEST_CANDIDATES)
+        return Evaluation(self._predict(detector, samples, limit), self.setup.dataset.names)
 
     def context(self, detector: Detector, evaluation: Evaluation) -> ScoreContext:
-        """What has to be said beside the detector's final scores."""
+        """The caveats to the final scores: leaks, labelled areas, and whole-raster scores."""
         dataset = self.setup.dataset
         history = SplitHistory.from_content(self.setup.checkpoint.history)
         context = data_context(evaluation, dataset, history, "val")
@@ -60,5 +64,5 @@ class Validator:
         scaling = self.setup.checkpoint.preprocessing.scaling
         iou = default_nms_iou(detector.oriented, scoring=True)
         nms = NMSConfig(confidence=SCORING_CONFIDENCE, iou=iou, max_candidates=max_candidates)
-        found = predict_samples(Predictor(backend, self.setup.dataset.names, scaling), samples, nms)
-        return zip(samples, found, strict=True)
+        predictor = Predictor(backend, self.setup.dataset.names, scaling)
+        return zip(samples, predict_samples(predictor, samples, nms), strict=True)
