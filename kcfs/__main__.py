@@ -1,4 +1,4 @@
-"""`python -m kcfs`"""
+"""Runs the `kcfs` command as `python -m kcfs`."""
 
 from kcfs.cli import main
 

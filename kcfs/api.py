@@ -43,7 +43,7 @@ class _BuildOptions(Options):
 
 
 def build(cfg: str | Path, nc: int | None = None) -> Any:
-    """The `torch.nn.Module` of a model YAML, with random weights."""
+    """Builds the `torch.nn.Module` of a model YAML, with random weights."""
     options = _BuildOptions.from_keywords({"cfg": cfg, "nc": nc})
     build = _needing_torch("detectors.build")
     graph, origin = build.read_graph(options.cfg)
@@ -57,7 +57,7 @@ def load(
     noamp: bool = False,
     **options: Any,
 ) -> Model:
-    """A trained model. Call it on paths or RGB arrays to get one `Detections` for each image.
+    """Loads a trained model. Call it on paths or RGB arrays to get one `Detections` per image.
 
     `options` are `scale`, `gsd`, `bands` and `augment`.
     """
@@ -67,19 +67,19 @@ def load(
 
 
 def train(**options: Any) -> Run:
-    """Does what `kcfs train` does."""
+    """Trains a detector, with the options of `kcfs train`."""
     return Run(*_needing_torch("training.train").train(TrainOptions.from_keywords(options)))
 
 
 def validate(**options: Any) -> Run:
-    """Does what `kcfs val` does."""
+    """Scores a model or saved detections, with the options of `kcfs val`."""
     return Run(*run_validation(ValOptions.from_keywords(options)))
 
 
 def ablate(study: str | Path, **options: Any) -> Path:
-    """Does what `kcfs ablate` does, and returns the folder of its tables."""
+    """Runs a study, with the options of `kcfs ablate`, and returns the folder of its tables."""
     given = AblateOptions.from_keywords({"study": study, **options})
-    return Path(_needing_torch("studies.ablate").ablate(given))
+    return _needing_torch("studies.ablate").ablate(given)
 
 
 def register(block: Block) -> Block:

@@ -27,8 +27,8 @@ from kcfs.support.tables import format_table
 
 OBJECTS_PER_IMAGE = 20
 COPY_EVERY = 5
-MAX_TIME_RATIO = 1.2  # the first is beyond growth in proportion
-MAX_MIB = 2048  # the first is beyond growth in proportion
+MAX_TIME_RATIO = 1.2  # beyond growth in proportion to the images
+MAX_MIB = 2048
 
 
 def pictures(count: int, rng: np.random.Generator) -> Iterator[Pixels]:
@@ -42,7 +42,7 @@ def pictures(count: int, rng: np.random.Generator) -> Iterator[Pixels]:
 
 
 def write_dataset(folder: Path, count: int, label_format: str) -> None:
-    """JPEGs without splits, so that opening has to split them too."""
+    """Writes JPEGs and labels without splits, so that opening has to split them too."""
     rng = np.random.default_rng(0)
     (folder / "labels").mkdir(parents=True)
     images = []
@@ -64,6 +64,7 @@ def write_dataset(folder: Path, count: int, label_format: str) -> None:
 
 
 def timed_opening(folder: Path) -> tuple[float, Dataset]:
+    """Opens a dataset, and returns the seconds that it took with the dataset."""
     start = time.perf_counter()
     dataset = open_dataset(folder)
     return time.perf_counter() - start, dataset
@@ -95,6 +96,7 @@ def training_peak_mib(folder: Path, seconds: float) -> int:
 
 
 def main() -> int:
+    """Runs the benchmark, and returns 1 if a limit is passed or a copy is parted."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs=2, default=[5000, 50_000])
     parser.add_argument("--format", choices=["yolo", "coco"], default="yolo")

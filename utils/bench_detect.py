@@ -36,12 +36,15 @@ _RUN_NUMBERS = count()
 
 @dataclass(frozen=True)
 class Job:
+    """One detection run: its images, its output folder and its thresholds."""
+
     source: Path
     out: Path
     conf: float
     iou: float
 
     def label_files(self) -> list[Path]:
+        """The label files that the run has written."""
         return list((self.out / "labels").glob("*.txt"))
 
 
@@ -49,6 +52,7 @@ Detect = Callable[[Job], Outcome]
 
 
 def detect_ours(weights: Path, job: Job, flags: tuple[str, ...] = ()) -> Outcome:
+    """Runs `kcfs detect` on a job, writing only label files."""
     return run_ours(
         "detect",
         "--weights",
@@ -73,6 +77,7 @@ def detect_ours(weights: Path, job: Job, flags: tuple[str, ...] = ()) -> Outcome
 
 
 def detect_peer(peer: Peer, weights: Path, batch: int, job: Job) -> Outcome:
+    """Runs the peer's prediction on a job, writing only label files."""
     return peer.run(
         "predict",
         model=weights,
@@ -93,6 +98,8 @@ def detect_peer(peer: Peer, weights: Path, batch: int, job: Job) -> Outcome:
 
 
 class Bench:
+    """Times detection on copies of some images in a scratch folder."""
+
     def __init__(self, images: list[Path], scratch: Path, copies: int, repeats: int) -> None:
         self.scratch = scratch
         self.repeats = repeats
@@ -100,7 +107,7 @@ class Bench:
         self.many = self._folder("many", images * copies)
 
     def threshold(self, detect: Detect) -> float:
-        """The score above which a model has the set number of boxes before suppression."""
+        """The score above which a model has `CANDIDATES_PER_IMAGE` boxes per image before NMS."""
         detect(job := self._job(self.few, conf=1e-5, iou=1))
         scores = [
             float(row.split()[-1])
@@ -110,7 +117,7 @@ class Bench:
         return sorted(scores)[-CANDIDATES_PER_IMAGE * len(list(self.few.iterdir()))]
 
     def measure(self, detect: Detect, conf: float) -> dict[str, Any]:
-        """The best of the repeats. The rate runs from the first label file to the last."""
+        """The quickest repeat's figures. The rate runs from first to last label file."""
         results: list[dict[str, Any]] = []
         for _ in range(self.repeats):
             outcome = detect(job := self._job(self.many, conf, iou=0.45))
@@ -141,6 +148,7 @@ class Bench:
 
 
 def figures_of_ours(bench: Bench, weights: Path) -> dict[str, Any]:
+    """The speed, memory and GFLOPs of one of our checkpoints."""
     conf = bench.threshold(detect := partial(detect_ours, weights))
     result = bench.measure(detect, conf)
     network = float(re.findall(r"([\d.]+) ms inference", result["printed"])[-1]) / 1000
@@ -157,6 +165,7 @@ def figures_of_ours(bench: Bench, weights: Path) -> dict[str, Any]:
 
 
 def figures_of_peer(bench: Bench, peer: Peer, weights: Path) -> dict[str, Any]:
+    """The speed, memory and GFLOPs of a peer's checkpoint, at its quicker batch size."""
     ways = [partial(detect_peer, peer, weights, batch) for batch in PEER_BATCHES]
     conf = bench.threshold(ways[0])
     result = max((bench.measure(way, conf) for way in ways), key=lambda one: one["rate"])
@@ -171,7 +180,10 @@ def figures_of_peer(bench: Bench, peer: Peer, weights: Path) -> dict[str, Any]:
 
 
 def compare(bench: Bench, peer: Peer, graph: str, data: Path, exports: list[str]) -> dict[str, Any]:
-    """Both sides train for a moment, as untrained weights give every box the same score."""
+    """Times one graph and its exports on both sides.
+
+    Both sides first train for a moment, as untrained weights give every box the same score.
+    """
     folder = bench.scratch / graph
     run_ours(
         "train",
@@ -234,6 +246,7 @@ def compare(bench: Bench, peer: Peer, graph: str, data: Path, exports: list[str]
 
 
 def from_files_to_labels(arguments: argparse.Namespace) -> tuple[dict[str, dict[str, Any]], str]:
+    """Runs all comparisons. Returns their figures by model, and the peer's name and version."""
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         peer = Peer(arguments.peer_env, scratch)
@@ -253,6 +266,7 @@ def from_files_to_labels(arguments: argparse.Namespace) -> tuple[dict[str, dict[
 
 
 def main() -> None:
+    """Runs the benchmark, and prints its table."""
     parser = common_options(__doc__)
     parser.add_argument("--graphs", nargs="*", default=["yolov5s", "yolov5n"])
     parser.add_argument("--weights", type=Path, default=SHIPPED_WEIGHTS, help="timed on its own")

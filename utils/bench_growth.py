@@ -32,11 +32,12 @@ Work = Callable[[], object]
 
 
 def boats(count: int) -> torch.Tensor:
+    """The (count, 5) rboxes of boats in rows, `PER_OBJECT` to a boat."""
     return marina(count, PER_OBJECT)[0]
 
 
 def boats_in_a_harbour(count: int) -> torch.Tensor:
-    """The first box covers all the others."""
+    """The rboxes of `boats`, with a first one that covers all the others."""
     rboxes = boats(count)
     width, height = rboxes[:, :2].amax(dim=0).tolist()
     rboxes[0] = torch.tensor([width / 2, height / 2, width, height, 0])
@@ -44,7 +45,7 @@ def boats_in_a_harbour(count: int) -> torch.Tensor:
 
 
 def anchors(count: int) -> torch.Tensor:
-    """What a young model gives: three boxes on each cell of four maps."""
+    """About `count` rboxes as a young model gives them: three on each cell of four maps."""
     side = math.sqrt(count / 0.249)
     levels = []
     for stride in (4, 8, 16, 32):
@@ -57,6 +58,7 @@ def anchors(count: int) -> torch.Tensor:
 def suppression(
     layout: Callable[[int], torch.Tensor], classes: int, oriented: bool, count: int
 ) -> Work:
+    """Prepares NMS on the boxes of a layout, and returns the call to time."""
     rboxes = layout(count)
     scores = torch.rand(len(rboxes))
     groups = torch.arange(len(rboxes)) // PER_OBJECT % classes
@@ -66,7 +68,7 @@ def suppression(
 
 
 def scoring(one_image: bool, classes: int, oriented: bool, count: int) -> Work:
-    """Matching, all scores, their interval and the mistakes."""
+    """Prepares a call to time that finds all scores, their interval and the mistakes."""
     rng = np.random.default_rng(0)
     names = [f"class {index}" for index in range(classes)]
     per_image = count if one_image else PER_IMAGE
@@ -92,7 +94,7 @@ def scoring(one_image: bool, classes: int, oriented: bool, count: int) -> Work:
 
 
 def cases(boxes: int) -> dict[str, tuple[Callable[[int], Work], int]]:
-    """Each with its smaller count of boxes."""
+    """The benchmark's cases by name, each with the smaller of its two counts of boxes."""
     found: dict[str, tuple[Callable[[int], Work], int]] = {}
     for kind, oriented in (("upright", False), ("oriented", True)):
         for name, layout, classes in (
@@ -119,7 +121,7 @@ def cases(boxes: int) -> dict[str, tuple[Callable[[int], Work], int]]:
 
 
 def cpu_seconds(work: Work) -> float:
-    """The least of three runs."""
+    """The CPU time of the quickest of three runs."""
     seconds = []
     for _ in range(3):
         start = time.process_time()
@@ -129,6 +131,7 @@ def cpu_seconds(work: Work) -> float:
 
 
 def main() -> int:
+    """Runs the benchmark, and returns 1 if a case grows too quickly."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--boxes", type=int, default=5000, help="the smaller count for scoring")
     torch.set_num_threads(1)

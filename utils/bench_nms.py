@@ -19,7 +19,7 @@ LIMIT = 0.1
 
 
 def marina(count: int, per_object: int) -> tuple[Tensor, Tensor]:
-    """Rows of slanted boats that lie side by side, each found several times."""
+    """The rboxes and scores of rows of slanted boats, each detected `per_object` times."""
     torch.manual_seed(0)
     objects = torch.arange(count) // per_object
     per_row = math.ceil(math.sqrt(3 * count / per_object))
@@ -31,7 +31,7 @@ def marina(count: int, per_object: int) -> tuple[Tensor, Tensor]:
 
 
 def shapely_nms(rboxes: Tensor, scores: Tensor) -> list[int]:
-    """Each kept box is compared, in one call, with its neighbours that are still in play."""
+    """Rotated NMS in shapely. Each kept box meets its undecided neighbours in one call."""
     polygons = shapely.polygons(rboxes_to_quads(rboxes.double()).numpy())
     tree = shapely.STRtree(polygons)
     areas = shapely.area(polygons)
@@ -49,6 +49,7 @@ def shapely_nms(rboxes: Tensor, scores: Tensor) -> list[int]:
 
 
 def compare(count: int, per_object: int) -> str:
+    """Times both versions, and describes their speed and their agreement."""
     rboxes, scores = marina(count, per_object)
     ways = (
         lambda: rotated_nms(rboxes, scores, torch.zeros(count), LIMIT).tolist(),

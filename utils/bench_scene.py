@@ -43,11 +43,12 @@ Pairs = list[tuple[Sample, kcfs.Detections]]
 
 
 def write_raster(path: Path, size: tuple[int, int], **layout: object) -> Any:
+    """Opens a georeferenced 8-bit RGB GeoTIFF for writing."""
     return rasterio.open(path, "w", "GTiff", *size, 3, dtype="uint8", **PLACE, **layout)
 
 
 def mosaic(samples: list[Sample], model: kcfs.Model) -> tuple[Pixels, Sample]:
-    """The images edge to edge, each so large that the network sees it as it would alone."""
+    """Joins the images edge to edge, each at the size at which the network sees it alone."""
     scaling = model.predictor.scaling
     pieces = []
     for sample in samples:
@@ -77,7 +78,7 @@ def mosaic(samples: list[Sample], model: kcfs.Model) -> tuple[Pixels, Sample]:
 
 
 def doubled_share(pairs: Pairs) -> float:
-    """Of the objects, those that hold most of two detections of their class."""
+    """The share of the objects that each hold most of two or more detections of their class."""
     doubled = 0
     for sample, found in pairs:
         hits = np.zeros(len(sample.instances.xyxy), int)
@@ -93,6 +94,7 @@ def doubled_share(pairs: Pairs) -> float:
 def with_sahi(
     weights: Path, path: Path, conf: float, iou: float, merge: dict[str, Any]
 ) -> kcfs.Detections:
+    """Detects in a scene with our model, tiled and merged by SAHI."""
     from sahi.models.base import DetectionModel
     from sahi.predict import get_sliced_prediction
     from sahi.prediction import ObjectPrediction
@@ -139,6 +141,7 @@ def with_sahi(
 
 
 def seams(weights: Path, samples: list[Sample], scratch: Path) -> dict[str, dict[str, float]]:
+    """Scores the images one by one, as one scene, and as one scene through SAHI."""
     model = kcfs.load(weights, "cpu")
     pixels, labels = mosaic(samples, model)
     with write_raster(path := scratch / "mosaic.tif", pixels.shape[1::-1]) as file:
@@ -170,6 +173,7 @@ def seams(weights: Path, samples: list[Sample], scratch: Path) -> dict[str, dict
 def growth(
     weights: Path, samples: list[Sample], scratch: Path, flags: list[str]
 ) -> dict[str, dict[str, float]]:
+    """The time and peak memory of `kcfs detect` on tiled and striped rasters of two sizes."""
     cell = 1000
     patches = [Scene(one.file).read(size=(cell, cell)).transpose(2, 0, 1) for one in samples[-36:]]
     figures = {}
@@ -199,6 +203,7 @@ def growth(
 
 
 def main() -> None:
+    """Runs one part of the benchmark, and prints its table."""
     parser = common_options(__doc__, peer=False)
     parser.add_argument("part", choices=["seams", "growth"])
     parser.add_argument("--weights", type=Path, default=SHIPPED_WEIGHTS)

@@ -48,7 +48,7 @@ PEER_SETTINGS = {
 
 
 def read_curve(run: Path, column: str) -> list[tuple[float, float]]:
-    """Seconds and val mAP50, by the trainer's own clock and scorer."""
+    """A run's seconds and val mAP50 by epoch, from the trainer's own clock and scorer."""
     with (run / "results.csv").open() as file:
         points = [
             (float(row["time"]), float(row[column]))
@@ -58,7 +58,7 @@ def read_curve(run: Path, column: str) -> list[tuple[float, float]]:
 
 
 class Race:
-    """Upright boxes. Both sides read one YOLO copy of the dataset."""
+    """Trains and scores both sides on upright boxes, from one YOLO copy of the dataset."""
 
     peer_models: tuple[str, ...] = ("yolo26n", "yolov5n")
     peer_imgsz = 320
@@ -70,6 +70,7 @@ class Race:
         self.peer = Peer(arguments.peer_env, scratch)
 
     def ours(self, name: str, *flags: object) -> Result:
+        """Trains one of our models, and returns its scores, seconds and learning curve."""
         run = self.scratch / name
         place = ("--project", self.scratch, "--name", name)
         outcome = run_ours("train", *flags, *self.our_data(), "--time", self.hours, *place)
@@ -89,7 +90,10 @@ class Race:
         return self.score(run / "val/labels") | {"seconds": outcome.seconds, "curve": curve}
 
     def theirs(self, model: str, imgsz: int) -> Result:
-        """Its `time` leaves out start-up and the final validation, so it gets those for free."""
+        """Trains one of the peer's models, and returns its scores, seconds and learning curve.
+
+        Its `time` leaves out start-up and the final validation, so it gets those for free.
+        """
         run = self.scratch / f"{model}-{imgsz}"
         data = self.peer_data(imgsz)
         outcome = self.peer.run(
@@ -108,17 +112,21 @@ class Race:
 
     @cached_property
     def copy(self) -> Path:
+        """The YAML of the dataset's YOLO copy."""
         return yolo_copy(self.arguments, self.scratch / "plain")
 
     def our_data(self) -> list[object]:
+        """The arguments that give `kcfs train` the dataset."""
         return ["--data", self.copy]
 
     def peer_data(self, imgsz: int) -> Path:
+        """The YAML of the peer's copy of the dataset, which has transposed images too."""
         if not (turned := self.scratch / "turned").exists():
             add_transposes(shutil.copytree(self.copy.parent, turned))
         return turned / self.copy.name
 
     def peer_labels(self, run: Path, data: Path, imgsz: int) -> Path:
+        """Runs the peer's best model on val, and returns the folder of its label files."""
         self.peer.run(
             "val",
             model=run / "weights/best.pt",
@@ -131,28 +139,33 @@ class Race:
         return run / "val/labels"
 
     def score(self, labels: Path) -> Result:
+        """Scores a folder of label files with pycocotools."""
         return score(self.copy.parent, labels)
 
 
 class OrientedRace(Race):
-    """The peer trains on tiles. Both sides are scored on whole scenes, as polygons."""
+    """The race on oriented boxes. The peer trains on tiles; both are scored on whole scenes."""
 
     peer_models = ("yolo26n-obb",)
     peer_imgsz = 384
 
     @cached_property
     def dataset(self) -> Dataset:
+        """The dataset, with oriented labels."""
         options = DataOptions(data=self.arguments.data, data_root=self.arguments.data_root)
         return load_valid_dataset(options, oriented=True)
 
     def our_data(self) -> list[object]:
+        """The arguments that give `kcfs train` the original dataset."""
         root = self.arguments.data_root
         return ["--data", self.arguments.data, *(["--data-root", root] if root else [])]
 
     def peer_data(self, imgsz: int) -> Path:
+        """Cuts the dataset into tiles for the peer, and returns their YAML."""
         return cut_tiles(self.dataset, imgsz, self.scratch / f"tiles-{imgsz}")
 
     def peer_labels(self, run: Path, data: Path, imgsz: int) -> Path:
+        """Runs the peer on tiles of val, and returns the folder of the merged label files."""
         scenes = self.dataset.splits["val"]
         write_windows(scenes, run / "windows")
         self.peer.run(
@@ -169,6 +182,7 @@ class OrientedRace(Race):
         return run / "scenes"
 
     def score(self, labels: Path) -> Result:
+        """Scores a folder of label files as polygons, with `kcfs.validate`."""
         if not labels.exists():
             return {"map50": 0.0, "map50_95": 0.0}
         metrics = kcfs.validate(
@@ -182,6 +196,7 @@ class OrientedRace(Race):
 
 
 def plot(path: Path, runs: dict[str, Result], title: str) -> None:
+    """Plots each run's val mAP50 against its minutes of training."""
     with figure(path, 8, 4.5) as drawn:
         axes = drawn.subplots()
         for name, run in runs.items():
@@ -199,7 +214,7 @@ def plot(path: Path, runs: dict[str, Result], title: str) -> None:
 
 
 def summary(own: Result, best: Result) -> tuple[float | None, str]:
-    """When we reach the best peer's final score, and both results in words."""
+    """The seconds at which we reach the best peer's final score, and a sentence on the result."""
     reached = next((seconds for seconds, map50 in own["curve"] if map50 >= best["map50"]), None)
     when = f"in {reached / best['seconds']:.0%} of its time" if reached else "never"
     lead = own["map50"] - best["map50"]
@@ -207,6 +222,7 @@ def summary(own: Result, best: Result) -> tuple[float | None, str]:
 
 
 def main() -> None:
+    """Runs the race, prints its table, and plots it."""
     parser = common_options(__doc__)
     parser.add_argument("--minutes", type=float, required=True, help="for each model")
     parser.add_argument("--cfg", default="kcfs-n.yaml", help="ours")
@@ -221,7 +237,7 @@ def main() -> None:
     kind = OrientedRace if kcfs.build(arguments.cfg).oriented else Race
     with tempfile.TemporaryDirectory() as scratch:
         race = kind(arguments, Path(scratch))
-        flags = ["--no-pretrained"] * arguments.no_pretrained
+        flags = ["--no-pretrained"] if arguments.no_pretrained else []
         own = race.ours("ours", "--cfg", arguments.cfg, *flags)
         pretrained = arguments.pretrained_cfg and race.ours(
             "pretrained", "--cfg", arguments.pretrained_cfg

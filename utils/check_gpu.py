@@ -43,6 +43,7 @@ Check = tuple[str, float, bool]  # what, its figure, and whether that passes
 def loss_and_gradient(
     detector: Detector, batch: Batch, device: torch.device, dtype: torch.dtype
 ) -> tuple[torch.Tensor, torch.Tensor]:
+    """A batch's loss terms and flattened gradient, from a copy of the detector on a device."""
     (detector := copy.deepcopy(detector)).move_to(device)
     batch = batch_to_device(batch, device)
     if device.type == "cuda" and not detector.two_stage:  # which must, to suppress proposals
@@ -56,25 +57,27 @@ def loss_and_gradient(
 
 
 def agreement(detector: Detector, batch: Batch, device: torch.device) -> Iterator[Check]:
-    wanted, wanted_gradient = loss_and_gradient(detector, batch, CPU, torch.float32)
+    """Checks the device's loss and gradient against the CPU's."""
+    expected, expected_gradient = loss_and_gradient(detector, batch, CPU, torch.float32)
     for dtype, tolerance in ((torch.float32, 0.005), (fast_dtype(device), 0.05)):
         terms, gradient = loss_and_gradient(detector, batch, device, dtype)
         # 16 bits change which proposals are sampled, so a small term is held only to the sum.
         scale = (
-            wanted.sum()
+            expected.sum()
             if detector.two_stage and dtype != torch.float32
-            else wanted.clamp(min=1e-9)
+            else expected.clamp(min=1e-9)
         )
-        error = float(((terms - wanted).abs() / scale).max())
+        error = float(((terms - expected).abs() / scale).max())
         yield f"relative error of the loss in {dtype}", error, error < tolerance
         if dtype == torch.float32:
-            likeness = float(
-                torch.cosine_similarity(gradient.double(), wanted_gradient.double(), dim=0)
+            cosine = float(
+                torch.cosine_similarity(gradient.double(), expected_gradient.double(), dim=0)
             )
-            yield "cosine of its gradient with the CPU's", likeness, likeness > 0.98
+            yield "cosine of its gradient with the CPU's", cosine, cosine > 0.98
 
 
 def per_second(step: Callable[[], object], crops: int, steps: int) -> float:
+    """The crops per second of a step that takes `crops` of them, after a warm-up."""
     for _ in range(3):
         step()
     start = time.perf_counter()
@@ -86,6 +89,7 @@ def per_second(step: Callable[[], object], crops: int, steps: int) -> float:
 def throughput(
     detector: Detector, samples: list[Sample], device: torch.device, steps: int
 ) -> Iterator[Check]:
+    """Checks that loading batches leaves training more than half of its speed."""
     recipe = RECIPES[type(detector)]
     scaling = fit_scaling(samples, 640)
     sampler = CropSampler(samples, recipe, scaling, seed=0)
@@ -104,7 +108,7 @@ def throughput(
 
 
 def full_size_steps(cfg: str, dataset: Dataset, device: torch.device) -> Iterator[Check]:
-    """Of Oriented R-CNN's recipe: two crops of 1024 px."""
+    """Checks that the loss falls on the batch of Oriented R-CNN's recipe: two crops of 1024 px."""
     recipe = load_recipe(TrainOptions(hyp="paper"), OrientedRCNNDetector)
     samples = dataset.splits["train"]
     batch = CropSampler(samples, recipe, fit_scaling(samples, recipe.crop), seed=0).batch(0, 2)
@@ -115,6 +119,7 @@ def full_size_steps(cfg: str, dataset: Dataset, device: torch.device) -> Iterato
 
 
 def training(arguments: argparse.Namespace, folder: Path) -> Iterator[Check]:
+    """Trains for a few minutes, and checks the mAP50 and its agreement with the CPU's."""
     run = kcfs.train(
         cfg=arguments.cfg,
         data=arguments.data,
@@ -144,6 +149,7 @@ def training(arguments: argparse.Namespace, folder: Path) -> Iterator[Check]:
 
 
 def main() -> int:
+    """Runs all checks, and returns 1 if any fails."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="0")
     parser.add_argument("--cfg", default="kcfs.yaml")

@@ -30,7 +30,7 @@ _EVERY_EMPTY = 10  # one in this many tiles without objects is kept
 
 
 def cut_tiles(dataset: Dataset, side: int, folder: Path) -> Path:
-    """Overlapping tiles at the scenes' own scale, as YOLO-OBB. Returns their YAML."""
+    """Cuts scenes into overlapping YOLO-OBB tiles at their own scale, and returns the YAML."""
     for split in ("train", "val"):
         for number, sample in enumerate(dataset.splits[split]):
             grid = Grid(sample.size, sample.size, side, side // 4, multiple=side)
@@ -58,14 +58,14 @@ def cut_tiles(dataset: Dataset, side: int, folder: Path) -> Path:
 
 
 def write_windows(samples: Sequence[Sample], folder: Path) -> None:
-    """The windows that kcfs would detect in, each padded to WINDOW so that none is resized."""
+    """Writes the tiles that kcfs would detect in, each padded to WINDOW so that none is resized."""
     for number, sample in enumerate(samples):
         for index, pixels in _tiles(sample, _windows(sample), WINDOW):
             write_image(folder / f"{number}-{index}.png", pixels)
 
 
 def merge_windows(samples: Sequence[Sample], names: list[str], labels: Path, folder: Path) -> None:
-    """Joins its label files for those windows into one for each scene, as kcfs joins its own."""
+    """Merges the peer's label files for those tiles into one per scene, as kcfs merges its own."""
     for number, sample in enumerate(samples):
         grid = _windows(sample)
         windows = {}

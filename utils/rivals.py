@@ -26,6 +26,8 @@ _PEER_EXPORTS = ("onnx", "onnxruntime", "onnxslim", "openvino")
 
 @dataclass(frozen=True)
 class Outcome:
+    """The time, peak memory and output of a finished command."""
+
     seconds: float
     cpu_seconds: float
     peak_mib: int
@@ -33,6 +35,7 @@ class Outcome:
 
 
 def common_options(description: str | None, peer: bool = True) -> argparse.ArgumentParser:
+    """A parser with the options that the benchmarks share. `peer` adds `--peer-env`."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", default="nwpu.yaml")
     parser.add_argument("--data-root")
@@ -49,7 +52,7 @@ def common_options(description: str | None, peer: bool = True) -> argparse.Argum
 
 
 def yolo_copy(arguments: argparse.Namespace, folder: Path) -> Path:
-    """The dataset in the one format that both sides read. Returns its YAML."""
+    """Converts the dataset to YOLO's format, which both sides read, and returns its YAML."""
     dataset = load_valid_dataset(
         DataOptions(data=arguments.data, data_root=arguments.data_root), None
     )
@@ -58,10 +61,13 @@ def yolo_copy(arguments: argparse.Namespace, folder: Path) -> Path:
 
 
 def run_ours(*arguments: object) -> Outcome:
+    """Runs a `kcfs` command in a new process, with no CUDA device visible."""
     return _run([sys.executable, "-m", "kcfs", *arguments], {"CUDA_VISIBLE_DEVICES": ""})
 
 
 class Peer:
+    """The peer's `yolo` command, installed in its own virtual environment if it is missing."""
+
     def __init__(self, environment: Path, scratch: Path) -> None:
         self._program = environment.resolve() / "bin" / "yolo"
         self._scratch = scratch
@@ -82,6 +88,7 @@ class Peer:
         self.version = self.run("version").printed.split()[-1]
 
     def run(self, mode: str, **settings: object) -> Outcome:
+        """Runs the peer without a network, with `settings` as its key=value arguments."""
         variables = {
             "YOLO_OFFLINE": "1",
             "YOLO_AUTOINSTALL": "false",
@@ -95,6 +102,7 @@ class Peer:
 
 
 def machine() -> str:
+    """Describes the CPU and the version of torch, for a benchmark's heading."""
     names = [
         line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line
     ]

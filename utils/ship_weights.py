@@ -18,6 +18,7 @@ MAX_BYTES = 16 * MIB
 
 
 def main() -> None:
+    """Writes the shipped checkpoint, and fails if it is over `MAX_BYTES`."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint")
     checkpoint = load_checkpoint(path := parser.parse_args().checkpoint)

@@ -12,7 +12,7 @@ from pycocotools.cocoeval import COCOeval
 
 
 def add_transposes(dataset: Path) -> None:
-    """With the peer's two flips, this gives it all eight flips and quarter turns."""
+    """Adds a transpose of each training image, so that the peer's two flips make all eight."""
     for path in sorted((dataset / "images/train").iterdir()):
         turned = path.with_stem(f"{path.stem}-transposed")
         Image.open(path).transpose(Image.Transpose.TRANSPOSE).save(turned, quality=95)
@@ -23,11 +23,12 @@ def add_transposes(dataset: Path) -> None:
 
 
 def read_rows(path: Path, columns: int) -> Any:
+    """The (N, columns) numbers of a label file. A missing file has no rows."""
     return np.array(path.read_text().split() if path.exists() else [], float).reshape(-1, columns)
 
 
 def score(dataset: Path, predictions: Path) -> dict[str, float]:
-    """Either side's YOLO label files, through one pycocotools call."""
+    """Scores either side's YOLO label files for val with pycocotools."""
     images = sorted((dataset / "images/val").iterdir())
     labels = []  # type: ignore[var-annotated]
     found = []  # type: ignore[var-annotated]

@@ -26,7 +26,7 @@ _NEEDING_TORCH = ("train", "export", "anchors", "ablate")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns the exit status: 2 for a user's mistake, and 1 if inputs had to be skipped."""
+    """Runs a command, and returns its exit status: 2 for a user's mistake, 1 for bad inputs."""
     started = time.monotonic()
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if name in ("-h", "--help", "--version"):

@@ -1,4 +1,4 @@
-"""`kcfs ablate`"""
+"""The `kcfs ablate` command."""
 
 from kcfs.studies.ablate import ablate
 from kcfs.studies.options import AblateOptions
@@ -8,6 +8,7 @@ OPTIONS = AblateOptions
 
 
 def run(options: AblateOptions, _started: float) -> int:
+    """Runs the study, and returns the exit status."""
     keep_freed_memory()
     ablate(options)
     return 0

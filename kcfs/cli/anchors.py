@@ -1,4 +1,4 @@
-"""`kcfs anchors`"""
+"""The `kcfs anchors` command."""
 
 from kcfs.data.load import load_valid_dataset
 from kcfs.data.preprocessing import box_sizes, scaling_for
@@ -23,6 +23,8 @@ from kcfs.visuals.labels import plot_anchors
 
 @options_class
 class AnchorOptions(FolderOptions, DataOptions):
+    """The options of `kcfs anchors`."""
+
     cfg: str = option("kcfs.yaml", "the model YAML, which says how many anchors to fit")
     imgsz: ImageSize | None = imgsz_option(
         "long side that images will be scaled to (default: as training would)"
@@ -38,6 +40,7 @@ OPTIONS = AnchorOptions
 
 
 def run(options: AnchorOptions, _started: float) -> int:
+    """Fits anchors by each method, compares them, and writes those of K-means++."""
     detector = build_detector(*read_graph(options.cfg))
     if not isinstance(detector, YoloDetector):
         raise UsageError(f"--cfg {options.cfg}: its anchors are fixed, so there are none to fit.")
@@ -48,27 +51,19 @@ def run(options: AnchorOptions, _started: float) -> int:
         for method, name in ANCHOR_METHODS.items()
     }
     methods = {name: anchors for name, anchors in fits.items() if len(anchors)}
-    rows = [
-        (
-            name,
-            len(anchors),
-            mean_iou(sizes, anchors),
-            best_possible_recall(sizes, anchors, options.anchor_t),
-        )
-        for name, anchors in methods.items()
-    ]
+    rows = []
+    legends = {}
+    for name, anchors in methods.items():
+        iou = mean_iou(sizes, anchors)
+        recall = best_possible_recall(sizes, anchors, options.anchor_t)
+        rows.append((name, len(anchors), iou, recall))
+        legends[f"{name}: mean IoU {iou:.3f}, recall {recall:.3f}"] = anchors
     log.info("%d training boxes, at the size that the network sees", len(sizes))
     log.info(format_table([("Method", "Anchors", "Mean IoU", "Best possible recall"), *rows]))
-    by_level = (
-        methods["K-means++"].round().astype(int).reshape(len(detector.head.strides), -1).tolist()
-    )
-    text = "anchors:\n" + "".join(f"  - {level}\n" for level in by_level)
+    by_level = methods["K-means++"].round().astype(int).reshape(len(detector.head.strides), -1)
+    text = "anchors:\n" + "".join(f"  - {level}\n" for level in by_level.tolist())
     folder = make_run_folder(options.project, options.name, options.exist_ok)
     write_text(folder / "anchors.yaml", text)
-    legends = {
-        f"{name}: mean IoU {iou:.3f}, recall {recall:.3f}": methods[name]
-        for name, _, iou, recall in rows
-    }
     plot_anchors(folder / "anchors.png", sizes, legends)
     log.info("\n%s\nResults are in %s", text, folder)
     return 0

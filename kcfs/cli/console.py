@@ -20,7 +20,7 @@ class _AboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warning = record.levelno >= logging.WARNING
         stream = sys.stderr if warning else self.stream
-        text = "Warning: " * warning + record.getMessage()
+        text = ("Warning: " if warning else "") + record.getMessage()
         if stream.isatty():
             tqdm.write(text, stream)
         else:
@@ -29,6 +29,7 @@ class _AboveProgressBars(logging.Handler):
 
 @contextmanager
 def console(stream: TextIO) -> Iterator[None]:
+    """Prints the library's log to `stream`, and its warnings to stderr, while it is entered."""
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(errors="backslashreplace")  # a name must never stop a run
     handler = _AboveProgressBars(stream)

@@ -1,4 +1,4 @@
-"""`kcfs dataset`"""
+"""The `kcfs dataset` command."""
 
 import json
 from pathlib import Path
@@ -28,6 +28,8 @@ from kcfs.visuals.labels import evenly_spaced, plot_labels, save_label_sheet
 
 @options_class
 class DatasetOptions(FolderOptions, DataOptions):
+    """The options of `kcfs dataset`."""
+
     json: bool = option(False, "print the counts and problems as JSON, and draw nothing")
     to: str | None = option(None, "write a copy in this format", choices=WRITERS)
     out: str | None = option(
@@ -43,6 +45,7 @@ OPTIONS = DatasetOptions
 
 
 def run(options: DatasetOptions, _started: float) -> int:
+    """Summarises a dataset, and plots or converts it. Returns 1 if it has errors, or else 0."""
     if not options.data:
         raise UsageError("Give --data: a dataset YAML, a dataset's folder, or one scene.")
     if options.out and not options.to:
@@ -54,26 +57,21 @@ def run(options: DatasetOptions, _started: float) -> int:
         _log_summary(dataset)
     if options.to:
         _write_copy(dataset, options.to, options)
-    elif not options.json and (
-        labelled := [sample for sample in dataset.samples if len(sample.instances)]
-    ):
+    elif not options.json:
+        _write_plots(dataset, options)
+    return 1 if any(problem.error for problem in dataset.problems) else 0
+
+
+def _write_plots(dataset: Dataset, options: DatasetOptions) -> None:
+    if labelled := [sample for sample in dataset.samples if len(sample.instances)]:
         folder = make_run_folder(options.project, options.name, options.exist_ok)
-        plot_labels(
-            folder / "labels.jpg",
-            dataset.samples,
-            dataset.names,
-            scaling_for(
-                [sample.with_boxes(oriented=False) for sample in labelled], options.imgsz, options
-            ),
-        )
-        save_label_sheet(
-            folder / "samples.jpg",
-            [labelled[row] for row in evenly_spaced(len(labelled), 16)],
-            dataset.names,
-        )
+        upright = [sample.with_boxes(oriented=False) for sample in labelled]
+        scaling = scaling_for(upright, options.imgsz, options)
+        plot_labels(folder / "labels.jpg", dataset.samples, dataset.names, scaling)
+        shown = [labelled[row] for row in evenly_spaced(len(labelled), 16)]
+        save_label_sheet(folder / "samples.jpg", shown, dataset.names)
         save_labelled_areas(folder, dataset)
         log.info("Plots are in %s", folder)
-    return 1 if any(problem.error for problem in dataset.problems) else 0
 
 
 def _write_copy(dataset: Dataset, target: str, options: DatasetOptions) -> None:
@@ -115,27 +113,19 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
 
 def _log_summary(dataset: Dataset) -> None:
     columns = {**dataset.splits, "total": dataset.samples}
-    counts = [count_objects(samples, dataset.names) for samples in columns.values()]
+    splits = columns.values()
+    counts = [count_objects(samples, dataset.names) for samples in splits]
+    empty = [sum(not len(one.instances) for one in samples) for samples in splits]
+    difficult = [sum(int(one.instances.difficult.sum()) for one in samples) for samples in splits]
     rows = [
         ("", *columns),
-        ("images", *map(len, columns.values())),
-        (
-            "  without objects",
-            *(sum(not len(one.instances) for one in samples) for samples in columns.values()),
-        ),
+        ("images", *map(len, splits)),
+        ("  without objects", *empty),
         ("objects", *(sum(column.values()) for column in counts)),
         *((f"  {name}", *(column[name] for column in counts)) for name in dataset.names),
     ]
-    if any(sample.instances.difficult.any() for sample in dataset.samples):
-        rows.append(
-            (
-                "marked difficult",
-                *(
-                    sum(int(one.instances.difficult.sum()) for one in samples)
-                    for samples in columns.values()
-                ),
-            )
-        )
+    if any(difficult):
+        rows.append(("marked difficult", *difficult))
     log.info("%s: %s labels in %s", dataset.origin.name, dataset.format, dataset.root)
     log_labelled_areas(dataset)
     if dataset.made_splits:

@@ -1,4 +1,4 @@
-"""`kcfs detect`"""
+"""The `kcfs detect` command."""
 
 from kcfs.inference.detect import PartlyRead, detect
 from kcfs.inference.options import DetectOptions
@@ -9,6 +9,7 @@ OPTIONS = DetectOptions
 
 
 def run(options: DetectOptions, _started: float) -> int:
+    """Detects, and returns the exit status: 1 if an input was skipped or partly read."""
     keep_freed_memory()
     skipped = detect(options)
     for error in skipped:

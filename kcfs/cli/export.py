@@ -1,4 +1,4 @@
-"""`kcfs export`"""
+"""The `kcfs export` command."""
 
 from kcfs.export.export import ExportOptions, export
 
@@ -6,5 +6,6 @@ OPTIONS = ExportOptions
 
 
 def run(options: ExportOptions, _started: float) -> int:
+    """Exports the model, and returns the exit status."""
     export(options)
     return 0

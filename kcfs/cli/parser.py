@@ -45,6 +45,7 @@ class _Parser(argparse.ArgumentParser):
 def parse_options(
     kind: type[Parsed], arguments: Sequence[str], program: str, summary: str
 ) -> Parsed:
+    """Parses a command's arguments into its options class, or raises `UsageError`."""
     required = [entry.name for entry in fields(kind) if entry.default is MISSING]
     usage = " ".join(["%(prog)s", *map(str.upper, required), "[options]"])
     description = f"{summary[0].upper()}{summary[1:]}."
@@ -54,11 +55,9 @@ def parse_options(
     for heading, names in in_sections(entries).items():
         section = parser.add_argument_group(heading)
         for name in names:
-            spellings = [
-                name if name in required else flag(name),
-                *entries[name].metadata["aliases"],
-            ]
-            section.add_argument(*spellings, **_declaration(entries[name]))
+            entry = entries[name]
+            spelling = name if name in required else flag(name)
+            section.add_argument(spelling, *entry.metadata["aliases"], **_declaration(entry))
     values, unknown = parser.parse_known_args(arguments)
     if unknown:
         word = unknown[0].partition("=")[0]
@@ -74,6 +73,7 @@ def parse_options(
 
 
 def _declaration(entry: Field[Any]) -> dict[str, Any]:
+    """The keywords of `add_argument` for one field of an options class."""
     kind, is_list = option_type(entry)
     text = entry.metadata["help"].replace("%", "%%")
     if kind is bool:

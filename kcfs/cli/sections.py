@@ -22,7 +22,7 @@ _SECTIONS = {
 
 
 def in_sections(names: Collection[str]) -> dict[str, list[str]]:
-    """A command's options by heading."""
+    """Groups a command's option names under the headings of `--help`."""
     sections = {
         heading: [name for name in listed.split() if name in names]
         for heading, listed in _SECTIONS.items()

@@ -1,4 +1,4 @@
-"""`kcfs train`"""
+"""The `kcfs train` command."""
 
 from kcfs.support.allocator import keep_freed_memory
 from kcfs.training.options import TrainOptions
@@ -8,6 +8,7 @@ OPTIONS = TrainOptions
 
 
 def run(options: TrainOptions, started: float) -> int:
+    """Trains, and returns the exit status. `--time` counts from `started`."""
     keep_freed_memory()
     train(options, started)
     return 0

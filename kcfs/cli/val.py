@@ -1,4 +1,4 @@
-"""`kcfs val`"""
+"""The `kcfs val` command."""
 
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.validate import validate
@@ -8,6 +8,7 @@ OPTIONS = ValOptions
 
 
 def run(options: ValOptions, _started: float) -> int:
+    """Validates, and returns the exit status."""
     keep_freed_memory()
     validate(options)
     return 0

@@ -21,7 +21,7 @@ _LOCK = ".lock"
 
 
 def ablate(options: AblateOptions) -> Path:
-    """Returns the folder of the tables."""
+    """Runs `kcfs ablate`: finishes every run of a study, and returns the folder of its tables."""
     if "," in str(options.device) or int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise UsageError(
             "A run takes one GPU. For several, start the study once for each --device."
@@ -37,35 +37,33 @@ def ablate(options: AblateOptions) -> Path:
         for seed in range(len(plan.rows[0].runs))
         for row in plan.rows
     ]
-    log.info(
-        "%s: %d of %d runs are done.",
-        study.title,
-        sum(bool(run.result()) for _, run in runs),
-        len(runs),
-    )
+    done = sum(bool(run.result()) for _, run in runs)
+    log.info("%s: %d of %d runs are done.", study.title, done, len(runs))
     for wait in (False, True):
-        for number, (called, run) in enumerate(runs, start=1):
-            if _take_on(run, f"Run {number} of {len(runs)}: {called}", wait):
+        for number, (title, run) in enumerate(runs, start=1):
+            if _try_to_finish(run, f"Run {number} of {len(runs)}: {title}", wait):
                 _publish(study, plans, folder)
-    for findings in _publish(study, plans, folder):
-        log.info(
-            "\n%s\n%s\n%s", findings.table.name, format_table(main_cells(findings)), findings.method
-        )
+    for summary in _publish(study, plans, folder):
+        table = format_table(main_cells(summary))
+        log.info("\n%s\n%s\n%s", summary.table.name, table, summary.method)
     log.info("Results are in %s", folder)
     return folder
 
 
-def _take_on(run: StudyRun, called: str, wait: bool) -> bool:
-    """Finishes a run, unless it is done or, without `wait`, another process has it."""
+def _try_to_finish(run: StudyRun, title: str, wait: bool) -> bool:
+    """Finishes a run, and returns whether this call did so.
+
+    A finished run is skipped. So is one that another process has locked, unless `wait` is set.
+    """
     run.folder.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(run.folder / _LOCK, timeout=-1 if wait else 0):
             if run.result():
                 return False
-            log.info("\n%s", called)
+            log.info("\n%s", title)
             run.finish()
     except Timeout:
-        log.info("%s is with another process.", called)
+        log.info("%s is with another process.", title)
         return False
     except Interrupted as stop:
         raise Interrupted(stop.signal, "Stopped. The same command goes on from here.") from stop
@@ -73,6 +71,7 @@ def _take_on(run: StudyRun, called: str, wait: bool) -> bool:
 
 
 def _publish(study: Study, plans: list[Plan], folder: Path) -> list[TableSummary]:
+    """Writes the tables and the plot from the runs that have finished so far."""
     with FileLock(folder / _LOCK):
         tables = [summarise(plan, study.cumulative) for plan in plans]
         write_tables(folder, study.title, tables)

@@ -19,6 +19,7 @@ _ENOUGH_SECONDS = 2
 def costs(
     detector: Detector, side: int, device: torch.device, noamp: bool = False
 ) -> dict[str, float]:
+    """A detector's parameter count, and its GFLOPs, latency and FPS on a `side` px square."""
     milliseconds = _latency(TorchBackend(detector, device, noamp), side)
     return {
         "parameters": detector.parameter_count,
@@ -29,20 +30,20 @@ def costs(
 
 
 def gflops(detector: Detector, side: int) -> float:
-    """Two for each multiply-add."""
+    """The GFLOPs of a forward pass on a `side` px square, counting a multiply-add as two."""
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         detector.eval()(torch.zeros(1, 3, side, side))
     return float(counter.get_total_flops()) / 1e9
 
 
-def _latency(network: Backend, side: int) -> float:
-    """The median milliseconds from pixels to candidates, without suppression."""
+def _latency(backend: Backend, side: int) -> float:
+    """The median milliseconds from pixels to candidates, without NMS."""
     pixels = np.random.default_rng(0).integers(256, size=(1, side, side, 3), dtype=np.uint8)
     seconds: list[float] = []
     while len(seconds) <= _WARM_UPS or (
         len(seconds) < _MOST_TIMINGS and sum(seconds) < _ENOUGH_SECONDS
     ):
         start = time.perf_counter()
-        network.predict(pixels, 1)  # which waits for a GPU, to count what it found
+        backend.predict(pixels, 1)  # which waits for a GPU, to count what it found
         seconds.append(time.perf_counter() - start)
     return 1000 * median(seconds[_WARM_UPS:])

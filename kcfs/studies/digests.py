@@ -1,4 +1,4 @@
-"""Short names for all that shapes a run, so that none is reused for another."""
+"""Hashes of everything that shapes a run, so that a changed study reuses no stale run."""
 
 import hashlib
 import json
@@ -21,22 +21,25 @@ _WITHOUT_EFFECT = ("data", "data_root", "labels", "hyp", "device", "workers", "c
 
 
 def digest(content: object) -> str:
+    """An 8-digit hex hash of JSON-like content, which may hold arrays."""
     text = json.dumps(content, sort_keys=True, default=lambda array: array.tolist())
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def options_digest(options: Options) -> str:
+    """The digest of those options that can change a run's result."""
     return digest({key: one for key, one in asdict(options).items() if key not in _WITHOUT_EFFECT})
 
 
 def data_digest(dataset: Dataset) -> str:
-    splits = {split: list(map(_sample_digest, own)) for split, own in dataset.splits.items()}
+    """The digest of a dataset's class names, and of each split's images and labels."""
+    splits = {name: list(map(_sample_digest, split)) for name, split in dataset.splits.items()}
     return digest([dataset.names, splits])
 
 
 def _sample_digest(sample: Sample) -> str:
-    own = sample.instances
-    labels = [own.boxes.round(2), own.classes, own.difficult, own.crowd]
+    instances = sample.instances
+    labels = [instances.boxes.round(2), instances.classes, instances.difficult, instances.crowd]
     ground = None if sample.labelled_area is None else sample.labelled_area.normalize().wkb_hex
     # A part is known by its place, and a VRT by its text, so neither tells of new pixels.
     indirect = sample.region or sample.path.suffix.lower() == ".vrt"

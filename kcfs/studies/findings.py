@@ -1,4 +1,4 @@
-"""What the finished runs of a table come to."""
+"""Summarising the finished runs of a table over their seeds."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ SCORES = ("map50", "map75", "map50_95", "precision", "recall")
 
 @dataclass(frozen=True)
 class VariantSummary:
-    """One variant's."""
+    """One variant's scores over all seeds, with its costs and its gains in mAP50."""
 
     name: str
     results: dict[int, Result]  # by seed
@@ -24,13 +24,16 @@ class VariantSummary:
 
 @dataclass(frozen=True)
 class TableSummary:
+    """The summaries of all variants in one table. The first row is the baseline."""
+
     table: Table
     rows: list[VariantSummary]
-    method: str
+    method: str  # the caption, which says how the figures were measured
 
 
 def summarise(plan: Plan, cumulative: bool) -> TableSummary:
-    findings: list[VariantSummary] = []
+    """Summarises the runs of a plan that have finished so far."""
+    summaries: list[VariantSummary] = []
     for row in plan.rows:
         results = {seed: result for seed, run in enumerate(row.runs) if (result := run.result())}
         runs = list(results.values())
@@ -40,29 +43,20 @@ def summarise(plan: Plan, cumulative: bool) -> TableSummary:
             for name, scores in (runs[0]["per_class"] if runs else {}).items()
             if scores["instances"]
         }
-        findings.append(
-            VariantSummary(
-                row.name,
-                results,
-                figures | {key: MeanStd(value) for key, value in row.costs.items()},
-                per_class,
-                _compared(runs, findings[:1]),
-                _compared(runs, findings[-1:] if cumulative else []),
-            )
-        )
-    return TableSummary(plan.table, findings, _method(plan.rows, findings))
+        figures |= {key: MeanStd(value) for key, value in row.costs.items()}
+        over_baseline = _compared(runs, summaries[0]) if summaries else None
+        over_previous = _compared(runs, summaries[-1]) if summaries and cumulative else None
+        gains = over_baseline, over_previous
+        summaries.append(VariantSummary(row.name, results, figures, per_class, *gains))
+    return TableSummary(plan.table, summaries, _method(plan.rows, summaries))
 
 
-def _compared(runs: list[Result], other: list[VariantSummary]) -> Difference | None:
-    return (
-        difference(runs, list(other[0].results.values()))
-        if runs and other and other[0].results
-        else None
-    )
+def _compared(runs: list[Result], other: VariantSummary) -> Difference | None:
+    return difference(runs, list(other.results.values())) if runs and other.results else None
 
 
-def _method(rows: list[PlannedVariant], findings: list[VariantSummary]) -> str:
-    results = [result for finding in findings for result in finding.results.values()]
+def _method(rows: list[PlannedVariant], summaries: list[VariantSummary]) -> str:
+    results = [result for summary in summaries for result in summary.results.values()]
     if not results:
         return "No run has finished."
     first = results[0]
@@ -72,9 +66,9 @@ def _method(rows: list[PlannedVariant], findings: list[VariantSummary]) -> str:
     objects = f"{first['instances']:,} objects"
     if first["max_size"]:
         objects += f" up to {first['max_size']:g} px"
-    scoring = f"the {first['protocol']} protocol" + " with --augment" * first["augment"]
-    budget = f"{steps[0]:,}" + f" to {steps[-1]:,}" * (len(steps) > 1)
-    recipe = f"the recipe {train.hyp}" + " and no pretraining" * train.no_pretrained
+    scoring = f"the {first['protocol']} protocol" + (" with --augment" if first["augment"] else "")
+    budget = f"{steps[0]:,}" + (f" to {steps[-1]:,}" if len(steps) > 1 else "")
+    recipe = f"the recipe {train.hyp}" + (" and no pretraining" if train.no_pretrained else "")
     sentences = [
         f"Per cent under {scoring}, on {objects} in {first['images']:,} {first['split']} images:",
         f"the mean and standard deviation over seeds ({len(rows[0].runs)}),",
@@ -83,6 +77,6 @@ def _method(rows: list[PlannedVariant], findings: list[VariantSummary]) -> str:
         f"Costs are for one image of {rows[0].side} px, without suppression.",
         "An interval is at 95%, over seeds and images, and * marks one that leaves out zero.",
     ]
-    if len(results) < (wanted := sum(len(row.runs) for row in rows)):
-        sentences.insert(0, f"Only {len(results)} of {wanted} runs have finished.")
+    if len(results) < (planned := sum(len(row.runs) for row in rows)):
+        sentences.insert(0, f"Only {len(results)} of {planned} runs have finished.")
     return " ".join(sentences)

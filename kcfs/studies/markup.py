@@ -19,19 +19,23 @@ _LATEX = str.maketrans(
 
 
 def markdown_text(text: str) -> str:
+    """Escapes text for Markdown, and puts it on one line."""
     return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", " ".join(text.split()))
 
 
 def latex_text(text: str) -> str:
+    """Escapes text for LaTeX, and puts it on one line."""
     return " ".join(text.split()).translate(_LATEX)
 
 
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    """A Markdown table of rows, the first of which is the header."""
     header, *body = (f"| {' | '.join(map(markdown_text, row))} |" for row in rows)
     return "\n".join([header, "|---" + "|--:" * (len(rows[0]) - 1) + "|", *body])
 
 
 def latex_table(rows: Sequence[Sequence[str]], caption: str) -> str:
+    """A booktabs table of rows, the first of which is the header, scaled to the line's width."""
     header, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in rows)
     lines = [
         r"\begin{table}",

@@ -16,6 +16,8 @@ MAX_SEEDS = 100
 
 @options_class
 class AblateOptions(DeviceOptions):
+    """The options of `kcfs ablate` and `kcfs.ablate`."""
+
     study: str = option(MISSING, "a study YAML, such as kcfs-table9.yaml")
     data: str | None = option(
         None, "one of the study's datasets, any other in their place, or demo for generated scenes"

@@ -29,19 +29,24 @@ _BATCH_SIZE = 16  # not fitted to the device, or a heavier variant could get mor
 
 @dataclass(frozen=True)
 class PlannedVariant:
+    """One row of a table: a variant's costs, and its runs."""
+
     name: str
     costs: dict[str, float]
-    side: int  # of the image that they are for
+    side: int  # of the square image on which the costs were measured
     runs: list[StudyRun]  # by seed
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The runs that one table needs, by variant."""
+
     table: Table
     rows: list[PlannedVariant]
 
 
 def plan_study(study: Study, options: AblateOptions, folder: Path) -> list[Plan]:
+    """Checks a study and plans the runs of each chosen table, in folders below `folder`."""
     return [_plan_table(study, table, options, folder) for table in _chosen_tables(study, options)]
 
 
@@ -51,10 +56,9 @@ def _chosen_tables(study: Study, options: AblateOptions) -> list[Table]:
             raise UsageError("--data-root needs --data here, as the study has several datasets.")
         return study.tables
     given = Path(options.data)
-    if own := [
-        table for table in study.tables if table.data and Path(table.data).stem == given.stem
-    ]:
-        return [replace(table, data=options.data) for table in own]
+    named = [table for table in study.tables if table.data and Path(table.data).stem == given.stem]
+    if named:
+        return [replace(table, data=options.data) for table in named]
     if options.data == "demo" and not given.exists():
         return [replace(study.for_other_data, name="demo scenes", data=None)]
     return [replace(study.for_other_data, name=options.data, data=options.data)]
@@ -103,7 +107,7 @@ def _detector_classes(study: Study, graphs: list[dict[str, Any]]) -> list[type[D
 def _require_effect(
     variant: Variant, path: Path, train: TrainOptions, kind: type[Detector]
 ) -> None:
-    """Else a table would show noise as the effect of a key."""
+    """Raises if a variant sets a key that has no effect, as noise would pass for that effect."""
     causes = dict.fromkeys(("epochs", "batch"), "all variants share the budget under 'train'")
     causes |= dict.fromkeys(recipe_keys() - recipe_keys([kind]), "this detector has no use for it")
     for key in ("optimizer", "label_smoothing"):
@@ -116,7 +120,7 @@ def _require_effect(
 
 
 def _options(study: Study, table: Table, given: AblateOptions) -> tuple[TrainOptions, ValOptions]:
-    """The study's, with the command's in their place."""
+    """A table's training and scoring options, overridden by those of the command."""
     try:
         # Without validation on the way, the last weights are scored, and not the luckiest.
         train = TrainOptions.from_keywords({"noval": True, "noplots": True} | table.train)
@@ -141,10 +145,8 @@ def _open(study: Study, options: DataOptions, oriented: bool) -> Dataset:
     try:
         return load_valid_dataset(options, oriented=oriented)
     except UsageError as error:
-        if (
-            len(datasets := {table.data for table in study.tables}) == 1
-            or options.data not in datasets
-        ):
+        datasets = {table.data for table in study.tables}
+        if len(datasets) == 1 or options.data not in datasets:
             raise
         raise UsageError(f"{error} To run the study on one dataset alone, give --data.") from error
 

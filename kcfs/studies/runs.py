@@ -1,4 +1,4 @@
-"""One variant at one seed: training it, or going on with it, and scoring it."""
+"""One run of a study: training or resuming a variant at one seed, and scoring it."""
 
 import json
 from dataclasses import asdict, dataclass, replace
@@ -18,6 +18,8 @@ Result = dict[str, Any]  # as metrics.json, with the run's `steps` and `resample
 
 @dataclass(frozen=True)
 class StudyRun:
+    """One variant at one seed, with its folder and its options."""
+
     folder: Path
     graph: dict[str, Any]
     recipe: dict[str, Any]
@@ -26,13 +28,15 @@ class StudyRun:
 
     @property
     def _scores(self) -> Path:
-        """Tables that differ only in scoring share their runs."""
+        """The file of the run's scores. Tables that differ only in scoring share the training."""
         return self.folder / f"scores-{options_digest(self.val)}.json"
 
     def result(self) -> Result | None:
+        """The run's saved scores, or None if it has not finished."""
         return json.loads(self._scores.read_bytes()) if self._scores.is_file() else None
 
     def finish(self) -> None:
+        """Trains or resumes the run, scores its last weights, and saves the result."""
         _, trained = train(self._training())
         weights = str(self.folder / "weights/last.pt")
         evaluation, about, *_ = score(replace(self.val, weights=weights))

@@ -1,4 +1,4 @@
-"""What a study YAML says. docs/studies.md describes the format."""
+"""Reading a study YAML. docs/studies.md describes the format."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -28,6 +28,8 @@ class _Settings:
 
 @dataclass(frozen=True)
 class Variant:
+    """One row of a study: a model, and its changes to the recipe."""
+
     name: str
     model: dict[str, Any]  # the content of a model YAML
     recipe: dict[str, Any]  # what it changes in the recipe
@@ -35,7 +37,7 @@ class Variant:
 
 @dataclass(frozen=True)
 class Table:
-    """The variants on one dataset, under one way of scoring."""
+    """One table of a study: a dataset, with the options for training and scoring on it."""
 
     name: str
     data: str | None  # None for the demo scenes
@@ -46,11 +48,14 @@ class Table:
 
     @property
     def paper_on_same_data(self) -> dict[str, dict[str, float]]:
+        """The published figures if they were measured on this table's dataset, or else none."""
         return self.paper if self.paper_data == self.name else {}
 
 
 @dataclass(frozen=True)
 class Study:
+    """The checked content of a study YAML."""
+
     path: Path
     title: str
     seeds: int
@@ -61,6 +66,7 @@ class Study:
 
 
 def read_study(name: str | Path) -> Study:
+    """Reads and checks a study YAML, given by its path or by the name of a bundled one."""
     path = find_yaml(name, "data/studies", "The study")
     content = _mapping(read_yaml(path), "the file", path, _STUDY_KEYS)
     settings = validated(_Settings, content, path)
@@ -72,7 +78,7 @@ def read_study(name: str | Path) -> Study:
         settings.seeds,
         settings.cumulative,
         _variants(content, settings.cumulative, path),
-        [_table(heading, own, content, path) for heading, own in tables.items()],
+        [_table(heading, entry, content, path) for heading, entry in tables.items()],
         _table(first, {"paper": (content | (tables[first] or {})).get("paper")}, content, path),
     )
 
@@ -80,8 +86,8 @@ def read_study(name: str | Path) -> Study:
 def _variants(content: dict[str, Any], cumulative: bool, path: Path) -> list[Variant]:
     common = _mapping(content.get("common"), "'common'", path, _VARIANT_KEYS)
     variants = []
-    for name, own in _mapping(content.get("variants"), "'variants'", path).items():
-        keys = common | _mapping(own, f"the variant '{name}'", path, _VARIANT_KEYS)
+    for name, entry in _mapping(content.get("variants"), "'variants'", path).items():
+        keys = common | _mapping(entry, f"the variant '{name}'", path, _VARIANT_KEYS)
         model = {key: value for key, value in keys.items() if key in MODEL_KEYS}
         if not model.keys() & {"base", "backbone"}:
             raise InputError(
@@ -95,8 +101,8 @@ def _variants(content: dict[str, Any], cumulative: bool, path: Path) -> list[Var
     return variants
 
 
-def _table(name: str, own: object, study: dict[str, Any], path: Path) -> Table:
-    keys = _mapping(own, f"the table '{name}'", path, _TABLE_KEYS)
+def _table(name: str, entry: object, study: dict[str, Any], path: Path) -> Table:
+    keys = _mapping(entry, f"the table '{name}'", path, _TABLE_KEYS)
     train, val = (
         _mapping(study.get(part), f"'{part}'", path) | _mapping(keys.get(part), f"'{part}'", path)
         for part in ("train", "val")
@@ -110,9 +116,8 @@ def _table(name: str, own: object, study: dict[str, Any], path: Path) -> Table:
     name = name or str(data or "demo scenes")
     if data and (beside := path.parent / str(data)).exists() and beside != path:
         data = beside
-    return Table(
-        name, data and str(data), train, val, _paper((study | keys).get("paper"), path), name
-    )
+    paper = _paper((study | keys).get("paper"), path)
+    return Table(name, data and str(data), train, val, paper, name)
 
 
 def _paper(given: object, path: Path) -> dict[str, dict[str, float]]:
@@ -133,6 +138,7 @@ def _paper(given: object, path: Path) -> dict[str, dict[str, float]]:
 
 
 def _mapping(value: object, what: str, path: Path, keys: Collection[str] = ()) -> dict[str, Any]:
+    """Checks that a YAML value is a mapping or absent and, if `keys` are given, has no others."""
     if not isinstance(value, dict | None):
         raise InputError(path, f"{what} must hold lines of the form 'key: value', not {value!r}.")
     require_known_keys((value or ()) if keys else (), keys, path, f" in {what}")

@@ -15,6 +15,8 @@ Cells = list[list[str]]  # the first row is the header
 
 
 class Column(NamedTuple):
+    """How a table shows one figure."""
+
     heading: str
     factor: float = 100  # from a figure to the unit in which it is shown, and papers give it
     digits: int = 2
@@ -36,25 +38,26 @@ _COSTS = ("parameters", "gflops", "latency_ms", "fps")
 
 
 def write_tables(folder: Path, title: str, tables: Sequence[TableSummary]) -> None:
+    """Writes `table.md`, `table.tex`, `table.csv` and `runs.csv`."""
     markdown = [f"# {markdown_text(title)}"]
     latex = ["% It needs \\usepackage{booktabs,graphicx}."]
-    for findings in tables:
-        name = findings.table.name
-        parts = _parts(findings)
+    for summary in tables:
+        name = summary.table.name
         markdown.append(f"## {markdown_text(name)}")
-        for caption, cells in parts:
+        for caption, cells in _parts(summary):
             markdown += [markdown_text(caption), markdown_table(cells)]
             latex.append(latex_table(cells, f"{title}; {name}. {caption}"))
     write_text(folder / "table.md", "\n\n".join(markdown) + "\n")
     write_text(folder / "table.tex", "\n\n".join(latex) + "\n")
-    records = [_record(findings, row) for findings in tables for row in findings.rows]
+    records = [_record(summary, row) for summary in tables for row in summary.rows]
     write_csv(folder / "table.csv", [list(records[0]), *(record.values() for record in records)])
     write_csv(folder / "runs.csv", [["table", "variant", "seed", "steps", *SCORES], *_runs(tables)])
 
 
-def main_cells(findings: TableSummary, keys: Iterable[str] = (*_SHOWN_SCORES, *_COSTS)) -> Cells:
-    paper = findings.table.paper_on_same_data
-    rows = findings.rows
+def main_cells(summary: TableSummary, keys: Iterable[str] = (*_SHOWN_SCORES, *_COSTS)) -> Cells:
+    """A table with a row for each variant, and the figures in `keys`. Empty columns are dropped."""
+    paper = summary.table.paper_on_same_data
+    rows = summary.rows
     columns = {"Variant": [row.name for row in rows]}
     for key in keys:
         column = COLUMNS[key]
@@ -67,25 +70,25 @@ def main_cells(findings: TableSummary, keys: Iterable[str] = (*_SHOWN_SCORES, *_
     return [list(row) for row in zip(*filled, strict=True)]
 
 
-def _parts(findings: TableSummary) -> Iterator[tuple[str, Cells]]:
-    """Captions and tables. Scores and costs together would be too wide for a page."""
-    yield findings.method, main_cells(findings, _SHOWN_SCORES)
-    yield "Costs.", main_cells(findings, _COSTS)
-    if findings.table.paper:
-        caption = f"Beside the paper's figures, for {findings.table.paper_data}."
-        yield caption, _beside_paper(findings)
+def _parts(summary: TableSummary) -> Iterator[tuple[str, Cells]]:
+    """The captions and cells of a table's parts. One table of all would be too wide for a page."""
+    yield summary.method, main_cells(summary, _SHOWN_SCORES)
+    yield "Costs.", main_cells(summary, _COSTS)
+    if summary.table.paper:
+        caption = f"Beside the paper's figures, for {summary.table.paper_data}."
+        yield caption, _beside_paper(summary)
 
 
-def _beside_paper(findings: TableSummary) -> Cells:
-    """In the paper's own columns. One that is not in `COLUMNS` is a class."""
-    paper = findings.table.paper
-    own = {row.name: row for row in findings.rows}
+def _beside_paper(summary: TableSummary) -> Cells:
+    """Our figures beside the paper's, in its columns. A column outside `COLUMNS` is a class."""
+    paper = summary.table.paper
+    rows = {row.name: row for row in summary.rows}
     keys = list(dict.fromkeys(key for figures in paper.values() for key in figures))
     columns = {key: COLUMNS.get(key, Column(key, digits=1)) for key in keys}
     cells = [["Model", "Source", *(column.heading for column in columns.values())]]
     for name, figures in paper.items():
         cells.append([name, "paper", *(_quoted(figures.get(key)) for key in keys)])
-        if row := own.get(name):
+        if row := rows.get(name):
             by_class = {name_key(key): spread for key, spread in row.per_class.items()}
             ours = (row.figures.get(key) or by_class.get(name_key(key)) for key in keys)
             cells.append([name, "ours", *map(_spread, ours, columns.values())])
@@ -93,31 +96,27 @@ def _beside_paper(findings: TableSummary) -> Cells:
 
 
 def _spread(spread: MeanStd | None, column: Column) -> str:
-    values = (spread.mean, spread.deviation) if spread else ()
-    return " ± ".join(
-        f"{one * column.factor:.{column.digits}f}" for one in values if one is not None
-    )
+    values = [one for one in (spread.mean, spread.deviation) if one is not None] if spread else []
+    return " ± ".join(f"{one * column.factor:.{column.digits}f}" for one in values)
 
 
 def _difference(difference: Difference | None) -> str:
     if not difference:
         return ""
     ends = " to ".join(f"{100 * end:+.1f}" for end in difference.interval or ())
-    return (
-        f"{100 * difference.mean:+.2f}"
-        + f" ({ends})" * bool(ends)
-        + " *" * difference.exceeds_noise
-    )
+    interval = f" ({ends})" if ends else ""
+    mark = " *" if difference.exceeds_noise else ""
+    return f"{100 * difference.mean:+.2f}{interval}{mark}"
 
 
 def _quoted(figure: float | None) -> str:
     return "" if figure is None else f"{figure:g}"
 
 
-def _record(findings: TableSummary, row: VariantSummary) -> dict[str, object]:
-    """Scores are fractions of 1, as in metrics.json."""
+def _record(summary: TableSummary, row: VariantSummary) -> dict[str, object]:
+    """A variant's row of `table.csv`. Scores are fractions of 1, as in `metrics.json`."""
     record: dict[str, object] = {
-        "table": as_text_cell(findings.table.name),
+        "table": as_text_cell(summary.table.name),
         "variant": as_text_cell(row.name),
         "seeds": len(row.results),
     }
@@ -129,16 +128,13 @@ def _record(findings: TableSummary, row: VariantSummary) -> dict[str, object]:
     for key, difference in (("difference", row.over_baseline), ("step", row.over_previous)):
         low, high = (difference and difference.interval) or (None, None)
         record |= {key: difference and difference.mean, f"{key}_low": low, f"{key}_high": high}
-    published = findings.table.paper_on_same_data.get(row.name, {}).get("map50")
+    published = summary.table.paper_on_same_data.get(row.name, {}).get("map50")
     return record | {"paper_map50": published and round(published / 100, 6)}
 
 
 def _runs(tables: Sequence[TableSummary]) -> Iterator[list[object]]:
-    for findings in tables:
-        for row in findings.rows:
+    for summary in tables:
+        for row in summary.rows:
+            names = [as_text_cell(summary.table.name), as_text_cell(row.name)]
             for seed, result in row.results.items():
-                yield [
-                    *map(as_text_cell, (findings.table.name, row.name)),
-                    seed,
-                    *(result[key] for key in ("steps", *SCORES)),
-                ]
+                yield [*names, seed, *(result[key] for key in ("steps", *SCORES))]

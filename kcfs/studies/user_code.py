@@ -1,4 +1,4 @@
-"""A user's own code as it is loaded: blocks, and the functions and constants that they use."""
+"""Describing a user's code for a digest: blocks, and the functions and constants that they use."""
 
 import dis
 import site
@@ -18,14 +18,17 @@ _PLAIN = str | bytes | int | float | complex | range | slice | Enum | PurePath |
 
 
 def describe_user_code(blocks: Iterable[object]) -> list[Any]:
-    """Plain data that differs once any of it has been edited, but for comments and docstrings."""
-    own = [block for block in blocks if _package(block) not in ("kcfs", "torch", "timm")]
-    packages = set(map(_package, own))  # a block's package counts even if it is installed
-    return sorted({repr(_Walk(packages).describe(root)) for root in [*own, *_patches()]})
+    """Describes users' blocks and patches as plain data, which changes when their code does.
+
+    Comments and docstrings have no effect on it.
+    """
+    custom = [block for block in blocks if _package(block) not in ("kcfs", "torch", "timm")]
+    packages = set(map(_package, custom))  # a block's package counts even if it is installed
+    return sorted({repr(_Walk(packages).describe(root)) for root in [*custom, *_patches()]})
 
 
 def _patches() -> Iterator[object]:
-    """A user's functions that were put in the place of ours."""
+    """Yields the functions that a user has monkeypatched into kcfs."""
     for name, module in list(sys.modules.items()):
         if name.startswith(_PATCHABLE):
             for value in list(vars(module).values()):
@@ -112,17 +115,17 @@ class _Walk:
     def _references(self, function: FunctionType) -> list[object]:
         """The values that a function can reach by name, in a user's modules too."""
         names = list(dict.fromkeys(_names(function.__code__)))
-        found = [function.__globals__[name] for name in names if name in function.__globals__]
+        values = [function.__globals__[name] for name in names if name in function.__globals__]
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # not yet assigned
-                found.append(cell.cell_contents)
-        found += _imported(function.__code__, function.__globals__)
+                values.append(cell.cell_contents)
+        values += _imported(function.__code__, function.__globals__)
         modules = set()
-        for value in found:  # which grows
+        for value in values:  # which grows
             if isinstance(value, ModuleType) and self._is_users(value) and value not in modules:
                 modules.add(value)
-                found += [vars(value)[name] for name in names if name in vars(value)]
-        return found
+                values += [vars(value)[name] for name in names if name in vars(value)]
+        return values
 
     def _is_users(self, value: object) -> bool:
         return _package(value) in self._packages or not _is_library(_package(value))

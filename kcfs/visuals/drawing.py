@@ -27,19 +27,17 @@ _SHEET_CELLS = 16
 
 
 def class_colour(index: int) -> Colour:
+    """The RGB colour of a class. The palette repeats after 16 classes."""
     red, green, blue = bytes.fromhex(_PALETTE[index % len(_PALETTE)])
     return red, green, blue
 
 
 def draw_boxes(
-    pixels: Pixels,
-    instances: Instances,
-    captions: Sequence[str] = (),
-    thickness: int | None = None,
+    pixels: Pixels, instances: Instances, captions: Sequence[str] = (), thickness: int | None = None
 ) -> Pixels:
-    """A copy with the boxes drawn. A caption is left out where it would hide another object."""
+    """Draws boxes on a copy of (H, W, 3) pixels, without captions that would hide objects."""
     boxes = instances.boxes
-    classes = instances.classes
+    classes = instances.classes.tolist()
     image = Image.fromarray(pixels)
     canvas = ImageDraw.Draw(image)
     side = min(max(image.size), 2000)
@@ -47,25 +45,19 @@ def draw_boxes(
     font = _font(max(round(side / 80), 10))
     taken = np.zeros(pixels.shape[:2], bool)
     bounds = upright(boxes).round().astype(int).clip(0).tolist()
-    for box, (left, top, right, bottom), index in zip(boxes, bounds, classes.tolist(), strict=True):
+    for box, (left, top, right, bottom), index in zip(boxes, bounds, classes, strict=True):
         if instances.oriented:
             ring = (box[[0, 1, 2, 3, 0, 1]] - 0.5).round().flatten().tolist()
             canvas.line(ring, class_colour(index), thickness, joint="curve")
         else:
-            outline = (
-                left - thickness,
-                top - thickness,
-                right + thickness - 1,
-                bottom + thickness - 1,
-            )
-            canvas.rectangle(outline, outline=class_colour(index), width=thickness)
+            first = (left - thickness, top - thickness)
+            last = (right + thickness - 1, bottom + thickness - 1)
+            canvas.rectangle((*first, *last), outline=class_colour(index), width=thickness)
         # A caption may lie on a large box's inside, but not on a small object.
         if max(right - left, bottom - top) < 8 * font.size:
             taken[top:bottom, left:right] = True
     named: set[int] = set()
-    for box, index, caption in zip(
-        _caption_places(boxes), classes.tolist(), captions, strict=False
-    ):
+    for box, index, caption in zip(_caption_places(boxes), classes, captions, strict=False):
         width = round(font.getlength(caption)) + 4
         height = round(font.size) + 4
         above, below = (max(min(x - thickness, image.width - width), 0) for x in box[::2])
@@ -86,22 +78,22 @@ def draw_boxes(
 
 def _caption_places(boxes: Boxes) -> list[list[int]]:
     """The x and y of each box's highest corner and of its lowest, the left one of two."""
-    points = corners(boxes).round().astype(int).tolist()
+    quads = corners(boxes).round().astype(int).tolist()
     return [
-        [*min(own, key=lambda xy: (xy[1], xy[0])), *min(own, key=lambda xy: (-xy[1], xy[0]))]
-        for own in points
+        [*min(quad, key=lambda xy: (xy[1], xy[0])), *min(quad, key=lambda xy: (-xy[1], xy[0]))]
+        for quad in quads
     ]
 
 
 def draw_heat(pixels: Pixels, heat: NDArray[np.float32]) -> Pixels:
-    """Colours a picture by heat from 0 to 1: blue through green and yellow to red."""
+    """Blends an (H, W) heatmap of 0 to 1 into a picture: blue through green and yellow to red."""
     levels = np.multiply(heat.clip(0, 1), 255).astype(np.uint8)
     colours = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_JET), cv2.COLOR_BGR2RGB)
     return np.asarray(cv2.addWeighted(pixels, 0.55, colours, 0.45, 0), np.uint8)
 
 
 def hatch(pixels: Pixels, mask: NDArray[np.bool_]) -> Pixels:
-    """A copy with white diagonal lines wherever an (H, W) mask is true."""
+    """A copy of a picture with white diagonal lines wherever an (H, W) mask is true."""
     lines = np.indices(mask.shape).sum(axis=0) % 8 == 0
     return np.where((mask & lines)[..., None], np.uint8(255), pixels)
 
@@ -113,21 +105,20 @@ def thumbnail(
     side: int = 480,
     thickness: int | None = None,
 ) -> Pixels:
-    return draw_boxes(
-        scene.overview(side), instances.moved(side / max(scene.size)), captions, thickness
-    )
+    """A scene resized to a long side of `side` px, with its boxes drawn."""
+    scaled = instances.moved(side / max(scene.size))
+    return draw_boxes(scene.overview(side), scaled, captions, thickness)
 
 
 def contact_sheet(pictures: Sequence[Pixels], titles: Sequence[str] = ()) -> Pixels:
     """Up to 16 pictures in a grid, each under its title."""
     pictures = pictures[:_SHEET_CELLS]
     columns = math.ceil(math.sqrt(len(pictures)))
-    title_height = 16 * bool(titles)
+    title_height = 16 if titles else 0
     height, width = np.max([picture.shape[:2] for picture in pictures], axis=0) + _SHEET_GAP
     height += title_height
-    sheet = Image.new(
-        "RGB", (columns * width, math.ceil(len(pictures) / columns) * height), "white"
-    )
+    rows = math.ceil(len(pictures) / columns)
+    sheet = Image.new("RGB", (columns * width, rows * height), "white")
     for position, picture in enumerate(pictures):
         row, column = divmod(position, columns)
         x = column * width + _SHEET_GAP // 2

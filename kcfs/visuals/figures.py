@@ -16,14 +16,14 @@ MAX_NAMED_CLASSES = 30
 
 @contextmanager
 def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
-    """A figure, in inches, that is saved on leaving. It needs no display."""
+    """Yields a figure of this size in inches, and saves it on leaving. It needs no display."""
     style: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
     with rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        drawn = Figure((width, height), dpi=110, layout="constrained")
-        yield drawn
+        fig = Figure((width, height), dpi=110, layout="constrained")
+        yield fig
         path.parent.mkdir(parents=True, exist_ok=True)
-        drawn.savefig(path)
+        fig.savefig(path)
 
 
 def plot_colour(index: int) -> tuple[float, float, float]:
@@ -33,4 +33,5 @@ def plot_colour(index: int) -> tuple[float, float, float]:
 
 
 def shorten(name: str) -> str:
+    """Cuts a name to 24 characters, for a legend or an axis."""
     return name if len(name) <= 24 else f"{name[:23]}…"

@@ -22,32 +22,28 @@ _MAX_POINTS = 5000
 def plot_labels(
     path: Path, samples: Sequence[Sample], names: Sequence[str], scaling: Scaling
 ) -> None:
-    """Objects per class, their sizes, and objects per image."""
-    with figure(path, 14, 4.8) as drawn:
-        by_class, by_size, by_image = drawn.subplots(1, 3)
+    """Plots the objects per class, the box sizes after scaling, and the objects per image."""
+    with figure(path, 14, 4.8) as fig:
+        by_class, by_size, by_image = fig.subplots(1, 3)
         counts = list(count_objects(samples, names).values())
-        bars = by_class.barh(
-            range(len(names)), counts, color=list(map(plot_colour, range(len(names))))
-        )
+        colours = [plot_colour(index) for index in range(len(names))]
+        bars = by_class.barh(range(len(names)), counts, color=colours)
         if len(names) <= MAX_NAMED_CLASSES:
             by_class.set_yticks(range(len(names)), map(shorten, names))
             by_class.bar_label(bars, padding=2)
         by_class.invert_yaxis()
         by_class.set(title="Objects per class")
         classes = np.concatenate([sample.objects.classes for sample in samples])
-        _scatter_sizes(
-            by_size,
-            box_sizes(samples, scaling),
-            [plot_colour(index) for index in classes[:: _step(classes)]],
-        )
+        point_colours = [plot_colour(index) for index in classes[:: _step(classes)]]
+        _scatter_sizes(by_size, box_sizes(samples, scaling), point_colours)
         by_image.hist([len(sample.instances) for sample in samples], bins=30, color="0.4")
         by_image.set(title="Objects per image", xlabel="objects", ylabel="images")
 
 
 def plot_anchors(path: Path, sizes: Floats, anchors: Mapping[str, Floats]) -> None:
-    """Sets of anchors, by their legend's text, over the boxes that they should fit."""
-    with figure(path, 7.5, 7) as drawn:
-        axes = drawn.subplots()
+    """Plots sets of (K, 2) anchors, keyed by their legends, over the (N, 2) box sizes."""
+    with figure(path, 7.5, 7) as fig:
+        axes = fig.subplots()
         _scatter_sizes(axes, sizes, "0.6")
         for (legend, points), marker in zip(anchors.items(), "o^x", strict=False):
             axes.scatter(points[:, 0], points[:, 1], s=60, marker=marker, label=legend)
@@ -55,14 +51,11 @@ def plot_anchors(path: Path, sizes: Floats, anchors: Mapping[str, Floats]) -> No
 
 
 def save_label_sheet(path: Path, samples: Sequence[Sample], names: Sequence[str]) -> None:
-    pictures = [
-        thumbnail(
-            Scene(sample.file),
-            sample.instances,
-            [names[index] for index in sample.instances.classes],
-        )
-        for sample in samples
-    ]
+    """Writes a grid of up to 16 images with their labels drawn."""
+    pictures = []
+    for sample in samples:
+        captions = [names[index] for index in sample.instances.classes]
+        pictures.append(thumbnail(Scene(sample.file), sample.instances, captions))
     write_image(path, contact_sheet(pictures, [sample.id for sample in samples]))
 
 
