@@ -15,7 +15,7 @@ from kcfs.evaluation.labelled_area import on_labelled_ground, whole_rasters
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.predictions import read_predictions, saved_names, task_classes
 from kcfs.evaluation.report import report
-from kcfs.evaluation.saving import save_detections
+from kcfs.evaluation.saving import require_separate_labels, save_detections
 from kcfs.evaluation.scores import Evaluation
 from kcfs.inference.detections import Detections
 from kcfs.inference.model import Model, choose_weights
@@ -44,6 +44,7 @@ class Scored(NamedTuple):
 @distributed.joined()
 def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
     """Runs `kcfs val`. Returns the run folder, and the content of its `metrics.json`."""
+    require_separate_labels(options)
     scored = score(options)
     return distributed.on_main_process(lambda: _write_run(scored))
 
