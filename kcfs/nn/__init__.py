@@ -1,4 +1,4 @@
-"""Backend blocks, and the parser that joins them as a model YAML says."""
+"""Network blocks, and the parser that joins them as a model YAML says."""
 
 from kcfs.nn import attention, backbones, blocks, dcsa, fusion, pyramids, resnest_plus
 

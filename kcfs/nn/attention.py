@@ -11,7 +11,7 @@ from kcfs.nn.registry import register
 
 @register
 class CoordinateAttention(nn.Module):
-    """Gates each row and each column, and so keeps position (Hou et al., 2021; Eq. 4-9)."""
+    """Coordinate attention: a gate for each row and each column (Hou et al., 2021; Eq. 4-9)."""
 
     def __init__(self, in_channels: int, reduction: int = 32) -> None:
         super().__init__()
@@ -23,11 +23,12 @@ class CoordinateAttention(nn.Module):
         self.column_gate = nn.Conv2d(hidden, in_channels, 1)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Reweights the rows and columns of a (B, C, H, W) map."""
         height, width = features.shape[2:]
         strips = torch.cat([features.mean(dim=3), features.mean(dim=2)], dim=2)
         rows, columns = self.squeeze(strips[..., None]).split([height, width], dim=2)
-        row_weights: Tensor = self.row_gate(rows).sigmoid()
-        column_weights: Tensor = self.column_gate(columns).sigmoid().transpose(2, 3)
+        row_weights = self.row_gate(rows).sigmoid()
+        column_weights = self.column_gate(columns).sigmoid().transpose(2, 3)
         return features * row_weights * column_weights
 
 
@@ -40,13 +41,13 @@ class SE(nn.Module):
         self.excite = _bottleneck(in_channels, reduction)
 
     def forward(self, features: Tensor) -> Tensor:
-        weights: Tensor = self.excite(features.mean(dim=(2, 3), keepdim=True)).sigmoid()
-        return features * weights
+        """Reweights the channels of a (B, C, H, W) map."""
+        return features * self.excite(features.mean(dim=(2, 3), keepdim=True)).sigmoid()
 
 
 @register
 class ECA(nn.Module):
-    """Gates each channel by the means of its neighbours (Wang et al., 2020)."""
+    """Efficient channel attention: gates a channel by its neighbours' means (Wang et al., 2020)."""
 
     def __init__(self, in_channels: int) -> None:
         super().__init__()
@@ -55,12 +56,13 @@ class ECA(nn.Module):
         nn.init.zeros_(self.conv.weight)
 
     def forward(self, features: Tensor) -> Tensor:
-        weights: Tensor = self.conv(features.mean(dim=(2, 3))[:, None]).sigmoid()
+        """Reweights the channels of a (B, C, H, W) map."""
+        weights = self.conv(features.mean(dim=(2, 3))[:, None]).sigmoid()
         return features * weights[:, 0, :, None, None]
 
 
 class SpatialGate(nn.Module):
-    """Gates each position by the mean and the maximum over channels around it."""
+    """Spatial attention: gates each position by the channel means and maxima around it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -71,14 +73,14 @@ class SpatialGate(nn.Module):
         nn.init.constant_(self.conv.bias, 3)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Reweights the positions of a (B, C, H, W) map."""
         summary = torch.cat([features.mean(1, keepdim=True), features.amax(1, keepdim=True)], 1)
-        weights: Tensor = self.conv(summary).sigmoid()
-        return features * weights
+        return features * self.conv(summary).sigmoid()
 
 
 @register
 class CBAM(nn.Module):
-    """Gates channels by their means and maxima, and then positions (Woo et al., 2018)."""
+    """Convolutional block attention: gates channels, and then positions (Woo et al., 2018)."""
 
     def __init__(self, in_channels: int, reduction: int = 16) -> None:
         super().__init__()
@@ -86,18 +88,18 @@ class CBAM(nn.Module):
         self.spatial = SpatialGate()
 
     def forward(self, features: Tensor) -> Tensor:
+        """Reweights the channels and positions of a (B, C, H, W) map."""
         means, maxima = (pool(dim=(2, 3), keepdim=True) for pool in (features.mean, features.amax))
-        output: Tensor = self.spatial(
-            features * (self.excite(means) + self.excite(maxima)).sigmoid()
-        )
-        return output
+        weights = (self.excite(means) + self.excite(maxima)).sigmoid()
+        return self.spatial(features * weights)
 
 
 @register
 class NAM(nn.Module):
-    """Gates each channel by its share of BatchNorm's scales (Liu et al., 2021).
+    """Normalisation-based attention: gates channels by BatchNorm's scales (Liu et al., 2021).
 
-    This is the channel half. The other has a weight for each pixel, and so fits only one size.
+    This is the channel half. The spatial half has a weight for each pixel, and so fits only one
+    input size.
     """
 
     def __init__(self, in_channels: int) -> None:
@@ -105,8 +107,9 @@ class NAM(nn.Module):
         self.bn = batch_norm(in_channels)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Reweights the channels of a (B, C, H, W) map."""
         scales = self.bn.weight.detach().abs()
-        weights: Tensor = (self.bn(features) * (scales / scales.sum())[:, None, None]).sigmoid()
+        weights = (self.bn(features) * (scales / scales.sum())[:, None, None]).sigmoid()
         return features * weights
 
 

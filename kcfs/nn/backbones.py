@@ -11,14 +11,14 @@ from kcfs.support.errors import UsageError
 
 @register
 class Timm(nn.Module):
-    """Gives a list of the maps of timm's model `name`, one for each of `map_strides`.
+    """A backbone made of timm's model `name`, with one output map for each of `map_strides`.
 
-    The weights are random until `load_pretrained`.
+    The weights are random until `load_pretrained` is called.
     """
 
     mean: Tensor
     std: Tensor
-    _fixed_statistics = False
+    _frozen_statistics = False
 
     def __init__(self, name: str, map_strides: list[int]) -> None:
         import timm  # slow to import, and most graphs do not need it
@@ -28,10 +28,10 @@ class Timm(nn.Module):
         if ":" in name or not timm.is_model(name):
             raise ValueError(f"timm has no model '{name}'")
         with torch.device("meta"):
-            offered = timm.create_model(name, features_only=True).feature_info.reduction()  # type: ignore[union-attr, operator]
-        if not map_strides or not set(map_strides) <= set(offered):
-            raise ValueError(f"{name} has maps at the strides {offered}, not {map_strides}")
-        last_at = {stride: stage for stage, stride in enumerate(offered)}
+            available = timm.create_model(name, features_only=True).feature_info.reduction()  # type: ignore[union-attr, operator]
+        if not map_strides or not set(map_strides) <= set(available):
+            raise ValueError(f"{name} has maps at the strides {available}, not {map_strides}")
+        last_at = {stride: stage for stage, stride in enumerate(available)}
         self.name = name
         self.stages = [last_at[stride] for stride in map_strides]
         self.body = self._create(pretrained=False)
@@ -40,21 +40,23 @@ class Timm(nn.Module):
             self.register_buffer(key, torch.tensor(settings[key]).view(1, -1, 1, 1))
 
     def forward(self, images: Tensor) -> list[Tensor]:
+        """Maps (B, 3, H, W) images from 0 to 1 to one (B, C, H / s, W / s) map per stride s."""
         return list(self.body((images - self.mean) / self.std))
 
     def train(self, mode: bool = True) -> Self:
+        """Sets the training mode, but leaves BatchNorm in eval mode after `freeze_statistics`."""
         super().train(mode)
-        for module in self.modules() if self._fixed_statistics else ():
-            if isinstance(module, nn.BatchNorm2d):
+        for module in self.modules():
+            if self._frozen_statistics and isinstance(module, nn.BatchNorm2d):
                 module.eval()
         return self
 
     def freeze_statistics(self) -> None:
-        """Fixes those of BatchNorm, for very small batches."""
-        self._fixed_statistics = True
+        """Stops BatchNorm's running statistics from changing, which suits very small batches."""
+        self._frozen_statistics = True
 
     def freeze_early(self) -> None:
-        """Fixes all weights up to the first map."""
+        """Freezes all weights up to the first output map."""
         last = self.body.feature_info.module_name()[0]  # type: ignore[union-attr, operator]
         modules = dict(self.body.named_modules())
         names = list(dict(self.body.named_parameters()))
@@ -64,7 +66,7 @@ class Timm(nn.Module):
             self.body.get_parameter(name).requires_grad_(False)
 
     def load_pretrained(self) -> None:
-        """Downloads the weights from Hugging Face, unless its cache has them."""
+        """Loads the pretrained weights, from Hugging Face unless its cache has them."""
         from huggingface_hub.constants import HF_HUB_CACHE
 
         try:
@@ -93,6 +95,7 @@ class Pick(nn.Module):
         self.index = index
 
     def forward(self, maps: list[Tensor]) -> Tensor:
+        """Returns the (B, C, H, W) map at `index`."""
         if not isinstance(maps, list):
             raise TypeError("it needs a backbone's list of maps")
         return maps[self.index]

@@ -11,6 +11,7 @@ from kcfs.nn.registry import register
 
 
 def batch_norm(channels: int) -> nn.BatchNorm2d:
+    """A BatchNorm layer with YOLOv5's epsilon and momentum."""
     return nn.BatchNorm2d(channels, eps=1e-3, momentum=0.03)
 
 
@@ -39,8 +40,8 @@ class Conv(nn.Module):
         self.act: nn.Module = nn.SiLU() if activate else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
-        output: Tensor = self.act(self.bn(self.conv(features)))
-        return output
+        """Maps (B, in_channels, H, W) to (B, out_channels, H / stride, W / stride)."""
+        return self.act(self.bn(self.conv(features)))
 
 
 @register
@@ -52,9 +53,9 @@ class Focus(nn.Module):
         self.conv = Conv(4 * in_channels, out_channels, kernel)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Maps (B, in_channels, H, W) to (B, out_channels, H / 2, W / 2)."""
         phases = [images[..., row::2, column::2] for column in (0, 1) for row in (0, 1)]
-        output: Tensor = self.conv(torch.cat(phases, dim=1))
-        return output
+        return self.conv(torch.cat(phases, dim=1))
 
 
 @register
@@ -76,7 +77,8 @@ class Bottleneck(nn.Module):
         self.shortcut = shortcut and in_channels == out_channels
 
     def forward(self, features: Tensor) -> Tensor:
-        output: Tensor = self.cv2(self.cv1(features))
+        """Maps (B, in_channels, H, W) to (B, out_channels, H, W)."""
+        output = self.cv2(self.cv1(features))
         return features + output if self.shortcut else output
 
 
@@ -99,18 +101,17 @@ class C3(nn.Module):
         self.cv1 = Conv(in_channels, hidden)
         self.cv2 = Conv(in_channels, hidden)
         self.cv3 = Conv(2 * hidden, out_channels)
-        self.m = nn.Sequential(
-            *(Bottleneck(hidden, hidden, shortcut, groups, expansion=1) for _ in range(repeats))
-        )
+        blocks = [Bottleneck(hidden, hidden, shortcut, groups, expansion=1) for _ in range(repeats)]
+        self.m = nn.Sequential(*blocks)
 
     def forward(self, features: Tensor) -> Tensor:
-        output: Tensor = self.cv3(cat_channels([self.m(self.cv1(features)), self.cv2(features)]))
-        return output
+        """Maps (B, in_channels, H, W) to (B, out_channels, H, W)."""
+        return self.cv3(cat_channels([self.m(self.cv1(features)), self.cv2(features)]))
 
 
 @register
 class SPP(nn.Module):
-    """Spatial pyramid pooling: a map beside its max-pools of growing size."""
+    """Spatial pyramid pooling: concatenates a map with its max-pools of growing kernel size."""
 
     def __init__(
         self, in_channels: int, out_channels: int, kernels: Sequence[int] = (5, 9, 13)
@@ -121,22 +122,21 @@ class SPP(nn.Module):
         self.kernels = tuple(kernels)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Maps (B, in_channels, H, W) to (B, out_channels, H, W)."""
         pyramid = [self.cv1(features)]
-        reach = 1
+        previous = 1
         for kernel in self.kernels:
             # A pool of a pool equals one wide pool, and costs far less.
-            source, size = (
-                (pyramid[-1], kernel - reach + 1) if kernel > reach else (pyramid[0], kernel)
-            )
+            source = pyramid[-1] if kernel > previous else pyramid[0]
+            size = kernel - previous + 1 if kernel > previous else kernel
             pyramid.append(max_pool2d(source, size, stride=1, padding=size // 2))
-            reach = kernel
-        output: Tensor = self.cv2(cat_channels(pyramid))
-        return output
+            previous = kernel
+        return self.cv2(cat_channels(pyramid))
 
 
 @register
 class SPPF(SPP):
-    """v6.0's name for pooling three times over with one kernel."""
+    """The SPP of YOLOv5 v6.0, which equals pooling three times over with one kernel."""
 
     def __init__(self, in_channels: int, out_channels: int, kernel: int = 5) -> None:
         super().__init__(in_channels, out_channels, (kernel, 2 * kernel - 1, 3 * kernel - 2))

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def lerp_each(tensors: list[Tensor], ends: list[Tensor], weight: float) -> None:
-    """Moves each tensor towards its end, in place."""
+    """Moves each tensor towards its counterpart in `ends` by the fraction `weight`, in place."""
     if hasattr(torch, "_foreach_lerp_"):
         torch._foreach_lerp_(tensors, ends, weight)
         return

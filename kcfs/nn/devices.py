@@ -10,33 +10,33 @@ from kcfs.support.errors import UsageError
 
 def select_device(name: str | int = "") -> torch.device:
     """Resolves `--device`: empty (CUDA if there is one, else the CPU), cpu, mps or GPU indexes."""
-    wanted = str(name).strip().lower() or ("cuda" if torch.cuda.is_available() else "cpu")
-    if wanted not in ("cpu", "mps"):
-        wanted = _own_gpu(wanted)
-    if wanted == "cpu" or (wanted == "mps" and torch.backends.mps.is_available()):
-        return torch.device(wanted)
-    index = wanted.removeprefix("cuda:")
+    choice = str(name).strip().lower() or ("cuda" if torch.cuda.is_available() else "cpu")
+    if choice not in ("cpu", "mps"):
+        choice = _gpu_of_this_process(choice)
+    if choice == "cpu" or (choice == "mps" and torch.backends.mps.is_available()):
+        return torch.device(choice)
+    index = choice.removeprefix("cuda:")
     gpus = torch.cuda.device_count()
     if index.isdecimal() and int(index) < gpus:
         return torch.device("cuda", int(index))
-    if wanted == "mps":
+    if choice == "mps":
         cause = "PyTorch finds no Apple GPU"
     elif index.isdecimal():
-        cause = f"PyTorch finds {gpus or 'no'} CUDA GPU{'s' * (gpus > 1)}"
+        cause = f"PyTorch finds {gpus or 'no'} CUDA GPU{'s' if gpus > 1 else ''}"
     else:
         cause = "expected cpu, mps or a GPU's number"
     raise UsageError(f"--device {name}: {cause}. Use --device cpu, or leave the option out.")
 
 
-def _own_gpu(wanted: str) -> str:
-    """Under `torchrun`, each of a machine's processes takes one of the GPUs."""
+def _gpu_of_this_process(choice: str) -> str:
+    """The GPU that this process uses. Under `torchrun`, each takes one of those listed."""
     local_rank = int(os.environ.get("LOCAL_RANK", 0))
-    if wanted == "cuda":
+    if choice == "cuda":
         return str(local_rank)
-    listed = [index.strip() for index in wanted.split(",")]
+    listed = [index.strip() for index in choice.split(",")]
     if len(listed) != int(os.environ.get("LOCAL_WORLD_SIZE", 1)):
         raise UsageError(
-            f"--device {wanted}: each GPU needs one process. Start the script with "
+            f"--device {choice}: each GPU needs one process. Start the script with "
             f"`torchrun --nproc-per-node {len(listed)}` in place of `python`."
         )
     return listed[local_rank]
@@ -52,10 +52,11 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 
 def precision(device: torch.device, noamp: bool) -> torch.dtype:
+    """The dtype to compute in: float32 with `--noamp`, or else the fastest on the device."""
     return torch.float32 if noamp else fast_dtype(device)
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    """Mixed precision in `dtype`; float32 turns it off."""
+    """A context of mixed precision in `dtype`. With float32 it does nothing."""
     mixed = dtype != torch.float32
     return torch.autocast(device.type, dtype if mixed else None, enabled=mixed)

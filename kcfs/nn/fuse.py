@@ -13,7 +13,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 def fuse_conv_bn(network: Network) -> Network:
-    """A copy that computes the same more quickly, and can no longer train."""
+    """Returns a frozen copy of a network with BatchNorm merged into its convolutions."""
     network = copy.deepcopy(network).eval().requires_grad_(False)
     for module in list(network.modules()):
         if isinstance(module, Conv) and isinstance(module.bn, nn.BatchNorm2d):
@@ -22,11 +22,11 @@ def fuse_conv_bn(network: Network) -> Network:
             if isinstance(module.act, nn.SiLU):
                 module.act.inplace = True
         elif isinstance(module, Timm):
-            module.body = _fold_traced(module.body)
+            module.body = _fuse_traced(module.body)
     return network
 
 
-def _fold_traced(body: nn.Module) -> nn.Module:
+def _fuse_traced(body: nn.Module) -> nn.Module:
     from torch.fx.experimental.optimization import fuse  # slow to import
 
     try:

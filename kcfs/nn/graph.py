@@ -13,11 +13,15 @@ from kcfs.nn.spec import GraphSpec, Row
 from kcfs.support.errors import UsageError, suggest
 
 PROBE_SIZE = 128  # the largest stride that a graph can have
+_BUILD_ERRORS = (AttributeError, LookupError, ArithmeticError, RuntimeError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
 class Layer:
-    """A row as it was built. `channels` and `stride` are of its last map, and None for a head."""
+    """The summary of one built layer.
+
+    `channels` and `stride` describe its last output map, and are None for a head.
+    """
 
     row: Row
     parameters: int
@@ -26,10 +30,10 @@ class Layer:
 
 
 class Graph(nn.Module):
-    """Layers that each read from earlier ones.
+    """A network built from a `GraphSpec`, in which each layer reads from earlier ones.
 
-    Each layer is tried on a blank image as it is built. That measures its width and stride,
-    and pins a mistake to its row.
+    Each layer is run on a blank image as it is built. That measures its width and stride, and pins
+    a mistake to its row.
     """
 
     def __init__(self, spec: GraphSpec) -> None:
@@ -46,14 +50,7 @@ class Graph(nn.Module):
                 )
             try:
                 module, probes[index] = _build_row(row, _gather(probes, row.sources), spec)
-            except (
-                AttributeError,
-                LookupError,
-                ArithmeticError,
-                RuntimeError,
-                TypeError,
-                ValueError,
-            ) as error:
+            except _BUILD_ERRORS as error:
                 inputs = ", ".join(_describe(probes, source) for source in _listed(row.sources))
                 cause = str(error).partition("\n")[0].rstrip(".")
                 raise UsageError(f"{where}: {cause}. Its input: {inputs}.") from error
@@ -67,33 +64,34 @@ class Graph(nn.Module):
 
     @property
     def parameter_count(self) -> int:
+        """The number of parameters that the layers had when they were built."""
         return sum(layer.parameters for layer in self.layers)
 
     def run(self, images: Tensor) -> Any:
-        """The last layer's output."""
+        """Runs all layers on (B, 3, H, W) images, and returns the last one's output."""
         outputs: dict[int, Any] = {-1: images}
         for index, (module, layer) in enumerate(zip(self.model, self.layers, strict=True)):
             output = module(_gather(outputs, layer.row.sources))
-            outputs = {
-                kept: outputs[kept] for kept in outputs if self._last_use.get(kept, 0) > index
-            }
+            # Outputs that no later layer reads are freed.
+            outputs = {key: outputs[key] for key in outputs if self._last_use.get(key, 0) > index}
             outputs[index] = output
         return output
 
 
 def _build_row(row: Row, inputs: Any, spec: GraphSpec) -> tuple[nn.Module, Any]:
+    """Builds a row's module, and returns it with its output for the probe `inputs`."""
     factory = MODULES[row.module]
-    wants = list(inspect.signature(factory).parameters)
+    accepted = list(inspect.signature(factory).parameters)
     args = list(row.args)
-    if wants[:2] == ["in_channels", "out_channels"] and args:
+    if accepted[:2] == ["in_channels", "out_channels"] and args:
         args[0] = spec.scale_width(args[0])
     modules = []
-    for _ in range(1 if "repeats" in wants else row.repeats):
-        several = isinstance(inputs, list)
-        channels, strides = zip(*map(_measure, inputs if several else [inputs]), strict=True)
-        widths = [list(channels) if several else channels[0]] if "in_channels" in wants else []
-        offered = {"repeats": row.repeats, "strides": list(strides)}
-        module = factory(*widths, *args, **{key: offered[key] for key in offered if key in wants})
+    for _ in range(1 if "repeats" in accepted else row.repeats):
+        is_list = isinstance(inputs, list)
+        channels, strides = zip(*map(_measure, inputs if is_list else [inputs]), strict=True)
+        widths = [list(channels) if is_list else channels[0]] if "in_channels" in accepted else []
+        extras = {"repeats": row.repeats, "strides": list(strides)}
+        module = factory(*widths, *args, **{key: extras[key] for key in extras if key in accepted})
         for block in list(module.modules()):
             if spec.activation and isinstance(block, Conv) and isinstance(block.act, nn.SiLU):
                 block.act = spec.activation()
@@ -112,7 +110,7 @@ def _gather(outputs: dict[int, Any], sources: int | list[int]) -> Any:
 
 
 def _measure(output: object) -> tuple[int | None, int | None]:
-    """A probe's width and stride."""
+    """The channels and stride of a layer's last output map, or Nones if it gives no map."""
     if isinstance(output, list) and output:
         output = output[-1]
     if isinstance(output, Tensor) and output.ndim == 4:

@@ -7,14 +7,17 @@ from torch import Tensor
 
 
 def cat_channels(maps: list[Tensor]) -> Tensor:
-    """The same as `torch.cat(maps, 1)`."""
+    """Concatenates (B, C, H, W) maps like `torch.cat(maps, 1)`, with a faster CPU backward pass."""
     if maps[0].requires_grad and maps[0].is_cpu and not torch.compiler.is_compiling():
         return _DenseGradients.apply(*maps)
     return torch.cat(maps, 1)
 
 
 class _DenseGradients(torch.autograd.Function):
-    """A slice of channels-last gradients has gaps, which keep CPU kernels from using vectors."""
+    """A concatenation whose backward pass makes each slice of the gradient contiguous.
+
+    A slice of a channels-last gradient has gaps, which keep CPU kernels from using vectors.
+    """
 
     @staticmethod
     def forward(context: Any, *maps: Tensor) -> Tensor:

@@ -12,6 +12,8 @@ from kcfs.nn.blocks import Conv
 
 
 class _ConvSiLU(nn.Module):
+    """A convolution and SiLU as one kernel, with the weights already in its layout."""
+
     def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
         super().__init__()
         self._dtype = dtype
@@ -22,14 +24,16 @@ class _ConvSiLU(nn.Module):
         self._bias = conv.bias
 
     def forward(self, features: Tensor) -> Tensor:
-        output: Tensor = torch.ops.mkldnn._convolution_pointwise(
+        return torch.ops.mkldnn._convolution_pointwise(
             features.to(self._dtype), self._weight, self._bias, *self._layout, "swish", [], ""
         )
-        return output
 
 
 def fuse_activations(network: nn.Module, dtype: torch.dtype) -> None:
-    """Changes a folded network, which can then be neither copied nor moved."""
+    """Merges each SiLU into its convolution, in place, where the CPU and PyTorch allow it.
+
+    The network must come from `fuse_conv_bn`. Afterwards it can be neither copied nor moved.
+    """
     if not torch.backends.cpu.get_cpu_capability().startswith("AVX") or not _works(dtype):
         return
     for block in list(network.modules()):

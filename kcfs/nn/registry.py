@@ -9,21 +9,14 @@ from kcfs.support.errors import UsageError
 
 Factory = TypeVar("Factory", bound=Callable[..., nn.Module])
 
-MODULES: dict[str, Callable[..., nn.Module]] = {
-    "nn.Upsample": nn.Upsample,
-    "nn.MaxPool2d": nn.MaxPool2d,
-    "nn.ZeroPad2d": nn.ZeroPad2d,
-    "nn.Identity": nn.Identity,
-}
+_FROM_TORCH = (nn.Upsample, nn.MaxPool2d, nn.ZeroPad2d, nn.Identity)
+MODULES: dict[str, Callable[..., nn.Module]] = {f"nn.{kind.__name__}": kind for kind in _FROM_TORCH}
 
 
 def register(factory: Factory) -> Factory:
     """Makes a module available to model YAMLs under its own name."""
-    if (
-        (taken := MODULES.get(factory.__name__))
-        and _is_built_in(taken)
-        and not _is_built_in(factory)
-    ):
+    existing = MODULES.get(factory.__name__)
+    if existing and _is_built_in(existing) and not _is_built_in(factory):
         raise UsageError(
             f"kcfs has a module {factory.__name__}, which checkpoints rely on. Rename yours."
         )

@@ -16,28 +16,26 @@ class MultiGrid(nn.Module):
     def __init__(self, grouped: Any, radix: int) -> None:
         super().__init__()
         self.branches = nn.ModuleList()
-        for number, kernels in enumerate(grouped.weight.chunk(radix)):
-            branch = nn.Conv2d(
-                grouped.in_channels // radix,
-                len(kernels),
-                3,
-                grouped.stride,
-                padding=2**number,
-                dilation=2**number,
-                groups=grouped.groups // radix,
-                bias=False,
-            )
+        in_channels = grouped.in_channels // radix
+        shared = {"stride": grouped.stride, "groups": grouped.groups // radix, "bias": False}
+        for index, kernels in enumerate(grouped.weight.chunk(radix)):
+            rate = 2**index
+            branch = nn.Conv2d(in_channels, len(kernels), 3, padding=rate, dilation=rate, **shared)
             branch.load_state_dict({"weight": kernels})
             self.branches.append(branch)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Runs each branch on its share of the channels of a (B, C, H, W) map, and joins them."""
         parts = features.chunk(len(self.branches), dim=1)
-        return torch.cat([conv(parts[number]) for number, conv in enumerate(self.branches)], 1)
+        return torch.cat([conv(parts[index]) for index, conv in enumerate(self.branches)], 1)
 
 
 @register
 class ResNeStPlus(Timm):
-    """`multi_grid` dilates the branches, and `dcsa` takes the place of split attention."""
+    """A ResNeSt backbone with ORCNN-X's two changes to each block.
+
+    `multi_grid` dilates the branches, and `dcsa` replaces split attention with DCSA.
+    """
 
     def __init__(
         self, name: str, map_strides: list[int], multi_grid: bool = True, dcsa: bool = True
@@ -47,7 +45,7 @@ class ResNeStPlus(Timm):
         super().__init__(name, map_strides)
 
     def freeze_early(self) -> None:
-        """Blocks that differ from the pretrained ones have to learn, so only the stem stays."""
+        """Freezes up to the first map, or only the stem if the blocks were changed."""
         super().freeze_early()
         if self.multi_grid or self.dcsa:
             self.body.get_submodule("layer1").requires_grad_(True)

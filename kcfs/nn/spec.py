@@ -1,4 +1,4 @@
-"""What a YOLOv5 model YAML says, checked and with its bare words looked up."""
+"""Parsing and checking a YOLOv5 model YAML into a `GraphSpec`."""
 
 import math
 import re
@@ -14,21 +14,16 @@ from torch import nn
 from kcfs.support.errors import UsageError, suggest
 from kcfs.support.validation import validated
 
-_ACTIVATIONS: dict[str, Callable[..., nn.Module]] = {
-    "nn.SiLU": nn.SiLU,
-    "nn.ReLU": nn.ReLU,
-    "nn.ReLU6": nn.ReLU6,
-    "nn.LeakyReLU": nn.LeakyReLU,
-    "nn.Hardswish": nn.Hardswish,
-    "nn.Mish": nn.Mish,
-    "nn.GELU": nn.GELU,
-}
+_ACTIVATION_TYPES = (nn.SiLU, nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.Hardswish, nn.Mish, nn.GELU)
+_ACTIVATIONS = {f"nn.{kind.__name__}": kind for kind in _ACTIVATION_TYPES}
 MAX_LAYERS = 1000
 MAX_REPEATS = 100
 
 
 @dataclass(frozen=True)
 class _GraphKeys:
+    """The top-level keys of a model YAML, with their limits."""
+
     nc: Annotated[int, Field(gt=0, strict=True)]
     backbone: Annotated[list[Any], Field(min_length=1)]
     head: Annotated[list[Any], Field(min_length=1)]
@@ -54,17 +49,20 @@ class Row:
 
 @dataclass(frozen=True)
 class GraphSpec:
+    """A checked model YAML, from which a `Graph` is built. `origin` names the file in errors."""
+
     rows: list[Row]
     width_multiple: float
     activation: Callable[[], nn.Module] | None
     origin: str
 
     def scale_width(self, channels: int) -> int:
+        """Applies `width_multiple` to a channel count, and rounds up to a multiple of 8."""
         return math.ceil(channels * self.width_multiple / 8) * 8
 
 
 def parse_spec(config: dict[str, Any], origin: str) -> GraphSpec:
-    """Checks a model YAML's content. `origin` names it in errors."""
+    """Checks a model YAML's content and parses its rows. `origin` names the file in errors."""
     checked = validated(_GraphKeys, config, Path(origin))
     if checked.ch != 3:
         raise UsageError(f"{origin}: 'ch' must be 3. --bands chooses three bands, or one for grey.")
@@ -82,7 +80,7 @@ def parse_spec(config: dict[str, Any], origin: str) -> GraphSpec:
 def _parse_row(row: object, index: int, config: dict[str, Any], origin: str) -> Row:
     where = f"{origin}, layer {index}"
 
-    def absolute(source: object) -> int:
+    def resolve(source: object) -> int:
         if not (isinstance(source, int) and (source == -1 or -index <= source < index)):
             raise UsageError(f"{where}: 'from' must name an earlier layer, not {source!r}.")
         return index + source if source < 0 else source
@@ -91,14 +89,10 @@ def _parse_row(row: object, index: int, config: dict[str, Any], origin: str) -> 
         case [sources, int(number), str(module), list(args)] if 1 <= number <= MAX_REPEATS:
             words = {"None": None, "nc": config["nc"], "anchors": config.get("anchors")}
             depth = config.get("depth_multiple", 1)
-            return Row(
-                sources=list(map(absolute, sources))
-                if isinstance(sources, list)
-                else absolute(sources),
-                repeats=max(round(number * depth), 1) if number > 1 else 1,
-                module=module,
-                args=[words.get(arg, arg) if isinstance(arg, str) else arg for arg in args],
-            )
+            repeats = max(round(number * depth), 1) if number > 1 else 1
+            args = [words.get(arg, arg) if isinstance(arg, str) else arg for arg in args]
+            inputs = list(map(resolve, sources)) if isinstance(sources, list) else resolve(sources)
+            return Row(inputs, repeats, module, args)
     raise UsageError(
         f"{where}: expected [from, number, module, args] with a number from 1 to {MAX_REPEATS}, "
         f"not {row!r}."
@@ -111,4 +105,5 @@ def _parse_activation(text: object, origin: str) -> Callable[[], nn.Module] | No
     call = re.fullmatch(r"([\w.]+)(?:\(\)|\((\d*\.?\d+)\))?", str(text))
     if not call or call[1] not in _ACTIVATIONS:
         raise UsageError(f"{origin}: unknown activation '{text}'. {suggest(text, _ACTIVATIONS)}")
-    return partial(_ACTIVATIONS[call[1]], *([float(call[2])] if call[2] else []))
+    arguments: list[Any] = [float(call[2])] if call[2] else []
+    return partial(_ACTIVATIONS[call[1]], *arguments)

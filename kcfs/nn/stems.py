@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 
-_ROWS = 64  # of the output, at a time
+_ROWS = 64  # output rows per strip
 
 
 class _StemInStrips(nn.Module):
-    """A convolution, ReLU and 3×3 max pooling at stride 2.
+    """A convolution, ReLU and 3×3 max pooling at stride 2, computed in horizontal strips.
 
-    Pooling goes before ReLU, which gives the same.
+    Pooling goes before ReLU, which gives the same result.
     """
 
     def __init__(self, conv: nn.Conv2d, pool: nn.MaxPool2d) -> None:
@@ -37,7 +37,7 @@ class _StemInStrips(nn.Module):
 
 
 def _is_stem(conv: nn.Module, act: nn.Module, pool: nn.Module) -> bool:
-    """Whether they are of the kind that `_StemInStrips` takes, padded evenly."""
+    """Whether three layers form an evenly padded stem that `_StemInStrips` can replace."""
     return (
         type(conv) is nn.Conv2d
         and conv.padding[0] == conv.dilation[0] * (conv.kernel_size[0] - 1) / 2
@@ -48,13 +48,10 @@ def _is_stem(conv: nn.Module, act: nn.Module, pool: nn.Module) -> bool:
 
 
 def split_stems(network: nn.Module) -> None:
-    """Changes the traced backbones of a folded network."""
+    """Makes each traced backbone run its stem in strips. Call it after `fuse_conv_bn`."""
     for body in [module for module in network.modules() if isinstance(module, fx.GraphModule)]:
-        layers: dict[fx.Node, Any] = {
-            node: body.get_submodule(node.target)
-            for node in body.graph.find_nodes(op="call_module")
-        }
-        nodes = list(layers)
+        nodes = body.graph.find_nodes(op="call_module")
+        layers: dict[fx.Node, Any] = {node: body.get_submodule(node.target) for node in nodes}
         for conv, act, pool in zip(nodes, nodes[1:], nodes[2:], strict=False):
             chained = list(conv.users) == [act] and list(act.users) == [pool]
             if chained and _is_stem(layers[conv], layers[act], layers[pool]):
