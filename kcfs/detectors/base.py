@@ -1,4 +1,4 @@
-"""What the trainer and the predictor ask of a detector."""
+"""The interface through which the trainer and the predictor use a detector."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -32,10 +32,11 @@ class Detector(Graph, ABC):
     two_stage: ClassVar[bool] = False  # whether it pools regions, and so computes boxes midway
     loss_settings: ClassVar[type[LossSettings]]
     recipe_variant: ClassVar[str | None] = None  # `default-<this>.yaml` changes `default.yaml`
-    loss_grows_with_batch: ClassVar[bool] = False  # else the gradient is a mean over views
+    loss_grows_with_batch: ClassVar[bool] = False  # else the gradient is a mean over crops
 
     @property
     def head(self) -> Any:
+        """The graph's last module."""
         return self.model[-1]
 
     @property
@@ -44,23 +45,24 @@ class Detector(Graph, ABC):
         return max(layer.stride or 1 for layer in self.layers)
 
     def nearest_side(self, side: float) -> int:
-        """Of those that it can train on."""
+        """Rounds an image side to a multiple of the stride, and to at least two strides."""
         return max(round(side / self.stride), 2) * self.stride
 
     def move_to(self, device: torch.device) -> None:
-        """Moves to a device, in the layout that `to_input` gives."""
+        """Moves the weights to a device, in the channels-last layout that `to_input` gives."""
         self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def padded(self, images: Tensor) -> Tensor:
+        """Pads (B, 3, H, W) images below and to the right, to a multiple of the stride."""
         below, right = stride_padding(images.shape[2:], self.stride)
         return pad(images, (0, right, 0, below), mode="replicate") if below or right else images
 
     def output_layers(self) -> list[nn.Module]:
-        """Those whose rows are separate predictions, and not features."""
+        """The layers whose output channels are separate predictions, and not features."""
         return [self.head]
 
     def fit_priors(self, sizes: Floats, settings: Any, seed: int, pretrained: bool) -> None:
-        """Fits priors to the (N, 2) sizes of the training boxes, in input pixels, if it has any."""
+        """Fits any anchors to the (N, 2) widths and heights of the labels, in input pixels."""
 
     @abstractmethod
     def loss(self, batch: Batch, settings: Any) -> dict[str, Tensor]:
@@ -72,15 +74,18 @@ class Detector(Graph, ABC):
 
     @abstractmethod
     def export_outputs(self, images: Tensor) -> dict[str, Tensor]:
-        """An export's outputs. `output0` is first; if others follow, the `Decoder` gets those."""
+        """The outputs of an exported model by name, starting with `output0`.
+
+        If others follow it, the `Decoder` is given those in its place.
+        """
 
     def export_metadata(self) -> dict[str, Any]:
-        """The plain data that the `Decoder` needs."""
+        """The plain data that an export stores for this head's `Decoder`."""
         return {}
 
 
 def to_input(pixels: Pixels, device: torch.device) -> Tensor:
     """Turns (B, H, W, 3) bytes into a detector's input, which is then channels-last."""
-    # On a CPU, NumPy converts bytes more quickly. To a GPU, they travel before they grow.
-    bytes_there = pixels if device.type == "cpu" else torch.from_numpy(pixels).to(device)
-    return torch.as_tensor(normalize(bytes_there)).permute(0, 3, 1, 2)
+    # On a CPU, NumPy converts bytes more quickly. A GPU is sent bytes, which are smaller.
+    on_device = pixels if device.type == "cpu" else torch.from_numpy(pixels).to(device)
+    return torch.as_tensor(normalize(on_device)).permute(0, 3, 1, 2)

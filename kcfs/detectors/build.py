@@ -14,7 +14,7 @@ from kcfs.support.yamls import find_yaml, read_yaml
 
 
 def read_graph(name: str | Path) -> tuple[dict[str, Any], str]:
-    """The graph that a model YAML describes, and its path."""
+    """Finds and reads a model YAML. Returns its resolved graph, and its path."""
     path = find_yaml(name, "models", "--cfg")
     return resolve_graph(read_yaml(path), path), str(path)
 
@@ -30,9 +30,8 @@ def detector_class(graph: dict[str, Any], origin: str) -> type[Detector]:
     spec = parse_spec(graph, origin)
     if spec.rows[-1].module not in DETECTORS:
         Graph(spec)  # which reports an unknown module, or an earlier row's mistake
-        raise UsageError(
-            f"{origin}, layer {len(spec.rows) - 1}: the last must be {' or '.join(DETECTORS)}."
-        )
+        last = len(spec.rows) - 1
+        raise UsageError(f"{origin}, layer {last}: the last must be {' or '.join(DETECTORS)}.")
     return DETECTORS[spec.rows[-1].module]
 
 

@@ -1,4 +1,4 @@
-"""What turns the outputs of an exported network into boxes. It needs no torch."""
+"""The interface for decoding the outputs of an exported network. It needs no torch."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -19,7 +19,10 @@ Forward = Callable[[Pixels], Sequence[NDArray[np.float32]]]  # runs an export on
 
 
 class Decoder(ABC):
-    """Reads one kind of head. `metadata` is what `Detector.export_metadata` gave."""
+    """Turns one kind of head's exported outputs into boxes.
+
+    `metadata` holds the result of `Detector.export_metadata`, and the stride as `multiple`.
+    """
 
     oriented: ClassVar[bool] = False
 
@@ -32,10 +35,9 @@ class Decoder(ABC):
 
 
 def build_decoder(graph: dict[str, Any], metadata: dict[str, Any]) -> Decoder:
-    """The decoder for the head that ends a graph."""
+    """Builds the decoder for the head in a graph's last row."""
     package = HEADS[graph["head"][-1][2]]
-    decoder: Decoder = import_module(f"{package}.decoding").DECODER(metadata)
-    return decoder
+    return import_module(f"{package}.decoding").DECODER(metadata)
 
 
 class NonFiniteError(UsageError):

@@ -25,7 +25,7 @@ _ATTENTIONS = {
 
 
 def resolve_graph(config: dict[str, Any], path: Path, depth: int = 0) -> dict[str, Any]:
-    """The plain YOLOv5 graph that the content of the file at `path` stands for."""
+    """Expands `base`, `neck` and `attention` in the YAML at `path` into a plain YOLOv5 graph."""
     require_known_keys(config, MODEL_KEYS, path)
     graph = {key: value for key, value in config.items() if key in GRAPH_KEYS}
     if "base" in config:
@@ -41,29 +41,26 @@ def resolve_graph(config: dict[str, Any], path: Path, depth: int = 0) -> dict[st
 
 
 def _with_neck(graph: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
-    """The neck takes the place of the head, and reads the backbone's last row at each stride."""
-    if any(name in str(graph.get("head")) for name in HEADS.keys() - {"Detect"}):
-        raise InputError(
-            path, "'neck' is for upright models. Give this one's neck as rows of 'head'."
-        )
+    """Replaces a graph's `head` rows with a neck on the backbone's last row at each stride."""
+    if any(head in str(graph.get("head")) for head in HEADS.keys() - {"Detect"}):
+        cause = "'neck' is for upright models. Give this one's neck as rows of 'head'."
+        raise InputError(path, cause)
     spec = parse_spec(graph | {"head": [[-1, 1, "nn.Identity", []]]}, str(path))
     backbone = Graph(replace(spec, rows=spec.rows[:-1])).layers
     taps = {layer.stride: row for row, layer in enumerate(backbone) if layer.stride}
     strides = NECKS[name][1]
     if not taps.keys() >= set(strides) or backbone[-1].stride != strides[-1]:
-        raise InputError(
-            path, f"the neck {name} needs a backbone with rows at the strides {strides}, in order."
-        )
+        cause = f"the neck {name} needs a backbone with rows at the strides {strides}, in order."
+        raise InputError(path, cause)
     anchors = graph.get("anchors")
-    if not isinstance(anchors, int) and not (
-        isinstance(anchors, list) and len(anchors) == len(strides)
-    ):
+    one_list_per_level = isinstance(anchors, list) and len(anchors) == len(strides)
+    if not (isinstance(anchors, int) or one_list_per_level):
         anchors = [COCO_ANCHORS[stride] for stride in strides]
     return graph | {"anchors": anchors, "head": neck_rows(name, taps, len(backbone))}
 
 
 def _with_attention(graph: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
-    """The module ends the backbone, in place of any attention that did."""
+    """Ends the backbone with an attention module, replacing one that is already there."""
     if name not in MODULES:
         name = _ATTENTIONS[_chosen("attention", name, _ATTENTIONS, path)]
     rows = parse_spec(graph, str(path)).rows

@@ -1,4 +1,4 @@
-"""Rotated boxes as offsets: from an upright anchor, and from a rotated proposal."""
+"""Box coders: rotated boxes as offsets from upright anchors, and from rotated proposals."""
 
 import math
 
@@ -19,12 +19,14 @@ _SHIFT_STD = 0.1
 _SIZE_STD = 0.2
 _ANGLE_STD = 0.1
 _MAX_LOG_RATIO = math.log(1000 / 16)
-_TIED = 0.1  # pixels
+_TIED = 0.1  # pixels within which two corners are both the top one
 
 
 def encode_midpoints(rboxes: Tensor, anchors: Tensor) -> Tensor:
-    """(N, 6) offsets from `cxcywh` anchors: the enclosing box, and where on it the top and the
-    rightmost corners lie.
+    """Encodes (N, 5) rboxes as (N, 6) midpoint offsets from `cxcywh` anchors.
+
+    Four offsets give the enclosing upright box. The last two say where the top corner and the
+    rightmost corner lie along its edges.
     """
     bounds = rboxes_to_xyxy(rboxes)
     centre, size = xyxy_to_cxcywh(bounds).split(2, dim=1)
@@ -40,6 +42,7 @@ def encode_midpoints(rboxes: Tensor, anchors: Tensor) -> Tensor:
 
 
 def decode_midpoints(offsets: Tensor, anchors: Tensor) -> Tensor:
+    """Decodes (..., 6) midpoint offsets from `cxcywh` anchors into (..., 5) rboxes."""
     centre = anchors[..., :2] + offsets[..., :2] * anchors[..., 2:]
     size = anchors[..., 2:] * _ratios(offsets[..., 2:4])
     alpha, beta = ((offsets[..., 4:] * _MIDPOINT_STD).clamp(-0.5, 0.5) * size).unbind(-1)
@@ -55,28 +58,29 @@ def decode_midpoints(offsets: Tensor, anchors: Tensor) -> Tensor:
 
 
 def encode_refinements(rboxes: Tensor, proposals: Tensor, pred_deltas: Tensor) -> Tensor:
-    """(N, 5) offsets. A box is read with whichever side is nearer to the guessed offsets' angle.
+    """Encodes (N, 5) rboxes as (N, 5) offsets from rotated proposals.
 
-    An upright square is often proposed as a diamond, which either turn would mend. Reading it by
-    the proposal's angle would ask for each turn half the time, and so teach neither.
+    A rectangle has four (w, h, θ) descriptions. The one closest in angle to the prediction
+    `pred_deltas` is encoded. An upright square is often proposed as a diamond, which a turn either
+    way would correct. Choosing by the proposal's angle would ask for each turn half the time, and
+    so teach neither.
     """
     right, down = (rboxes[:, :2] - proposals[:, :2]).unbind(1)
     along, across = rotate(right, down, -proposals[:, 4])
-    near = align_rboxes(rboxes, proposals[:, 4] + pred_deltas[:, 4] * _ANGLE_STD)
-    size = near[:, 2:4]
-    angle = near[:, 4:] - proposals[:, 4:]
+    aligned = align_rboxes(rboxes, proposals[:, 4] + pred_deltas[:, 4] * _ANGLE_STD)
+    angle = aligned[:, 4:] - proposals[:, 4:]
     shift = torch.stack([along, across], 1) / proposals[:, 2:4]
-    ratio = size / proposals[:, 2:4]
+    ratio = aligned[:, 2:4] / proposals[:, 2:4]
     return torch.cat([shift / _SHIFT_STD, ratio.log() / _SIZE_STD, angle / _ANGLE_STD], dim=1)
 
 
 def decode_refinements(offsets: Tensor, proposals: Tensor) -> Tensor:
+    """Applies (..., 5) offsets to rotated proposals, and returns (..., 5) rboxes."""
     along, across = (offsets[..., :2] * _SHIFT_STD * proposals[..., 2:4]).unbind(-1)
     centre = proposals[..., :2] + torch.stack(rotate(along, across, proposals[..., 4]), dim=-1)
     size = proposals[..., 2:4] * _ratios(offsets[..., 2:4] * _SIZE_STD)
-    return normalize_rboxes(
-        torch.cat([centre, size, proposals[..., 4:] + offsets[..., 4:] * _ANGLE_STD], -1)
-    )
+    angle = proposals[..., 4:] + offsets[..., 4:] * _ANGLE_STD
+    return normalize_rboxes(torch.cat([centre, size, angle], -1))
 
 
 def _ratios(logs: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The layers of both stages: the oriented RPN, and the head that judges its proposals."""
+"""The layers of both stages: the oriented RPN, and the RoI head."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,7 +16,7 @@ _MAX_PROPOSALS = 20_000
 
 
 class Pyramid(NamedTuple):
-    """The neck's maps, and what the RPN makes of them and of one coarser level."""
+    """The neck's maps, with the RPN's outputs on them and on one coarser level."""
 
     maps: list[Tensor]
     logits: list[Tensor]  # each (B, rows, columns, anchors)
@@ -25,8 +25,10 @@ class Pyramid(NamedTuple):
 
 @register
 class OrientedRCNN(nn.Module):
-    """An anchor is `anchor_scale` strides across. Detection judges `proposals` boxes a view, and
-    more in a crowded one.
+    """The head of Oriented R-CNN. `forward` runs its RPN, and `roi_head` its second stage.
+
+    A square anchor is `anchor_scale` strides wide. Inference scores `proposals` boxes per image,
+    and more in a crowded one.
     """
 
     def __init__(
@@ -70,29 +72,30 @@ class OrientedRCNN(nn.Module):
                 nn.init.normal_(layer.weight, std=0.001 if layer is self.refinements else 0.01)
 
     def forward(self, maps: list[Tensor]) -> Pyramid:
+        """Runs the RPN on (B, C, H, W) maps, finest first."""
         shared = [self.rpn(level).relu() for level in (*maps, maps[-1][..., ::2, ::2])]
-        logits, offsets = (
-            [layer(level).permute(0, 2, 3, 1) for level in shared]
-            for layer in (self.rpn_logits, self.rpn_offsets)
-        )
+        logits = [self.rpn_logits(level).permute(0, 2, 3, 1) for level in shared]
+        offsets = [self.rpn_offsets(level).permute(0, 2, 3, 1) for level in shared]
         return Pyramid(maps, logits, offsets)
 
     def anchors(self, pyramid: Pyramid) -> list[Tensor]:
-        """For each level, `cxcywh` boxes in the order of its flattened logits."""
-        found = []
+        """Each level's (N, 4) `cxcywh` anchors in pixels, in the order of its flattened logits."""
+        anchors = []
         for level, logits in enumerate(pyramid.logits):
             stride = self.strides[0] << level
             ys, xs = (torch.arange(n, device=logits.device) * stride for n in logits.shape[1:3])
             roots = xs.new_tensor(ASPECTS, dtype=torch.float32).sqrt()
             side = self.anchor_scale * stride
-            parts = torch.broadcast_tensors(
-                xs[:, None].float(), ys[:, None, None].float(), side / roots, side * roots
-            )
-            found.append(torch.stack(parts, dim=-1).flatten(0, 2))
-        return found
+            centres = (xs[:, None].float(), ys[:, None, None].float())
+            parts = torch.broadcast_tensors(*centres, side / roots, side * roots)
+            anchors.append(torch.stack(parts, dim=-1).flatten(0, 2))
+        return anchors
 
     def roi_head(self, maps: list[Tensor], rboxes: Tensor, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The class logits and refinements of (N, 5) proposals."""
+        """Returns (N, classes + 1) logits and (N, 5) refinements for (N, 5) rotated proposals.
+
+        `images` gives each proposal's index in the batch.
+        """
         cells = (rboxes[:, 2] * rboxes[:, 3]).sqrt() / self.strides[0]
         levels = (cells / _CELLS_ACROSS + 1e-6).log2().floor().long().clamp(0, len(maps) - 1)
         pooled = rotated_roi_align(maps, self.strides, rboxes, images, levels, _BINS)

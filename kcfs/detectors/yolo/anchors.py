@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kcfs.structures.arrays import Floats
+from kcfs.structures.arrays import Flags, Floats
 
 ANCHOR_METHODS = {"kmeans++": "K-means++", "kmeans": "K-means", "coco": "COCO"}
 # Widths and heights by stride. YOLOv5 has none at 4, so those are about half of the next.
@@ -23,10 +22,9 @@ _MAX_ROUNDS = 50
 
 
 def coco_anchors(strides: Iterable[int]) -> Floats:
-    """Three for each stride that has any."""
-    return np.reshape(
-        [COCO_ANCHORS[stride] for stride in sorted(strides) if stride in COCO_ANCHORS], (-1, 2)
-    ).astype(float)
+    """YOLOv5's COCO anchors as (N, 2) sizes in pixels: three for each stride from 4 to 32."""
+    known = [COCO_ANCHORS[stride] for stride in sorted(strides) if stride in COCO_ANCHORS]
+    return np.array(known, float).reshape(-1, 2)
 
 
 def kmeans_plus_plus(sizes: Floats, count: int, seed: int, max_ratio: float = 4.0) -> Floats:
@@ -39,14 +37,13 @@ def kmeans_plus_plus(sizes: Floats, count: int, seed: int, max_ratio: float = 4.
 
 
 def kmeans(sizes: Floats, count: int, seed: int) -> Floats:
-    """The baseline: Euclidean K-means from random seeds, on sides scaled to unit variance."""
+    """Clusters sizes by the baseline: Euclidean K-means on sides scaled to unit variance."""
     from sklearn.cluster import KMeans  # slow to import, and seldom needed
 
     points = _jittered(sizes, np.random.default_rng(seed))
     spread = points.std(axis=0) + 1e-9
-    clusters = KMeans(count, init="random", n_init=_RESTARTS, random_state=seed % 2**32).fit(
-        points / spread
-    )
+    clusters = KMeans(count, init="random", n_init=_RESTARTS, random_state=seed % 2**32)
+    clusters.fit(points / spread)
     return _by_area(clusters.cluster_centers_ * spread)
 
 
@@ -60,25 +57,26 @@ def best_possible_recall(sizes: Floats, anchors: Floats, max_ratio: float) -> fl
     return float(_matches(sizes, anchors, max_ratio).any(axis=1).mean())
 
 
-def _matches(sizes: Floats, anchors: Floats, max_ratio: float) -> NDArray[np.bool_]:
+def _matches(sizes: Floats, anchors: Floats, max_ratio: float) -> Flags:
+    """An (N, anchors) mask of the pairs whose sides are both within a factor of `max_ratio`."""
     within = (sizes[:, None] < anchors * max_ratio) & (sizes[:, None] * max_ratio > anchors)
     return np.asarray(within.all(axis=2))
 
 
 def _reach_rare_sizes(sizes: Floats, anchors: Floats, max_ratio: float) -> Floats:
-    """Moves the anchors that can best be spared to boxes that none matches.
+    """Moves the most redundant anchors onto boxes that no anchor matches.
 
-    Clustering serves the many, so a rare class of an odd size could never be learned.
+    Clustering serves the common sizes, so a rare class of an odd size could never be learned.
     """
     for _ in anchors:
         matches = _matches(sizes, anchors, max_ratio)
         unmatched = sizes[~matches.any(axis=1)]
         if len(unmatched) <= _OUTLIER_SHARE * len(sizes):
             break
-        needed = matches[matches.sum(axis=1) == 1].sum(axis=0)
-        likeness = np.triu(_iou(anchors, anchors), 1).max(axis=1)
+        sole_matches = matches[matches.sum(axis=1) == 1].sum(axis=0)
+        similarity = np.triu(_iou(anchors, anchors), 1).max(axis=1)
         moved = anchors.copy()
-        moved[np.lexsort((-likeness, needed))[0]] = _by_area(unmatched)[len(unmatched) // 2]
+        moved[np.lexsort((-similarity, sole_matches))[0]] = _by_area(unmatched)[len(unmatched) // 2]
         if best_possible_recall(sizes, moved, max_ratio) <= matches.any(axis=1).mean():
             break
         anchors = moved
@@ -86,13 +84,13 @@ def _reach_rare_sizes(sizes: Floats, anchors: Floats, max_ratio: float) -> Float
 
 
 def _jittered(sizes: Floats, rng: np.random.Generator) -> Floats:
-    """A fixed number of sizes, varied by 10% so that a few or equal boxes still cluster."""
+    """Samples a fixed number of sizes, varied by 10% so that few or equal boxes still cluster."""
     drawn = np.resize(rng.permutation(sizes), (_POINTS, 2))
     return np.maximum(drawn, MIN_SIDE) * rng.uniform(0.9, 1.1, drawn.shape)
 
 
 def _spread_seeds(points: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """Draws each seed with a chance in proportion to its squared distance from the others."""
+    """K-means++ seeding: draws each seed in proportion to its squared distance from the rest."""
     seeds = points[rng.integers(len(points), size=1)]
     while len(seeds) < count:
         weights = (1 - _iou(points, seeds).max(axis=1)) ** 2
@@ -101,6 +99,7 @@ def _spread_seeds(points: Floats, count: int, rng: np.random.Generator) -> Float
 
 
 def _refine(points: Floats, anchors: Floats) -> Floats:
+    """Runs Lloyd's iterations with the IoU distance, until the anchors settle."""
     for _ in range(_MAX_ROUNDS):
         nearest = _iou(points, anchors).argmax(axis=1)
         moved = anchors.copy()
@@ -115,8 +114,8 @@ def _refine(points: Floats, anchors: Floats) -> Floats:
 
 def _iou(sizes: Floats, anchors: Floats) -> Floats:
     overlap = np.minimum(sizes[:, :1], anchors[:, 0]) * np.minimum(sizes[:, 1:], anchors[:, 1])
-    return np.asarray(overlap / (sizes.prod(axis=1)[:, None] + anchors.prod(axis=1) - overlap))
+    return overlap / (sizes.prod(axis=1)[:, None] + anchors.prod(axis=1) - overlap)
 
 
 def _by_area(anchors: Floats) -> Floats:
-    return np.asarray(anchors[anchors.prod(axis=1).argsort()])
+    return anchors[anchors.prod(axis=1).argsort()]

@@ -1,13 +1,12 @@
-"""Which cells and anchors answer for each label."""
+"""YOLOv5's label assignment: which cells and anchors must predict each label."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 
-@dataclass(frozen=True)
-class Assignment:
+class Assignment(NamedTuple):
     """Every label paired with three cells and with each anchor of one level.
 
     Pairs that do not match stay in place and are masked, so that no shape depends on the
@@ -27,10 +26,10 @@ def assign(boxes: Tensor, anchors: Tensor, rows: int, columns: int, max_ratio: f
     ratio = boxes[:, None, 2:] / anchors
     fits = torch.maximum(ratio, 1 / ratio).amax(dim=2) < max_ratio
 
-    own = boxes[:, :2].floor()
-    towards = (boxes[:, :2] - own - 0.5).sign()
+    cell = boxes[:, :2].floor()
+    towards = (boxes[:, :2] - cell - 0.5).sign()
     axes = torch.eye(2, device=boxes.device)
-    cells = torch.stack([own, own + towards * axes[0], own + towards * axes[1]], dim=1)
+    cells = torch.stack([cell, cell + towards * axes[0], cell + towards * axes[1]], dim=1)
     x, y = cells.unbind(dim=2)
     inside = torch.stack([x.clamp(0, columns - 1), y.clamp(0, rows - 1)], dim=2)
     has_neighbour = (inside == cells).all(dim=2)[:, 1:] & (towards != 0)

@@ -16,7 +16,7 @@ CLASSES = slice(5, None)
 
 
 def decode_boxes(logits: Array, cells: Array, anchors: Array) -> Array:
-    """The `cxcywh` boxes, in grid cells, that logits at (column, row) `cells` stand for."""
+    """Decodes logits into (..., 4) `cxcywh` boxes in grid units. `cells` are (column, row)."""
     doubled = 2 * sigmoid(logits[..., :4])
     parts = [doubled[..., :2] - 0.5 + cells, doubled[..., 2:] ** 2 * anchors]
     return array_namespace(logits).concat(parts, axis=-1)
@@ -25,29 +25,29 @@ def decode_boxes(logits: Array, cells: Array, anchors: Array) -> Array:
 def decode(
     levels: Sequence[Array], anchors: Array, strides: Sequence[int], min_score: float
 ) -> list[Instances]:
-    """Each image's boxes above `min_score`, from what `Detect` gives."""
+    """Turns the logits of `Detect` into each image's `xyxy` boxes above `min_score`, in pixels."""
     require_finite(*levels)
     xp = array_namespace(*levels)
-    found = []
+    per_level = []
     for level, logits in enumerate(levels):
         # A score never exceeds its objectness, so most anchors need no decoding.
         objectness = sigmoid(logits[..., OBJECTNESS])
         image, row, column, anchor = where = xp.nonzero(objectness > min_score)
-        chosen = xp.astype(logits[where], xp.float32)
+        selected = xp.astype(logits[where], xp.float32)
         cells = xp.astype(xp.stack([column, row], axis=1), xp.float32)
-        boxes = decode_boxes(chosen, cells, anchors[level, anchor]) * strides[level]
+        boxes = decode_boxes(selected, cells, anchors[level, anchor]) * strides[level]
         scores = objectness[where]
         if logits.shape[-1] > CLASSES.start + 1:  # with one class, no loss has taught its logit
-            scores = scores * sigmoid(xp.max(chosen[:, CLASSES], axis=1))
-        classes = xp.argmax(chosen[:, CLASSES], axis=1)
-        found.append(Instances(cxcywh_to_xyxy(boxes), classes, scores, image))
-    batch = Instances.cat(found)
+            scores = scores * sigmoid(xp.max(selected[:, CLASSES], axis=1))
+        classes = xp.argmax(selected[:, CLASSES], axis=1)
+        per_level.append(Instances(cxcywh_to_xyxy(boxes), classes, scores, image))
+    batch = Instances.cat(per_level)
     kept = batch.scores > min_score
     return [batch[kept & (batch.images == image)] for image in range(len(levels[0]))]
 
 
 class YoloDecoder(Decoder):
-    """Decodes only the few boxes of an export that pass the threshold."""
+    """Decodes an export's logits, and of those only the few that pass the threshold."""
 
     def predict(self, forward: Forward, pixels: Pixels, min_score: float) -> list[Instances]:
         """Each image's boxes that score above `min_score`, before NMS."""

@@ -27,6 +27,8 @@ _GOOD_RECALL = 0.98
 
 
 class YoloDetector(Detector):
+    """A one-stage detector of upright boxes with anchors: YOLOv5 and KCFS-YOLOv5."""
+
     loss_grows_with_batch = True
     loss_settings = YoloLossSettings
     head: Detect
@@ -45,7 +47,7 @@ class YoloDetector(Detector):
             cells = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=2)[:, :, None]
             boxes = decode_boxes(logits, cells, self.head.anchors[level]) * self.head.strides[level]
             probabilities = logits[..., OBJECTNESS:].float().sigmoid()
-            if self.head.classes == 1:  # which no loss has taught
+            if self.head.classes == 1:  # no loss trains a single class's logit
                 probabilities = pad(probabilities[..., :1], (0, 1), value=1)
             joined = torch.cat([boxes, probabilities], dim=-1)
             decoded.append(joined.permute(0, 3, 1, 2, 4).flatten(1, 3))
@@ -54,7 +56,7 @@ class YoloDetector(Detector):
     def fit_priors(
         self, sizes: Floats, settings: YoloLossSettings, seed: int, pretrained: bool
     ) -> None:
-        """Fits the anchors. Trained weights keep theirs if they can match nearly every box."""
+        """Fits the anchors to label sizes. Pretrained anchors stay if they match nearly all."""
         anchors = self.head.anchor_sizes().view(-1, 2).double().cpu().numpy()
         keep = pretrained and best_possible_recall(sizes, anchors, settings.anchor_t) > _GOOD_RECALL
         if not keep:
@@ -66,16 +68,13 @@ class YoloDetector(Detector):
                 )
             anchors = fitted
             self.head.set_anchors(torch.from_numpy(anchors))
-        log.info(
-            "Anchors %s: %s (mean IoU %.3f, best possible recall %.3f)",
-            "kept" if keep else f"from {ANCHOR_METHODS[settings.anchor_method]}",
-            " ".join(f"{width:.0f}x{height:.0f}" for width, height in anchors),
-            mean_iou(sizes, anchors),
-            best_possible_recall(sizes, anchors, settings.anchor_t),
-        )
+        origin = "kept" if keep else f"from {ANCHOR_METHODS[settings.anchor_method]}"
+        listed = " ".join(f"{width:.0f}x{height:.0f}" for width, height in anchors)
+        fit = (mean_iou(sizes, anchors), best_possible_recall(sizes, anchors, settings.anchor_t))
+        log.info("Anchors %s: %s (mean IoU %.3f, best possible recall %.3f)", origin, listed, *fit)
 
     def fit_anchors(self, method: str, sizes: Floats, seed: int, max_ratio: float) -> Floats:
-        """(N, 2) sizes by one of `ANCHOR_METHODS`, from the smallest up."""
+        """Computes (N, 2) anchor sizes in pixels by one of `ANCHOR_METHODS`, smallest first."""
         count = self.head.anchors[..., 0].numel()
         if method == "coco":
             return coco_anchors(self.head.strides)
@@ -84,23 +83,25 @@ class YoloDetector(Detector):
         return kmeans_plus_plus(sizes, count, seed, max_ratio)
 
     def loss(self, batch: Batch, settings: YoloLossSettings) -> dict[str, Tensor]:
+        """The weighted `box`, `obj` and `cls` terms for a batch."""
         return yolo_loss(self._logits(batch.images), self.head, batch, settings)
 
     def predict(self, images: Tensor, min_score: float) -> list[Instances]:
+        """Each image's `xyxy` boxes that score above `min_score`, before NMS."""
         return decode(self._logits(images), self.head.anchors, self.head.strides, min_score)
 
     def export_outputs(self, images: Tensor) -> dict[str, Tensor]:
-        """The head's logits too, of which `YoloDecoder` decodes only the few that matter."""
+        """The decoded predictions as `output0`, then each level's logits for `YoloDecoder`."""
         levels = self.run(images)
         names = (f"logits{stride}" for stride in self.head.strides)
         return {"output0": self._decode_all(levels), **dict(zip(names, levels, strict=True))}
 
     def export_metadata(self) -> dict[str, Any]:
+        """The head's strides, and its anchors in grid cells."""
         return {"strides": self.head.strides, "anchors": self.head.anchors.tolist()}
 
     def _logits(self, images: Tensor) -> list[Tensor]:
-        levels: list[Tensor] = self.run(self.padded(images))
-        return levels
+        return self.run(self.padded(images))
 
 
 DETECTOR = YoloDetector

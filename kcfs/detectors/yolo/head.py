@@ -12,7 +12,7 @@ from kcfs.nn.registry import register
 
 @register
 class Detect(nn.Module):
-    """Gives one (B, H, W, anchors, 5 + classes) tensor of logits per level."""
+    """YOLOv5's head: a 1×1 convolution on each level that predicts a box for each anchor."""
 
     anchors: Tensor  # (levels, anchors, 2), in grid cells
 
@@ -42,17 +42,16 @@ class Detect(nn.Module):
             self.m.append(conv)
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
-        return [
-            conv(features).permute(0, 2, 3, 1).unflatten(3, (-1, 5 + self.classes))
-            for conv, features in zip(self.m, maps, strict=True)
-        ]
+        """Turns each (B, C, H, W) map into (B, H, W, anchors, 5 + classes) logits."""
+        levels = (conv(features) for conv, features in zip(self.m, maps, strict=True))
+        return [level.permute(0, 2, 3, 1).unflatten(3, (-1, 5 + self.classes)) for level in levels]
 
     def anchor_sizes(self) -> Tensor:
-        """(levels, anchors, 2), in input pixels."""
+        """The anchors' (levels, anchors, 2) widths and heights, in input pixels."""
         return self.anchors * self.anchors.new_tensor(self.strides)[:, None, None]
 
     def set_anchors(self, sizes: Tensor) -> None:
-        """Takes sizes in input pixels, and gives the smallest group to the finest level."""
+        """Sets the anchors from sizes in input pixels. The finest level gets the smallest."""
         groups = sizes.reshape(self.anchors.shape).to(self.anchors)
         strides = groups.new_tensor(self.strides)
         by_area = groups[groups.prod(dim=2).mean(dim=1).argsort(stable=True)]
@@ -60,6 +59,7 @@ class Detect(nn.Module):
 
 
 def _anchor_sizes(anchors: int | list[list[float]], strides: list[int]) -> Tensor:
+    """A YAML's `anchors`, a count or a list per level, as (levels, anchors, 2) sizes in pixels."""
     if isinstance(anchors, int) and 0 < anchors <= 100:
         anchors = [
             [stride * 2 ** (1 + 2 * (side // 2) / anchors) for side in range(2 * anchors)]

@@ -19,13 +19,14 @@ from kcfs.structures.boxes import xyxy_to_cxcywh
 from kcfs.structures.instances import Batch, Instances
 from kcfs.support.validation import Amount, one_of
 
+# The weights of the objectness term on each level, finest first.
 _THREE_LEVEL_BALANCE = (4.0, 1.0, 0.4)
 _BALANCE = (4.0, 1.0, 0.25, 0.06, 0.02)
 
 
 @dataclass(frozen=True, kw_only=True)
 class YoloLossSettings(LossSettings):
-    """This head's keys of a recipe. data/hyps/default.yaml explains each."""
+    """The recipe's keys for YOLOv5's loss. data/hyps/default.yaml explains each."""
 
     box_loss: Annotated[str, one_of(BOX_MEASURES)]
     obj_pw: Amount
@@ -43,13 +44,13 @@ def yolo_loss(
     boxes = xyxy_to_cxcywh(labels.boxes)
     balance = _THREE_LEVEL_BALANCE if len(levels) == 3 else _BALANCE
     ground = None if batch.ignored is None else IgnoredGround(batch.ignored)
-    box = objectness = classes = boxes.new_zeros(())
+    box, objectness, classes = boxes.new_zeros(3)
     for logits, anchors, stride in zip(levels, head.anchors, head.strides, strict=True):
         ignored = ground.cells(logits.shape[1], logits.shape[2], stride) if ground else None
         terms = _level_loss(logits, anchors, boxes / stride, ignored, labels, settings)
-        fineness = min(sorted(head.strides).index(stride), len(balance) - 1)
+        rank = min(sorted(head.strides).index(stride), len(balance) - 1)
         box = box + terms[0]
-        objectness = objectness + terms[1] * balance[fineness]
+        objectness = objectness + terms[1] * balance[rank]
         classes = classes + terms[2]
     pixels = levels[0].shape[1] * levels[0].shape[2] * head.strides[0] ** 2
     per_level = 3 / len(levels)
@@ -68,37 +69,37 @@ def _level_loss(
     labels: Instances,
     settings: YoloLossSettings,
 ) -> tuple[Tensor, Tensor, Tensor]:
+    """One level's unweighted box, objectness and class terms. `boxes` are `cxcywh` in cells."""
     _, rows, columns, per_cell, width = logits.shape
-    assignment = assign(boxes, anchors, rows, columns, settings.anchor_t)
-    column, row = assignment.cells.unbind(dim=3)
+    cells, matched = assign(boxes, anchors, rows, columns, settings.anchor_t)
+    column, row = cells.unbind(dim=3)
     cell = (labels.images[:, None, None] * rows + row) * columns + column
     slots = (cell * per_cell + torch.arange(per_cell, device=logits.device)).flatten()
     flat = logits.reshape(-1, width)
-    chosen = flat.index_select(0, slots).view(-1, 3, per_cell, width).float()
-    weights = assignment.matched / assignment.matched.sum().clamp(min=1)
+    selected = flat.index_select(0, slots).view(-1, 3, per_cell, width).float()
+    weights = matched / matched.sum().clamp(min=1)
 
-    predicted = decode_boxes(chosen, assignment.cells, anchors)
+    predicted = decode_boxes(selected, cells, anchors)
     quality = BOX_MEASURES[settings.box_loss](predicted, boxes[:, None, None])
     box = ((1 - quality) * weights).sum()
 
     # Where labels share a slot the best fit wins, which keeps training repeatable.
     targets = boxes.new_zeros(len(flat))
-    targets.scatter_reduce_(0, slots, (quality.detach() * assignment.matched).flatten(), "amax")
+    targets.scatter_reduce_(0, slots, (quality.detach() * matched).flatten(), "amax")
     objectness = _bce(flat[:, OBJECTNESS].float(), targets, settings.obj_pw, settings.fl_gamma)
     if ignored is not None:
         # The mean still counts these slots, so that the others weigh the same in every batch.
-        unknown = ignored.reshape(-1, 1) & (targets.view(-1, per_cell) == 0)
-        objectness = objectness.masked_fill(unknown.flatten(), 0)
+        masked = ignored.reshape(-1, 1) & (targets.view(-1, per_cell) == 0)
+        objectness = objectness.masked_fill(masked.flatten(), 0)
 
-    class_logits = chosen[..., CLASSES]
+    class_logits = selected[..., CLASSES]
     class_count = class_logits.shape[-1]
     if class_count == 1:
         return box, objectness.mean(), box.new_zeros(())
     one_hot = labels.classes[:, None, None, None] == torch.arange(class_count, device=flat.device)
     smoothed = one_hot * (1.0 - settings.label_smoothing) + settings.label_smoothing / 2
-    classes = _bce(
-        class_logits, smoothed.expand_as(class_logits), settings.cls_pw, settings.fl_gamma
-    )
+    class_targets = smoothed.expand_as(class_logits)
+    classes = _bce(class_logits, class_targets, settings.cls_pw, settings.fl_gamma)
     return box, objectness.mean(), (classes.mean(dim=-1) * weights).sum()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-# Whether it fuses as BiFPN does, and the strides of its outputs.
+# For each neck, whether it fuses as BiFPN does, and the strides of its outputs.
 NECKS = {
     "PANet": (False, (8, 16, 32)),
     "BiFPN": (True, (8, 16, 32)),
@@ -14,7 +14,10 @@ _WIDTH_PER_STRIDE = 32
 
 
 def neck_rows(name: str, taps: Mapping[int, int], first: int) -> list[list[Any]]:
-    """The rows from number `first` to `Detect`. `taps` gives the backbone's row at each stride."""
+    """Generates a neck's YAML rows, numbered from `first` and ending in `Detect`.
+
+    `taps` gives the backbone's row at each stride.
+    """
     bifpn, strides = NECKS[name]
     rows: list[list[Any]] = []
 
@@ -26,14 +29,14 @@ def neck_rows(name: str, taps: Mapping[int, int], first: int) -> list[list[Any]]
         add([-1, *others], *(("WeightedConcat", []) if bifpn else ("Concat", [1])))
         return add(-1, "C3", [stride * _WIDTH_PER_STRIDE, False], repeats=1 if stride == 4 else 3)
 
-    narrowed = {}
+    laterals = {}
     for stride in strides[-2::-1]:
-        narrowed[2 * stride] = add(-1, "Conv", [stride * _WIDTH_PER_STRIDE, 1, 1])
+        laterals[2 * stride] = add(-1, "Conv", [stride * _WIDTH_PER_STRIDE, 1, 1])
         add(-1, "nn.Upsample", ["None", 2, "nearest"])
         outputs = [fuse([taps[stride]], stride)]
     for stride in strides[1:]:
         add(-1, "Conv", [stride * _WIDTH_PER_STRIDE // 2, 3, 2])
         shortcut = [taps[stride]] if bifpn and stride != strides[-1] else []
-        outputs.append(fuse([narrowed[stride], *shortcut], stride))
+        outputs.append(fuse([laterals[stride], *shortcut], stride))
     add(outputs, "Detect", ["nc", "anchors"])
     return rows
