@@ -1,4 +1,4 @@
-"""What a checkpoint, or the metadata of an export, holds. It needs no torch."""
+"""The content of a checkpoint or of an export's metadata. This module needs no torch."""
 
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -17,7 +17,7 @@ Data = TypeVar("Data", bound=DataOptions)
 SHIPPED_WEIGHTS = BUNDLED / "weights" / "kcfs-nwpu.pt"
 # For other programs that run an export. Changing these would need a new format.
 _FIXED_PIXEL_RULE = {"divisor": DIVISOR, "stretch_percentiles": list(STRETCH_PERCENTILES)}
-_DATA_OPTIONS = "data data_root format labels class_field class_map aoi bands"
+_DATA_KEYS = ("data", "data_root", "format", "labels", "class_field", "class_map", "aoi", "bands")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,9 +26,9 @@ class Checkpoint:
 
     graph: dict[str, Any]  # the model YAML's content
     names: list[str]
-    weights: dict[str, Array]  # the EMA's, anchors included; an export has none here
+    weights: dict[str, Array]  # the EMA's state dict, with the anchors; empty in an export
     preprocessing: Preprocessing = Preprocessing()
-    confidence: float | None = None  # of the best F1 on val
+    confidence: float | None = None  # the score threshold with the best F1 on val
     options: dict[str, Any] = field(default_factory=dict)
     recipe: dict[str, Any] = field(default_factory=dict)
     history: dict[str, Any] = field(default_factory=dict)  # the content of a `SplitHistory`
@@ -36,28 +36,29 @@ class Checkpoint:
 
     @classmethod
     def from_content(cls, content: Any, path: Path) -> Self:
-        """Undoes `content`, migrating an older format. `path` names the file in errors."""
+        """Builds a checkpoint from the dictionary that a file holds, migrating an older format.
+
+        `path` names the file in errors.
+        """
         version = content.pop("kcfs_format", None) if isinstance(content, dict) else None
-        foreign = InputError(path, "this is not a checkpoint of kcfs or YOLOv5.")
+        not_a_checkpoint = InputError(path, "this is not a checkpoint of kcfs or YOLOv5.")
         if not isinstance(version, int) or version < 1:
-            raise foreign
+            raise not_a_checkpoint
         if version > FORMAT_VERSION:
             raise InputError(path, f"a newer kcfs wrote it (format {version}). Upgrade kcfs.")
         try:
             content = migrate(content, version)
             rule = content.pop("pixel_rule")
-            preprocessing = Preprocessing(
-                scaling=Scaling(**content.pop("scaling")),
-                bands=rule["bands"],
-                picture_bands=rule["picture_bands"],
-                stretch=Stretch(*rule["stretch"]) if rule["stretch"] else None,
-            )
+            scaling = Scaling(**content.pop("scaling"))
+            stretch = Stretch(*rule["stretch"]) if rule["stretch"] else None
+            bands = {key: rule[key] for key in ("bands", "picture_bands")}
+            preprocessing = Preprocessing(scaling=scaling, stretch=stretch, **bands)
             return cls(**content, preprocessing=preprocessing)
         except (KeyError, TypeError) as error:
-            raise foreign from error
+            raise not_a_checkpoint from error
 
     def content(self) -> dict[str, Any]:
-        """The dictionary that a file holds."""
+        """The dictionary of tensors and plain data that is written to a file."""
         content = dict(vars(self))
         rule = asdict(content.pop("preprocessing"))
         scaling = rule.pop("scaling")
@@ -65,10 +66,10 @@ class Checkpoint:
         return {"kcfs_format": FORMAT_VERSION, **content, "scaling": scaling, "pixel_rule": rule}
 
     def with_own_dataset(self, options: Data) -> Data:
-        """The options with the dataset that it was trained on, unless they have `--data`."""
+        """Fills in the dataset options from the training run, unless `--data` is given."""
         if options.data:
             return options
         if not self.options:
             raise UsageError("These weights name no dataset. Give one with --data.")
-        own = {key: getattr(options, key) or self.options[key] for key in _DATA_OPTIONS.split()}
-        return replace(options, **own)
+        stored = {key: getattr(options, key) or self.options[key] for key in _DATA_KEYS}
+        return replace(options, **stored)

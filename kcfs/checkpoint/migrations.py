@@ -11,18 +11,19 @@ Content = dict[str, Any]
 
 def _from_format_1(content: Content) -> Content:
     # An export has lists in place of tensors. One of a YOLOv5 checkpoint has no options or recipe.
-    splits = {name: list(map(int, own)) for name, own in content.pop("splits").items()}
+    splits = {name: list(map(int, values)) for name, values in content.pop("splits").items()}
     if training := content["training"]:
         training["step"] = training.pop("learner") | {"overflowed": False}
         training["best"] = training.pop("standing")
         for optimizer in training["step"]["optimizers"]:
             for group in optimizer["param_groups"]:
                 group["lr_scale"] = group.pop("pace")
+    options = content["options"]
+    recipe = content["recipe"]
     return content | {
         "pixel_rule": content["pixel_rule"] | {"picture_bands": None},
-        "options": content["options"]
-        and content["options"] | {"aoi": "touched", "class_map": None},
-        "recipe": content["recipe"] and content["recipe"] | {"ignore_cut": False},
+        "options": options and options | {"aoi": "touched", "class_map": None},
+        "recipe": recipe and recipe | {"ignore_cut": False},
         "history": {"splits": splits, "aoi": "touched"},
     }
 
@@ -33,7 +34,7 @@ FORMAT_VERSION = len(_MIGRATIONS) + 1
 
 
 def migrate(content: Content, version: int) -> Content:
-    """The content of a file of format `version`, as today's format would hold it."""
+    """Converts the content of a file of format `version` to the current format."""
     for migration in _MIGRATIONS[version - 1 :]:
         content = migration(content)
     return content

@@ -1,9 +1,9 @@
 """Checkpoint files: written atomically, and loaded without running any code."""
 
 import io
-import pickle
-import zipfile
 from pathlib import Path
+from pickle import UnpicklingError
+from zipfile import BadZipFile, ZipFile
 
 import torch
 
@@ -13,6 +13,10 @@ from kcfs.detectors.base import Detector
 from kcfs.detectors.build import build_detector
 from kcfs.support.errors import InputError
 from kcfs.support.files import BUNDLED, atomic_write
+
+# Paths that mean the shipped model, where no such file exists.
+_SHIPPED_ALIASES = (Path(SHIPPED_WEIGHTS.name), SHIPPED_WEIGHTS.relative_to(BUNDLED))
+_READ_ERRORS = (BadZipFile, UnpicklingError, EOFError, OSError, RuntimeError, ValueError)
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
@@ -25,7 +29,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
 
 
 def load_detector(checkpoint: Checkpoint, origin: Path) -> Detector:
-    """A checkpoint's graph with its weights. `origin` names the file in errors."""
+    """Builds a checkpoint's detector and loads its weights. `origin` names the file in errors."""
     detector = build_detector(checkpoint.graph, str(origin))
     try:
         detector.load_state_dict(checkpoint.weights)
@@ -35,32 +39,21 @@ def load_detector(checkpoint: Checkpoint, origin: Path) -> Detector:
 
 
 def load_checkpoint(path: str | Path) -> Checkpoint:
-    """Opens a checkpoint of kcfs, or an official one of YOLOv5."""
+    """Reads a checkpoint of kcfs, or an official one of YOLOv5, onto the CPU."""
     path = Path(path).expanduser()
-    if not path.exists() and path in (
-        Path(SHIPPED_WEIGHTS.name),
-        SHIPPED_WEIGHTS.relative_to(BUNDLED),
-    ):
+    if not path.exists() and path in _SHIPPED_ALIASES:
         path = SHIPPED_WEIGHTS
     if not path.is_file():
-        raise InputError(
-            path, "no such weights file. Training writes runs/train/<name>/weights/best.pt."
-        )
+        cause = "no such weights file. Training writes runs/train/<name>/weights/best.pt."
+        raise InputError(path, cause)
     try:
-        with zipfile.ZipFile(path) as archive:
+        with ZipFile(path) as archive:
             if member := archive.testzip():  # torch.load ignores the checksums
-                raise zipfile.BadZipFile(member)
+                raise BadZipFile(member)
         if torch.serialization.get_unsafe_globals_in_checkpoint(path):
             graph, names, weights = read_yolov5(path)
             return Checkpoint(graph=graph, names=names, weights=weights)
         content = torch.load(path, map_location="cpu", weights_only=True)
-    except (
-        zipfile.BadZipFile,
-        pickle.UnpicklingError,
-        EOFError,
-        OSError,
-        RuntimeError,
-        ValueError,
-    ) as error:
+    except _READ_ERRORS as error:
         raise InputError(path, "the file is damaged, or is not a checkpoint.") from error
     return Checkpoint.from_content(content, path)

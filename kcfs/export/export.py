@@ -27,6 +27,8 @@ from kcfs.support.progress import log
 
 @options_class
 class ExportOptions(Options):
+    """The options of `kcfs export`."""
+
     weights: str | None = option(None, "the checkpoint (default: the shipped NWPU model)")
     include: list[str] | None = option(
         None, "the formats to write (default: onnx)", choices=("onnx", "openvino")
@@ -40,7 +42,9 @@ class ExportOptions(Options):
     simplify: bool = option(False, "fold constants, as is always done")
 
 
-class _Outputs(nn.Module):
+class _ExportWrapper(nn.Module):
+    """A module whose `forward` returns a detector's export outputs as a tuple."""
+
     def __init__(self, detector: Detector) -> None:
         super().__init__()
         self.detector = detector
@@ -50,13 +54,13 @@ class _Outputs(nn.Module):
 
 
 def export(options: ExportOptions) -> None:
-    """Each file is named after the checkpoint."""
+    """Writes a checkpoint in the requested formats, in files that are named after it."""
     formats = options.include or ["onnx"]
     weights = Path(choose_weights(options.weights)).expanduser()
     if options.int8 and "openvino" not in formats:
         raise UsageError("--int8 is for OpenVINO. Add --include openvino.")
     checkpoint = load_checkpoint(weights)
-    for package in ("onnxscript", *formats, *["nncf"] * options.int8):
+    for package in ("onnxscript", *formats, *(["nncf"] if options.int8 else [])):
         import_extra(package)
     detector = fuse_conv_bn(load_detector(checkpoint, weights))
     detector.predict(torch.zeros(1, 3, 4 * detector.stride, 4 * detector.stride), 1)  # refuses NaN
@@ -65,30 +69,22 @@ def export(options: ExportOptions) -> None:
             "--int8 is for one-stage models, such as the upright ones: "
             "this one computes boxes midway."
         )
-    folder = Path(
-        options.out or (weights.parent if weights.exists() and weights != SHIPPED_WEIGHTS else ".")
-    ).expanduser()
-    images = []
-    if options.int8:
-        data = checkpoint.with_own_dataset(
-            DataOptions(data=options.data, data_root=options.data_root)
-        )
-        images = calibration_images(checkpoint, data, detector.stride)
+    default_folder = weights.parent if weights.exists() and weights != SHIPPED_WEIGHTS else "."
+    folder = Path(options.out or default_folder).expanduser()
+    data = DataOptions(data=options.data, data_root=options.data_root)
+    images = calibration_images(checkpoint, data, detector.stride) if options.int8 else []
     graph = _to_onnx(detector, options.opset)
     metadata = _metadata(checkpoint, detector)
-    written = []
     if "onnx" in formats:
         graph.metadata_props.add(key=METADATA_KEY, value=metadata)
         with atomic_write(path := folder / f"{weights.stem}.onnx") as file:
             file.write(graph.SerializeToString())
-        written.append(path)
+        log.info("Wrote %s", path)
     if "openvino" in formats:
-        written.append(path := folder / f"{weights.stem}{'_int8' * options.int8}_openvino_model")
+        path = folder / f"{weights.stem}{'_int8' if options.int8 else ''}_openvino_model"
         model = import_extra("openvino").Core().read_model(graph.SerializeToString())
-        _write_openvino(
-            quantize(model, images) if images else model, metadata, path / f"{weights.stem}.xml"
-        )
-    for path in written:
+        model = quantize(model, images) if images else model
+        _write_openvino(model, metadata, path / f"{weights.stem}.xml")
         log.info("Wrote %s", path)
 
 
@@ -99,6 +95,7 @@ def _metadata(checkpoint: Checkpoint, detector: Detector) -> str:
 
 
 def _to_onnx(detector: Detector, opset: int) -> Any:
+    """Traces a detector into an ONNX model whose batch size, height and width are free."""
     stride = detector.stride
     dimension = torch.export.Dim
     shape = {
@@ -111,7 +108,7 @@ def _to_onnx(detector: Detector, opset: int) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # PyTorch's own, about its internals
         program = torch.onnx.export(
-            _Outputs(detector).eval(),
+            _ExportWrapper(detector).eval(),
             (example,),
             input_names=["images"],
             output_names=list(detector.export_outputs(example)),
@@ -122,7 +119,7 @@ def _to_onnx(detector: Detector, opset: int) -> Any:
     assert program
     graph = program.model_proto
     for node in graph.graph.node:
-        del node.metadata_props[:]  # stack traces, with this machine's paths
+        del node.metadata_props[:]  # stack traces, which would reveal local paths
     return graph
 
 

@@ -17,38 +17,40 @@ from kcfs.structures.windows import Grid
 from kcfs.support.extras import import_extra
 from kcfs.support.options import DataOptions
 
-_IMAGES = 128
-_SIDE = 512
+_NUM_IMAGES = 128
+_TILE_SIZE = 512
 
 
 def calibration_images(
     checkpoint: Checkpoint, data: DataOptions, stride: int
 ) -> list[NDArray[np.float32]]:
-    """Windows of the train split, as the network sees them."""
+    """Random tiles of the train split, each as a (1, 3, H, W) input of an export.
+
+    Where `data` names no dataset, they come from the one that the checkpoint was trained on.
+    """
+    data = checkpoint.with_own_dataset(data)
     dataset = load_valid_dataset(data, SplitHistory.from_content(checkpoint.history))
     preprocessing = checkpoint.preprocessing.with_bands(data.bands)
     samples = dataset.preprocessed(preprocessing).require_split("train")
     rng = np.random.default_rng(0)
     images = []
-    for index in np.resize(rng.permutation(len(samples)), _IMAGES):
+    for index in np.resize(rng.permutation(len(samples)), _NUM_IMAGES):
         scene = Scene(samples[index].file)
-        grid = Grid(
-            scene.size, preprocessing.scaling.scaled(scene.size, scene.gsd), _SIDE, 0, stride
-        )
-        images.append(
-            to_planes(Tile(scene, grid, int(rng.integers(len(grid))), stride).padded[None])
-        )
+        scaled = preprocessing.scaling.scaled(scene.size, scene.gsd)
+        grid = Grid(scene.size, scaled, _TILE_SIZE, 0, stride)
+        tile = Tile(scene, grid, int(rng.integers(len(grid))), stride)
+        images.append(to_planes(tile.padded[None]))
     return images
 
 
 def quantize(model: Any, images: Sequence[NDArray[np.float32]]) -> Any:
+    """Quantises an OpenVINO model up to its logits, and leaves box decoding in floats."""
     nncf = import_extra("nncf")
     nncf.set_log_level(logging.ERROR)
     network = {node.get_friendly_name() for node in logits_only(model).get_ops()}
     # Decoding adds offsets to pixel positions, which 8 bits cannot hold.
-    decoding = [
-        name for node in model.get_ops() if (name := node.get_friendly_name()) not in network
-    ]
+    names = (node.get_friendly_name() for node in model.get_ops())
+    decoding = [name for name in names if name not in network]
     return nncf.quantize(
         model,
         nncf.Dataset(images),
