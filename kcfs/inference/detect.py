@@ -2,11 +2,12 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import groupby, starmap
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kcfs.data.discovery.config import class_names_in
 from kcfs.inference.backends.exported import is_exported
@@ -14,208 +15,179 @@ from kcfs.inference.detections import Detections, describe_counts
 from kcfs.inference.journal import Journal
 from kcfs.inference.model import Model, choose_weights
 from kcfs.inference.options import SCORING_CONFIDENCE, DetectOptions
+from kcfs.inference.postprocess import NMSConfig
 from kcfs.inference.resume import find_unfinished, restored_options, start_run
-from kcfs.inference.writers.class_names import NAMES_FILE
-from kcfs.inference.writers.files import csv_header, write_names
-from kcfs.inference.writers.outputs import Outputs, Summary
-from kcfs.inference.writers.submission import write_submission
-from kcfs.io.pixels import Pixels
+from kcfs.inference.writers.outputs import Outputs, Painter, Summary
 from kcfs.io.sources import find_inputs, output_names
 from kcfs.io.video import Video, is_video
-from kcfs.support import distributed
+from kcfs.support.distributed import gather_shards, is_main_process, joined, on_main_process, shard
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.progress import log, progress
-from kcfs.support.run_files import RunFiles
-from kcfs.support.tables import as_text_cell, write_csv
+
+if TYPE_CHECKING:
+    from kcfs.io.layers.aoi import AreaOfInterest
+
+_Result = Summary | InputError  # of one input
 
 
 class PartlyRead(InputError):
     """An input whose outputs are written, but lack what could not be read."""
 
 
-@distributed.joined()
+@joined()
 def detect(options: DetectOptions) -> list[InputError]:
-    """Returns why inputs were skipped, or read only in part."""
+    """Detects objects in every input of `--source`, and writes the results to a run folder.
+
+    Returns an error for each input that was skipped, or read only in part.
+    """
     with ExitStack() as locks:
         resumed = None
         if options.resume:
-            resumed = distributed.on_main_process(lambda: find_unfinished(options, locks))
+            resumed = on_main_process(lambda: find_unfinished(options, locks))
             options = restored_options(options, resumed)
         if options.source is None:
             raise UsageError("Give --source: an image, a video, a folder or a glob.")
         inputs = find_inputs(options.source, videos=True)
         names = dict(zip(inputs, output_names(inputs, options.source), strict=True))
+
+        # Whatever can refuse an option comes first, so that a mistake leaves no run folder.
         options = replace(options, weights=choose_weights(options.weights))
-        job = _Job(options, names)
-        folder = resumed or distributed.on_main_process(lambda: start_run(options, inputs, locks))
-        return _run(job, folder)
-
-
-def _run(job: "_Job", folder: Path) -> list[InputError]:
-    options = job.options
-    log.info(
-        "Detecting with %s on %s, above a score of %.3g",
-        options.weights,
-        job.model.predictor.backend.device,
-        job.nms.confidence,
-    )
-    journal = Journal(folder)
-    earlier = distributed.on_main_process(lambda: _begin(job, folder, journal))
-    left = [path for path in job.names if path not in earlier]
-    own = job.run(distributed.shard(left), Outputs(folder, options, job.heatmap), journal)
-    results = earlier | dict(zip(left, distributed.gather_shards(list(own)), strict=True))
-    summaries: dict[Path, Summary] = {}
-    errors: list[InputError] = []
-    for path in job.names:
-        if isinstance(result := results[path], InputError):
-            errors.append(result)
-            continue
-        summaries[path] = result
-        if "damage" in result:
-            errors.append(PartlyRead(path, result["damage"]))
-    unfinished = any(isinstance(one, PartlyRead) or journal.was_begun(one.path) for one in errors)
-    distributed.on_main_process(lambda: _write_tables(job, folder, summaries))
-    if distributed.is_main_process() and not unfinished:
-        shutil.rmtree(journal.folder)
-    counts = sum((Counter(summary["counts"]) for summary in summaries.values()), Counter[str]())
-    log.info("Found %s.", describe_counts(dict(counts.most_common())))
-    log.info(job.model.predictor.describe_speed())
-    log.info("Results are in %s", folder)
-    if unfinished:
-        log.info('Once the damaged files are mended, --resume "%s" does the rest.', folder)
-    return (
-        errors if distributed.is_main_process() else []
-    )  # torchrun kills all ranks once one has failed
-
-
-def _begin(job: "_Job", folder: Path, journal: Journal) -> dict[Path, Summary]:
-    """Returns what is finished, and removes what an earlier attempt wrote for the rest."""
-    finished = {
-        path: one
-        for path in job.names
-        if (one := journal.result(job.model.preprocessing.file(path)))
-    }
-    files = RunFiles(folder, "detect")
-    files.clear_sources(set(map(job.called, finished)))
-    if job.options.save_txt or job.options.save_conf:
-        files.note([folder / "labels" / NAMES_FILE])
-        write_names(folder / "labels", job.model.names)
-    return finished
-
-
-def _write_tables(job: "_Job", folder: Path, summaries: dict[Path, Summary]) -> None:
-    if job.options.save_csv:
-        rows = (row for summary in summaries.values() for row in summary["rows"])
-        write_csv(folder / "predictions.csv", [csv_header(job.model.oriented), *rows])
-    if job.options.save_dota:
-        rows = (row for summary in summaries.values() for row in summary.get("task", []))
-        write_submission(folder, rows, job.model.names, job.model.oriented)
-    if unread := [
-        [as_text_cell(job.called(path)), *window]
-        for path, summary in summaries.items()
-        for window in summary.get("unread", ())
-    ]:
-        # It is for no input that can be finished, so the next attempt removes it.
-        RunFiles(folder, "detect").note([table := folder / "unread.csv"], source=table.name)
-        write_csv(table, [["image", "x1", "y1", "x2", "y2"], *unread])
-
-
-class _Job:
-    def __init__(self, options: DetectOptions, names: dict[Path, Path]) -> None:
-        self.options = options
-        self.names = names
-        self.aoi = None
-        self.model = Model(options)
+        model = Model(options)
         if options.data:
-            self.model.rename(class_names_in(options.data), options.data)
+            model.rename(class_names_in(options.data), options.data)
         if options.save_dota:  # AP counts faint detections too
-            self.model.confidence = SCORING_CONFIDENCE
-        self.nms = self.model.nms_config(options)
-        wants_heat = options.heatmap or options.heatmap_layer is not None
-        self.heatmap = self._heatmap_painter(self.model.path) if wants_heat else None
-        if options.aoi:
-            from kcfs.io.layers.aoi import AreaOfInterest
+            model.confidence = SCORING_CONFIDENCE
+        nms = model.nms_config(options)
+        heatmap = _heatmap_painter(model, nms, options)
+        aoi = _read_aoi(options.aoi) if options.aoi else None
 
-            self.aoi = AreaOfInterest(Path(options.aoi).expanduser())
+        folder = resumed or on_main_process(lambda: start_run(options, inputs, locks))
+        setting = f"{options.weights} on {model.predictor.backend.device}"
+        log.info("Detecting with %s, above a score of %.3g", setting, nms.confidence)
+        outputs = Outputs(folder, options, names, heatmap)
+        errors = _Run(options, model, nms, aoi, outputs, Journal(folder)).process(list(names))
+        return errors if is_main_process() else []  # torchrun kills all ranks once one has failed
 
-    def _heatmap_painter(self, weights: Path) -> Callable[[Detections], Pixels]:
-        if is_exported(weights):
-            raise UsageError(
-                f"--heatmap needs gradients, which {weights} lacks. Give its checkpoint."
-            )
-        from kcfs.inference.writers.heatmaps import Heatmaps  # which needs torch
 
-        return Heatmaps(self.model, self.nms.confidence, self.options.heatmap_layer).draw
+def _heatmap_painter(model: Model, nms: NMSConfig, options: DetectOptions) -> Painter | None:
+    """The function that draws class activation maps, if the options ask for them."""
+    if not options.heatmap and options.heatmap_layer is None:
+        return None
+    if is_exported(path := model.path):
+        raise UsageError(f"--heatmap needs gradients, which {path} lacks. Give its checkpoint.")
+    from kcfs.inference.writers.heatmaps import Heatmaps  # which needs torch
 
-    def run(
-        self, paths: Sequence[Path], outputs: Outputs, journal: Journal
-    ) -> Iterator[Summary | InputError]:
+    return Heatmaps(model, nms.confidence, options.heatmap_layer).draw
+
+
+def _read_aoi(path: str) -> "AreaOfInterest":
+    from kcfs.io.layers.aoi import AreaOfInterest  # GDAL is slow to import
+
+    return AreaOfInterest(Path(path).expanduser())
+
+
+@dataclass(frozen=True)
+class _Run:
+    """One attempt at a detection run, which skips what its journal lists as finished."""
+
+    options: DetectOptions
+    model: Model
+    nms: NMSConfig
+    aoi: "AreaOfInterest | None"
+    outputs: Outputs
+    journal: Journal
+
+    def process(self, inputs: list[Path]) -> list[InputError]:
+        """Shares the unfinished inputs among the processes, and writes the tables of all."""
+        results: dict[Path, _Result] = dict(on_main_process(lambda: self._begin(inputs)))
+        pending = [path for path in inputs if path not in results]
+        results.update(zip(pending, gather_shards(list(self._detect(shard(pending)))), strict=True))
+        summaries: dict[Path, Summary] = {}
+        errors: list[InputError] = []
+        for path in inputs:
+            if isinstance(result := results[path], InputError):
+                errors.append(result)
+                continue
+            summaries[path] = result
+            if "damage" in result:
+                errors.append(PartlyRead(path, result["damage"]))
+        self._finish(summaries, errors)
+        return errors
+
+    def _begin(self, inputs: list[Path]) -> dict[Path, Summary]:
+        """Returns the finished inputs' summaries, and removes earlier outputs of the others."""
+        files = {path: self.model.preprocessing.file(path) for path in inputs}
+        finished = {path: done for path in inputs if (done := self.journal.result(files[path]))}
+        self.outputs.begin(finished, self.model.names)
+        return finished
+
+    def _detect(self, paths: Sequence[Path]) -> Iterator[_Result]:
+        """Yields each input's result in order, once it is written, journalled and logged."""
         results = (
             result
-            for videos, alike in groupby(paths, is_video)
-            for result in (self._videos if videos else self._images)(list(alike), outputs, journal)
+            for are_videos, group in groupby(paths, is_video)
+            for result in (map(self._video, group) if are_videos else self._images(list(group)))
         )
-        for number, (path, (result, how)) in enumerate(zip(paths, results, strict=True), start=1):
+        for number, (path, (result, note)) in enumerate(zip(paths, results, strict=True), start=1):
             if not isinstance(result, InputError):
                 if "damage" not in result:
-                    journal.finish(path, result)
-                log.info(
-                    "%d/%d %s: %s%s",
-                    number,
-                    len(paths),
-                    path,
-                    describe_counts(result["counts"]),
-                    how,
-                )
+                    self.journal.finish(path, result)
+                counts = describe_counts(result["counts"])
+                log.info("%d/%d %s: %s (%s)", number, len(paths), path, counts, note)
             yield result
 
-    def _images(
-        self, paths: list[Path], outputs: Outputs, journal: Journal
-    ) -> Iterator[tuple[Summary | InputError, str]]:
-        def write(pair: tuple[Path, Detections | InputError]) -> tuple[Summary | InputError, str]:
-            path, found = pair
-            if isinstance(found, InputError):
-                return found, ""
-            try:
-                return outputs.image(
-                    self.names[path], self.called(path), found
-                ), f" ({found.tiling})"
-            except InputError as error:
-                return error, ""
-
-        options = self.options
+    def _images(self, paths: list[Path]) -> Iterator[tuple[_Result, str]]:
+        """Detects in images as one stream. Yields each result with a note for the log."""
         stream = self.model.predictor.stream(
             list(map(self.model.preprocessing.file, paths)),
             self.nms,
-            options.batch_size,
-            keep_open=outputs.need_pixels,
+            self.options.batch_size,
+            keep_open=self.outputs.need_pixels,
             aoi=self.aoi,
-            memory=journal.begin,
+            open_log=self.journal.begin,
             salvage=True,
         )
         with closing(stream):
-            yield from map(write, zip(paths, stream, strict=True))
+            yield from starmap(self._write_image, zip(paths, stream, strict=True))
 
-    def _videos(
-        self, paths: list[Path], outputs: Outputs, journal: Journal
-    ) -> Iterator[tuple[Summary | InputError, str]]:
-        for path in paths:
-            try:
-                if self.aoi:
-                    raise InputError(path, "a video is on no map, so --aoi cannot be placed on it.")
-                journal.begin(path)
-                video = Video(path, self.options.vid_stride)
-                pixels = map(self.model.preprocessing.array, video)
-                stream = self.model.predictor.predict(pixels, self.nms, self.options.batch_size)
-                frames = progress(stream, path.name, total=video.length, unit=" frames")
-                with closing(stream):
-                    summary = outputs.video(self.names[path], self.called(path), frames, video.fps)
-                if damage := video.damage():
-                    summary["damage"] = damage
-            except InputError as error:
-                yield error, ""
-            else:
-                yield summary, " (summed over its frames)"
+    def _write_image(self, path: Path, detections: Detections | InputError) -> tuple[_Result, str]:
+        if isinstance(detections, InputError):
+            return detections, ""
+        try:
+            return self.outputs.image(path, detections), str(detections.tiling)
+        except InputError as error:
+            return error, ""
 
-    def called(self, path: Path) -> str:
-        return self.names[path].with_name(path.name).as_posix()
+    def _video(self, path: Path) -> tuple[_Result, str]:
+        """Detects in a video's frames. Returns the result with a note for the log."""
+        if self.aoi:
+            return InputError(path, "a video is on no map, so --aoi cannot be placed on it."), ""
+        try:
+            self.journal.begin(path)
+            video = Video(path, self.options.vid_stride)
+            pixels = map(self.model.preprocessing.array, video)
+            stream = self.model.predictor.predict(pixels, self.nms, self.options.batch_size)
+            frames = progress(stream, path.name, total=video.length, unit=" frames")
+            with closing(stream):
+                summary = self.outputs.video(path, frames, video.fps)
+            if damage := video.damage():
+                summary["damage"] = damage
+        except InputError as error:
+            return error, ""
+        return summary, "summed over its frames"
+
+    def _finish(self, summaries: dict[Path, Summary], errors: list[InputError]) -> None:
+        """Writes the tables and logs the totals. The journal stays only if there is more to do."""
+        unfinished = any(
+            isinstance(error, PartlyRead) or self.journal.was_begun(error.path) for error in errors
+        )
+        on_main_process(lambda: self.outputs.tables(summaries, self.model))
+        if is_main_process() and not unfinished:
+            shutil.rmtree(self.journal.folder)
+        counts = sum((Counter(summary["counts"]) for summary in summaries.values()), Counter[str]())
+        folder = self.outputs.folder
+        log.info("Found %s.", describe_counts(dict(counts.most_common())))
+        log.info(self.model.predictor.describe_speed())
+        log.info("Results are in %s", folder)
+        if unfinished:
+            log.info('Once the damaged files are mended, --resume "%s" does the rest.', folder)

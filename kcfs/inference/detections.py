@@ -1,4 +1,4 @@
-"""What was found in one image."""
+"""`Detections`, the result of running a model on one image."""
 
 import io
 from collections import Counter
@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 from PIL import Image
 
 from kcfs.inference.tiling import TilingInfo
@@ -32,7 +31,10 @@ _NOTEBOOK_SIDE = 1280
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Detections:
-    """Objects from the highest score down. `names[classes[i]]` is the class of `boxes[i]`."""
+    """The objects found in one image, from the highest score down.
+
+    `names[classes[i]]` is the class of `boxes[i]`.
+    """
 
     instances: Instances  # in the source's pixels
     names: Sequence[str]
@@ -47,39 +49,44 @@ class Detections:
     @property
     def scores(self) -> Floats:
         """The (N,) scores, from 0 to 1."""
-        return np.asarray(self.instances.scores)
+        return self.instances.scores
 
     @property
     def classes(self) -> Ints:
         """The (N,) indexes into `names`."""
-        return np.asarray(self.instances.classes)
+        return self.instances.classes
 
     @property
     def oriented(self) -> bool:
-        """Whether an oriented model found them."""
+        """Whether the boxes are oriented, and not upright."""
         return self.instances.oriented
 
     @property
     def boxes(self) -> Floats:
-        """(N, 4) xyxy. For oriented objects, the upright boxes around them within the image."""
+        """The (N, 4) xyxy boxes in pixels. Oriented objects give their bounds in the image."""
         return clip(self.instances.xyxy, *self.size) if self.oriented else self.instances.xyxy
 
     @property
     def corners(self) -> Floats:
-        """(N, 4, 2)"""
+        """The (N, 4, 2) corners of the boxes, as x and y in pixels."""
         return corners(self.instances.boxes)
 
     @property
     def rboxes(self) -> Floats:
-        """(N, 5): centre, long side, short side, and the long side's clockwise angle in radians."""
-        return np.asarray(min_area_rboxes(self.corners))
+        """The (N, 5) rotated boxes: centre x and y, long side, short side and angle.
+
+        The angle is the long side's, clockwise and in radians.
+        """
+        return min_area_rboxes(self.corners)
 
     @property
     def path(self) -> Path | None:
+        """The image's file, or None for an array."""
         return self.file.path if self.file else None
 
     @property
     def preview_side(self) -> int:
+        """The long side, in pixels, of the picture that `draw` gives."""
         return min(max(self.size), PREVIEW_SIDE)
 
     def __len__(self) -> int:
@@ -89,10 +96,11 @@ class Detections:
         return f"Detections({self.path or 'array'}: {describe_counts(self.counts())})"
 
     def above(self, score: float) -> "Detections":
+        """The detections that score above `score`."""
         return self.first(int((self.scores > score).sum()))
 
     def first(self, count: int | None) -> "Detections":
-        """The best `count` objects, or all of them."""
+        """The `count` detections with the highest scores, or all for None."""
         return replace(self, instances=self.instances[:count])
 
     def counts(self) -> dict[str, int]:
@@ -100,12 +108,12 @@ class Detections:
         return dict(Counter(self.names[index] for index in sorted(self.classes.tolist())))
 
     def captions(self, with_scores: bool = True) -> list[str]:
-        return [
-            f"{self.names[index]} {score:.2f}" if with_scores else self.names[index]
-            for index, score in zip(self.classes, self.scores, strict=True)
-        ]
+        """Each object's caption: its class name, and optionally its score."""
+        pairs = zip((self.names[index] for index in self.classes), self.scores, strict=True)
+        return [f"{name} {score:.2f}" if with_scores else name for name, score in pairs]
 
     def scene(self) -> Scene:
+        """The source image, which is opened again unless it was kept open."""
         if self.opened:
             return self.opened
         if not self.file:
@@ -145,4 +153,5 @@ class Detections:
 
 
 def describe_counts(counts: dict[str, int]) -> str:
+    """Counts by class as text, such as "3 ship, 1 bridge", or "nothing"."""
     return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "nothing"

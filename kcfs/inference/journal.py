@@ -20,39 +20,42 @@ from kcfs.support.files import append_records, read_records
 FOLDER = ".unfinished"
 
 _Version = tuple[str, str]  # the stamp of a file, and a digest of those of its sources
+_TileEntry = tuple[_Version, int, int | None, Instances]  # with a tile's index and checksum
 
 
 @dataclass(frozen=True)
-class WindowLog:
-    """What windows own, by their index in the grid."""
+class TileLog:
+    """The detections of one scene's finished tiles, by their index in the grid."""
 
-    keep: Callable[[int, int, Instances], None]  # takes an index, a checksum, and what was found
+    keep: Callable[[int, int, Instances], None]  # records a tile's index, checksum and objects
     finished: dict[int, Instances] = field(default_factory=dict)
-    # From before the file changed, and so only for a window that still has this checksum.
+    # From before the file changed, and so only for a tile that still has this checksum.
     by_checksum: dict[tuple[int, int | None], Instances] = field(default_factory=dict)
 
 
 class Journal:
-    """Lines of JSON, in a file for each rank. An input that has changed since is done again."""
+    """The record of a run's finished inputs and tiles: lines of JSON, in a file for each rank.
+
+    An input that has changed since it was recorded is done again.
+    """
 
     def __init__(self, run: Path) -> None:
         self.folder = run / FOLDER
         self._results: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
-        self._windows: dict[str, list[tuple[_Version, int, int | None, Instances]]] = defaultdict(
-            list
-        )
+        self._tiles: dict[str, list[_TileEntry]] = defaultdict(list)
         self._opened: dict[Path, _Version] = {}
         for path in sorted(self.folder.glob("*.jsonl")):
             for entry in read_records(path):
                 self._replay(entry)
-        self._begun = set(self._windows)
+        self._begun = set(self._tiles)
         self._path = self.folder / f"{distributed.rank()}.jsonl"
 
     def was_begun(self, path: Path) -> bool:
-        """Whether an earlier attempt finished some of a scene's windows, but not all."""
+        """Whether an earlier attempt finished some of a scene's tiles, but not the scene."""
         return str(path.absolute()) in self._begun
 
     def result(self, image: ImageFile) -> dict[str, Any] | None:
+        """The recorded summary of an input, or None if it is unfinished or has changed since."""
         if not (results := self._results.get(stamp(image.path))):
             return None
         try:
@@ -60,23 +63,28 @@ class Journal:
         except InputError:
             return None
 
-    def begin(self, path: Path, sources: Iterable[Path] = ()) -> WindowLog:
-        """To call before an input is read, so that a change in the meantime is noticed too."""
+    def begin(self, path: Path, sources: Iterable[Path] = ()) -> TileLog:
+        """Notes an input's version, and returns the log of its tiles.
+
+        Call it before the input is read, so that a change in the meantime is noticed too. `sources`
+        are the other files that the input is made of.
+        """
         version = self._opened[path] = (stamp(path), _digest(sources))
 
-        def keep(index: int, checksum: int, found: Instances) -> None:
-            parts = [found.boxes.tolist(), found.scores.tolist(), found.classes.tolist()]
+        def keep(index: int, checksum: int, objects: Instances) -> None:
+            parts = [part.tolist() for part in (objects.boxes, objects.scores, objects.classes)]
             self._append(version, {"window": index, "checksum": checksum, "found": parts})
 
-        memory = WindowLog(keep)
-        for own, index, checksum, found in self._windows.pop(str(path.absolute()), ()):
-            if own == version:
-                memory.finished[index] = found
+        log = TileLog(keep)
+        for logged, index, checksum, objects in self._tiles.pop(str(path.absolute()), ()):
+            if logged == version:
+                log.finished[index] = objects
             elif checksum is not None:
-                memory.by_checksum[index, checksum] = found
-        return memory
+                log.by_checksum[index, checksum] = objects
+        return log
 
     def finish(self, path: Path, result: dict[str, Any]) -> None:
+        """Records that an input is finished, with its summary."""
         self._append(self._opened.pop(path), {"result": result})
 
     def _append(self, version: _Version, entry: dict[str, Any]) -> None:
@@ -87,15 +95,15 @@ class Journal:
         path = entry["file"].rsplit(" ", 2)[0]
         if "result" in entry:
             self._results[version[0]][version[1]] = entry["result"]
-            self._windows.pop(path, None)
+            self._tiles.pop(path, None)
         else:
             boxes, scores, classes = entry["found"]
-            found = Instances(np.array(boxes), np.array(classes, np.int64), np.array(scores))
-            self._windows[path].append((version, entry["window"], entry.get("checksum"), found))
+            objects = Instances(np.array(boxes), np.array(classes, np.int64), np.array(scores))
+            self._tiles[path].append((version, entry["window"], entry.get("checksum"), objects))
 
 
 def stamp(path: Path) -> str:
-    """Differs once a file has been changed."""
+    """A file's path, size and modification time, as text that changes when the file does."""
     with suppress(OSError):
         status = path.stat()
         return f"{path.absolute()} {status.st_size} {status.st_mtime_ns}"

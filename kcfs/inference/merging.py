@@ -1,80 +1,74 @@
-"""Joining the detections of overlapping windows, so that each object comes out once and whole.
+"""Merging the detections of overlapping tiles, so that each object comes out once and whole.
 
-An object belongs to the window whose core holds its centre, which sees all of it unless it
-spans the whole overlap. So only two kinds need matching across a seam: objects centred on the
-border between two cores, and pieces of long ones.
+An object belongs to the tile whose core holds its centre, which sees all of it unless it spans the
+whole overlap. So only two kinds need matching across a seam: objects centred on the border between
+two cores, and pieces of long ones.
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import accumulate, chain
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kcfs.inference.postprocess import NMSConfig
 from kcfs.ops.sweep import touching_pairs
-from kcfs.structures.arrays import Floats, Ints
-from kcfs.structures.boxes import (
-    Boxes,
-    centres,
-    clip_to_window,
-    enclosing,
-    paired_iou,
-    shared_areas,
-    sides,
-    upright,
-)
+from kcfs.structures.arrays import Flags, Floats, Ints
+from kcfs.structures.boxes import centres, clip_to_window, enclosing, paired_iou, shared_areas
 from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Grid
 
-_LEEWAY_PIXELS = 4  # how far two windows may differ about one box
-_LEEWAY_SHARE = 0.08  # how far two windows may differ about one box
+# Two tiles may disagree about a box by this share of its sides, and by at least this many pixels.
+_TOLERANCE_SHARE = 0.08
+_TOLERANCE_PIXELS = 4
 _SAME_OBJECT = 0.5  # IoU of a piece with the same part of a whole box
 _SAME_PIECES = 0.15  # IoU within the overlap; the pieces of a slanted object agree only in part
 
 
-def owned(found: Instances, grid: Grid, index: int) -> Instances:
-    """Drops what another window sees better, such as the fragment of a car."""
+class _TileResult(NamedTuple):
+    """One tile's detections, with what matching them to a neighbour's needs."""
+
+    instances: Instances
+    cut: Flags  # which boxes reach an edge of the tile that is not the scene's
+    window: Floats  # xyxy in the scene
+    start: int  # the row of its first box among those of all tiles
+
+
+def owned(instances: Instances, grid: Grid, index: int) -> Instances:
+    """Keeps a tile's boxes that are centred in its core. Another tile sees the rest better."""
     core = grid.core(index)
-    middles = centres(found.boxes)
-    leeway = _leeway(found.boxes, grid)
-    inside = (middles > core[:2] - leeway) & (middles < core[2:] + leeway)
-    return found[inside[:, 0] & inside[:, 1]]
+    middles = centres(instances.boxes)
+    tolerance = _tolerance(instances.xyxy, grid)
+    inside = (middles > core[:2] - tolerance) & (middles < core[2:] + tolerance)
+    return instances[inside[:, 0] & inside[:, 1]]
 
 
 def merge_tiles(
     windows: Mapping[int, Instances], grid: Grid, nms: NMSConfig, oriented: bool
 ) -> Instances:
-    """Joins what each window owns, by its index in the grid. The best comes first."""
-    windows = {index: found for index, found in windows.items() if len(found)}
-    if not windows:
+    """Merges what each tile owns, given by its index in the grid, and sorts it by score."""
+    tiles: dict[int, _TileResult] = {}
+    links: list[tuple[int, int]] = []
+    total = 0
+    for index in sorted(index for index, instances in windows.items() if len(instances)):
+        instances = windows[index]
+        cut = _is_cut(instances, grid, index)
+        tiles[index] = _TileResult(instances, cut, np.array(grid.window(index), float), total)
+        total += len(instances)
+        for other in filter(tiles.__contains__, grid.earlier_neighbours(index)):
+            links += _matches(tiles[index], tiles[other], nms)
+    if not tiles:
         return Instances.empty(oriented)
-    cut = {index: _is_cut(found.boxes, grid, index) for index, found in windows.items()}
-    order = sorted(windows)
-    counts = (len(windows[index]) for index in order)
-    starts = dict(zip(order, accumulate(counts, initial=0), strict=False))
-    links = []
-    for index in order:
-        for other in filter(windows.__contains__, grid.earlier_neighbours(index)):
-            seen = [
-                _Seen(windows[one], cut[one], np.array(grid.window(one), float))
-                for one in (index, other)
-            ]
-            links += [
-                (starts[index] + row, starts[other] + other_row)
-                for row, other_row in _matches(seen[0], seen[1], nms)
-            ]
-    found = Instances.cat([windows[index] for index in order])
-    is_cut = np.concatenate([cut[index] for index in order])
-    parts = [found[np.setdiff1d(np.arange(len(is_cut)), links)]]
-    parts += [_one_of(found[rows], is_cut[rows]) for rows in _groups(links)]
+    merged = Instances.cat([tile.instances for tile in tiles.values()])
+    is_cut = np.concatenate([tile.cut for tile in tiles.values()])
+    parts = [merged[np.setdiff1d(np.arange(total), links)]]
+    parts += [_merge_group(merged[rows], is_cut[rows]) for rows in _groups(links)]
     return Instances.cat(parts).sorted()
 
 
 def _groups(links: list[tuple[int, int]]) -> list[Ints]:
-    """The sets of rows that links join."""
+    """The connected components of the linked rows."""
     from scipy.cluster.hierarchy import DisjointSet  # slow to import, and only scenes need it
 
     rows = DisjointSet(chain.from_iterable(links))
@@ -83,62 +77,52 @@ def _groups(links: list[tuple[int, int]]) -> list[Ints]:
     return [np.array(sorted(group)) for group in rows.subsets()]
 
 
-class _Seen(NamedTuple):
-    found: Instances
-    cut: NDArray[np.bool_]
-    window: Floats
+def _matches(first: _TileResult, second: _TileResult, nms: NMSConfig) -> Iterator[tuple[int, int]]:
+    """Yields the pairs of boxes in two tiles that are one object, as rows among all tiles' boxes.
 
-
-def _matches(first: _Seen, second: _Seen, nms: NMSConfig) -> Iterator[tuple[int, int]]:
-    """Pairs of rows that are one object. Each has one partner at most, so neighbours stay apart."""
-    near = [
-        np.flatnonzero(shared_areas(one.found.xyxy, other.window) > 0)
-        for one, other in ((first, second), (second, first))
-    ]
-    a = first.found[near[0]]
-    b = second.found[near[1]]
-    groups = None if nms.agnostic else (a.classes, b.classes)
-    rows, columns = touching_pairs(a.xyxy, b.xyxy, groups)
+    Each box has one partner at most, so that neighbouring objects stay apart.
+    """
+    a_rows = np.flatnonzero(shared_areas(first.instances.xyxy, second.window) > 0)
+    b_rows = np.flatnonzero(shared_areas(second.instances.xyxy, first.window) > 0)
+    a = first.instances[a_rows]
+    b = second.instances[b_rows]
+    rows, columns = touching_pairs(a.xyxy, b.xyxy, None if nms.agnostic else (a.classes, b.classes))
     a = a[rows]
     b = b[columns]
-    rows = near[0][rows]
-    columns = near[1][columns]
-    a_cut = first.cut[rows]
-    b_cut = second.cut[columns]
-    # A box is compared with a piece by only the part that the piece's window could see.
+    a_rows = a_rows[rows]
+    b_rows = b_rows[columns]
+    a_cut = first.cut[a_rows]
+    b_cut = second.cut[b_rows]
+    # A box is compared with a piece by only the part that the piece's tile could see.
     a.boxes[b_cut] = clip_to_window(a.boxes[b_cut], second.window)
     b.boxes[a_cut] = clip_to_window(b.boxes[a_cut], first.window)
-    agreement = paired_iou(a.boxes, b.boxes)
-    needed = np.where(
-        a_cut & b_cut,
-        _SAME_PIECES,
-        np.where(a_cut | b_cut, _SAME_OBJECT, min(nms.iou, _SAME_OBJECT)),
-    )
-    order = np.lexsort((columns, rows, -agreement * np.minimum(a.scores, b.scores)))
-    taken: tuple[set[int], set[int]] = (set(), set())
-    for pair in order[(agreement > needed)[order]]:
-        row = int(rows[pair])
-        column = int(columns[pair])
-        if row not in taken[0] and column not in taken[1]:
-            taken[0].add(row)
-            taken[1].add(column)
-            yield row, column
+    ious = paired_iou(a.boxes, b.boxes)
+    thresholds = np.where(a_cut | b_cut, _SAME_OBJECT, min(nms.iou, _SAME_OBJECT))
+    thresholds[a_cut & b_cut] = _SAME_PIECES
+    order = np.lexsort((b_rows, a_rows, -ious * np.minimum(a.scores, b.scores)))
+    taken: set[int] = set()
+    for pair in order[(ious > thresholds)[order]]:
+        link = (first.start + int(a_rows[pair]), second.start + int(b_rows[pair]))
+        if taken.isdisjoint(link):
+            taken.update(link)
+            yield link
 
 
-def _one_of(members: Instances, cut: NDArray[np.bool_]) -> Instances:
-    """The best whole box or, where there are only pieces, the box around them."""
-    rivals = members if cut.all() else members[~cut]
-    best = rivals[np.array([rivals.scores.argmax()])]
+def _merge_group(members: Instances, cut: Flags) -> Instances:
+    """One object from its boxes: the best whole one or, of only pieces, the box around them."""
+    candidates = members if cut.all() else members[~cut]
+    best = candidates[np.array([candidates.scores.argmax()])]
     return replace(best, boxes=enclosing(members.boxes)) if cut.all() else best
 
 
-def _is_cut(boxes: Boxes, grid: Grid, index: int) -> NDArray[np.bool_]:
-    """Whether each box reaches an edge of its window that is not the scene's."""
-    gaps = (upright(boxes) - grid.window(index)) * [1, 1, -1, -1]
-    at_edge = gaps < np.tile(_leeway(boxes, grid), 2)
+def _is_cut(instances: Instances, grid: Grid, index: int) -> Flags:
+    """Whether each box reaches an edge of its tile that is not the scene's."""
+    xyxy = instances.xyxy
+    at_edge = (xyxy - grid.window(index)) * [1, 1, -1, -1] < np.tile(_tolerance(xyxy, grid), 2)
     return np.asarray((at_edge & np.isfinite(grid.core(index))).any(axis=1))
 
 
-def _leeway(boxes: Boxes, grid: Grid) -> Floats:
-    pixels = _LEEWAY_PIXELS / grid.scale
-    return np.clip(_LEEWAY_SHARE * sides(upright(boxes)), pixels, 8 * pixels)
+def _tolerance(xyxy: Floats, grid: Grid) -> Floats:
+    """How far two tiles may disagree about each box: (N, 2) scene pixels in x and y."""
+    pixels = _TOLERANCE_PIXELS / grid.scale
+    return np.clip(_TOLERANCE_SHARE * (xyxy[:, 2:] - xyxy[:, :2]), pixels, 8 * pixels)

@@ -47,20 +47,22 @@ class Model:
         self.predictor = Predictor(backend, self.names, scaling)
 
     def __call__(self, source: Source | Sequence[Source], **options: Any) -> list[Detections]:
-        """One `Detections` for each image. `options` are those of `NMSOptions`.
+        """Detects objects, and returns one `Detections` for each image.
 
-        A source is a file, a folder, a glob or an array: (H, W, 3) RGB, or (H, W, bands).
+        A source is a file, a folder, a glob or an array: (H, W, 3) RGB, or (H, W, bands). `options`
+        are those of `NMSOptions`.
         """
         nms = self.nms_config(NMSOptions.from_keywords(options))
         images: list[ImageSource] = []
-        for one in source if isinstance(source, list | tuple) else [source]:
-            if isinstance(one, str | os.PathLike):
-                images += map(self.preprocessing.file, find_inputs(one))
+        for item in source if isinstance(source, list | tuple) else [source]:
+            if isinstance(item, str | os.PathLike):
+                images += map(self.preprocessing.file, find_inputs(item))
             else:
-                images.append(self.preprocessing.array(one))
+                images.append(self.preprocessing.array(item))
         return list(self.predictor.predict(images, nms))
 
     def rename(self, names: list[str], origin: str) -> None:
+        """Replaces the class names. `origin` says in errors where the new ones come from."""
         if len(names) != len(self.names):
             raise UsageError(
                 f"{origin} names {len(names)} classes, but the model has {len(self.names)}."
@@ -68,7 +70,7 @@ class Model:
         self.names = self.predictor.names = names
 
     def nms_config(self, options: NMSOptions) -> NMSConfig:
-        """The options, with this model's defaults for those that are not given."""
+        """Builds the NMS settings from options, with this model's defaults for those left out."""
         classes = options.classes
         return NMSConfig(
             confidence=self.confidence if options.conf_thres is None else options.conf_thres,
@@ -78,34 +80,32 @@ class Model:
             agnostic=options.agnostic_nms,
         )
 
-    def _class_index(self, wanted: int | str) -> int:
-        if isinstance(wanted, str) and wanted in self.names:  # which may itself be a number
-            return self.names.index(wanted)
-        if str(wanted).isdecimal() and int(wanted) < len(self.names):
-            return int(wanted)
-        if fold_name(str(wanted)) in (folded := list(map(fold_name, self.names))):
-            return folded.index(fold_name(str(wanted)))
+    def _class_index(self, key: int | str) -> int:
+        if isinstance(key, str) and key in self.names:  # which may itself be a number
+            return self.names.index(key)
+        if str(key).isdecimal() and int(key) < len(self.names):
+            return int(key)
+        if fold_name(str(key)) in (folded := list(map(fold_name, self.names))):
+            return folded.index(fold_name(str(key)))
         raise UsageError(
-            f"--classes {wanted}: the model's classes are 0 to {len(self.names) - 1}, or their "
-            f"names. {suggest(wanted, self.names)}"
+            f"--classes {key}: the model's classes are 0 to {len(self.names) - 1}, or their "
+            f"names. {suggest(key, self.names)}"
         )
 
 
 def choose_weights(weights: str | None) -> str:
-    """Without any, the shipped model."""
+    """Returns `weights`, or else the shipped model's path, which it then says in the log."""
     if weights:
         return weights
     log.info("No --weights were given, so this uses the shipped NWPU VHR-10 model.")
     if trained := list(Path("runs/train").glob("*/weights/best.pt")):
-        log.info(
-            "For your own latest, add --weights %s",
-            max(trained, key=lambda path: path.stat().st_mtime),
-        )
+        latest = max(trained, key=lambda path: path.stat().st_mtime)
+        log.info("For your own latest, add --weights %s", latest)
     return str(SHIPPED_WEIGHTS)
 
 
 def open_backend(path: Path, device: str, noamp: bool) -> tuple[Backend, Checkpoint]:
-    """The runtime for a weights file, and what that file says about its model."""
+    """Opens a checkpoint or an export. Returns its backend, and what it says of its model."""
     if is_exported(path):
         return open_exported(path, device, noamp)
     require_torch(f"The checkpoint {path.name}")

@@ -18,6 +18,8 @@ SCORING_CONFIDENCE = 0.001
 
 @options_class
 class NMSOptions(Options):
+    """The options that choose which candidates become detections."""
+
     conf_thres: float | None = option(
         None, "lowest score to keep (default: the model's best F1 on val)", "--conf", ge=0, le=1
     )
@@ -35,7 +37,7 @@ class NMSOptions(Options):
 
 @options_class
 class ModelOptions(DeviceOptions, SceneOptions):
-    """What opening a model takes."""
+    """The options for opening a model and scaling its inputs."""
 
     weights: str | None = option(
         None, "a checkpoint or an exported model (default: the shipped NWPU model)"
@@ -55,7 +57,7 @@ class ModelOptions(DeviceOptions, SceneOptions):
 
 @options_class
 class PredictionOptions(FolderOptions, ModelOptions):
-    """What `val.py` and `detect.py` share."""
+    """The options that `val.py` and `detect.py` share."""
 
     batch_size: int | None = option(
         None,
@@ -73,6 +75,8 @@ class PredictionOptions(FolderOptions, ModelOptions):
 
 @options_class
 class DetectOptions(PredictionOptions, NMSOptions):
+    """All the options of `detect.py`."""
+
     source: str | None = option(None, "an image, a raster, a video, a folder tree or a glob")
     aoi: str | None = option(None, "a layer of polygons to limit the work to")
     resume: str | None = option(

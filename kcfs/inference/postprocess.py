@@ -14,7 +14,7 @@ from kcfs.structures.rboxes import rboxes_to_quads
 
 @dataclass(frozen=True, kw_only=True)
 class NMSConfig:
-    """Which candidates become detections."""
+    """The thresholds and limits that decide which candidates become detections."""
 
     confidence: float
     iou: float
@@ -25,16 +25,19 @@ class NMSConfig:
 
 
 def default_nms_iou(oriented: bool, scoring: bool = False) -> float:
-    """The IoU threshold of NMS. Oriented boxes of neighbours hardly overlap, unlike upright."""
+    """The default IoU threshold of NMS. It is low for oriented boxes, which hardly overlap."""
     return 0.1 if oriented else 0.6 if scoring else 0.45
 
 
 def postprocess(candidates: Instances, config: NMSConfig) -> Instances:
-    """What NMS keeps, best first, as NumPy arrays. Rboxes become corners."""
+    """Filters by class and applies NMS. The result is in NumPy, best first.
+
+    Rboxes become (N, 4, 2) corners.
+    """
     xp = array_namespace(candidates.scores)
     if config.classes is not None:
-        wanted = xp.asarray(config.classes, device=candidates.classes.device)
-        candidates = candidates[(candidates.classes[:, None] == wanted).any(1)]
+        allowed = xp.asarray(config.classes, device=candidates.classes.device)
+        candidates = candidates[(candidates.classes[:, None] == allowed).any(1)]
     if config.max_candidates and len(candidates) > config.max_candidates:
         candidates = candidates[xp.argsort(-candidates.scores)[: config.max_candidates]]
     groups = 0 * candidates.classes if config.agnostic else candidates.classes

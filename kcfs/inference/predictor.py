@@ -1,4 +1,4 @@
-"""The one way from an image to detections: for training's validation, val, detect and Python."""
+"""The one path from an image to detections, shared by training, val, detect and the API."""
 
 import time
 from collections import defaultdict
@@ -14,7 +14,7 @@ import numpy as np
 
 from kcfs.inference.backends.base import Backend
 from kcfs.inference.detections import Detections
-from kcfs.inference.journal import WindowLog
+from kcfs.inference.journal import TileLog
 from kcfs.inference.merging import merge_tiles, owned
 from kcfs.inference.postprocess import NMSConfig, postprocess
 from kcfs.inference.tiling import Tile, TilingInfo, plan_tiles
@@ -39,19 +39,19 @@ _READERS = 4
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
 
-# Gives the store for a scene's finished windows, from its file and the others that it is made of.
-Memory = Callable[[Path, list[Path]], WindowLog]
+# Opens the log of a scene's finished tiles, given its file and the others that it is made of.
+OpenLog = Callable[[Path, list[Path]], TileLog]
 
 
 @dataclass(frozen=True)
 class _Job:
-    """An image that has been opened."""
+    """An opened image with its tiling, ready for detection."""
 
     scene: Scene
     grid: Grid
     tiling: TilingInfo
-    area: "Geometry | None"  # to which --aoi limits it
-    memory: WindowLog | None
+    area: "Geometry | None"  # the part of it that --aoi covers
+    tile_log: TileLog | None
 
 
 class Predictor:
@@ -67,7 +67,7 @@ class Predictor:
     def predict(
         self, images: Iterable[ImageSource], nms: NMSConfig, batch_size: int | None = None
     ) -> Generator[Detections, None, None]:
-        """One result per image, in order. A caller that stops early must close it."""
+        """Yields each image's detections, in order. A caller that stops early must close it."""
         return cast(Generator[Detections, None, None], self.stream(images, nms, batch_size))
 
     def stream(
@@ -78,29 +78,32 @@ class Predictor:
         *,
         keep_open: bool = False,
         aoi: "AreaOfInterest | None" = None,
-        memory: Memory | None = None,
+        open_log: OpenLog | None = None,
         salvage: bool = False,
     ) -> Generator[Detections | InputError, None, None]:
-        """Like `predict`, with what a long job needs.
+        """Yields each image's detections in order, with the extras that a long run needs.
 
-        `keep_open` spares drawing a second decoding. With `salvage`, an unreadable file gives its
-        error in its place, and a raster that can be read in part lists the rest in `unread`.
+        `keep_open` keeps each image open, so that drawing need not decode it again. `aoi` limits
+        the work to an area, and `open_log` records finished tiles and skips those already recorded.
+        With `salvage`, an unreadable file yields its error, and a raster that can be read only in
+        part lists the rest in `unread`.
         """
 
         def load(image: ImageSource) -> tuple[_Job | InputError, Tile | None]:
             try:
-                job = self._open(image, aoi, memory, salvage)
+                job = self._open(image, aoi, open_log, salvage)
                 return job, self._read_tile(job, 0) if len(job.grid) == 1 else None
             except InputError as error:
                 return error, None
 
-        with closing(self._run(load, images, nms, batch_size, _READERS)) as results:
-            for job, found in results:
+        with closing(self._load_and_detect(load, images, nms, batch_size, _READERS)) as results:
+            for job, instances in results:
                 try:
                     if isinstance(job, InputError):
                         raise job
-                    found = self._scan(job, nms, batch_size) if found is None else found
-                    result = self._result(job, found, keep_open)
+                    if instances is None:
+                        instances = self._detect_tiled(job, nms, batch_size)
+                    result = self._result(job, instances, keep_open)
                 except InputError as error:
                     if not salvage:
                         raise
@@ -110,34 +113,32 @@ class Predictor:
 
     def describe_speed(self) -> str:
         """The mean time of each stage so far, as a sentence."""
-        stages = (
-            f"{1000 * spent / max(self._images, 1):,.1f} ms {stage}"
-            for stage, spent in self._seconds.items()
-        )
+        count = max(self._images, 1)
+        stages = (f"{1000 * spent / count:,.1f} ms {name}" for name, spent in self._seconds.items())
         return f"Per image: {', '.join(stages)}."
 
     def _open(
-        self, image: ImageSource, aoi: "AreaOfInterest | None", memory: Memory | None, salvage: bool
+        self, image: ImageSource, aoi: "AreaOfInterest | None", logs: OpenLog | None, salvage: bool
     ) -> _Job:
         scene = SalvagedScene(image) if salvage else Scene(image)
         scene.report_bands()
         if scene.sources and not salvage:  # a read does not always tell of a missing one
             scene.require_whole()
-        windows = memory(scene.file.path, scene.sources) if memory and scene.file else None
+        tile_log = logs(scene.file.path, scene.sources) if logs and scene.file else None
         grid, tiling = plan_tiles(scene, self.scaling, self.backend.stride)
         area = aoi.on(scene) if aoi else None
         if area is not None and area.is_empty and scene.file:
             log.warning("%s lies wholly outside --aoi.", scene.file.path)
-        return _Job(scene, grid, tiling, area, windows)
+        return _Job(scene, grid, tiling, area, tile_log)
 
-    def _scan(self, job: _Job, nms: NMSConfig, batch_size: int | None) -> Instances:
-        """Detects tile by tile, and merges the results."""
+    def _detect_tiled(self, job: _Job, nms: NMSConfig, batch_size: int | None) -> Instances:
+        """Detects in each unfinished tile of a scene, and merges the results of all."""
         scene = job.scene
         grid = job.grid
-        memory = job.memory
-        done = dict(memory.finished) if memory else {}
-        known = memory.by_checksum if memory else {}
-        left = [n for n in range(len(grid)) if n not in done and _touches(job, grid.window(n))]
+        tile_log = job.tile_log
+        done = dict(tile_log.finished) if tile_log else {}
+        unchanged = tile_log.by_checksum if tile_log else {}
+        pending = [n for n in range(len(grid)) if n not in done and _touches(job, grid.window(n))]
         empty = Instances.empty(self.backend.oriented)
         reading = Lock()
 
@@ -145,20 +146,20 @@ class Predictor:
             with reading:
                 tile = self._read_tile(job, index)
                 damaged = isinstance(scene, SalvagedScene) and scene.touches_unread(tile.window)
-            checksum = tile.checksum(grid) if memory and not damaged else None
-            return checksum, None if (index, checksum) in known or tile.is_blank else tile
+            checksum = tile.checksum(grid) if tile_log and not damaged else None
+            return checksum, None if (index, checksum) in unchanged or tile.is_blank else tile
 
-        with closing(self._run(load, left, nms, batch_size, 1)) as results:
+        with closing(self._load_and_detect(load, pending, nms, batch_size, 1)) as results:
             title = scene.file.path.name if scene.file else "Scene"
-            shown = progress(results, title, total=len(left), unit=" windows")
-            for index, (checksum, found) in zip(left, shown, strict=True):
-                own = empty if found is None else owned(found, grid, index)
-                done[index] = known.get((index, checksum), own)
-                if memory and checksum is not None:
-                    memory.keep(index, checksum, done[index])
+            shown = progress(results, title, total=len(pending), unit=" windows")
+            for index, (checksum, instances) in zip(pending, shown, strict=True):
+                kept = empty if instances is None else owned(instances, grid, index)
+                done[index] = unchanged.get((index, checksum), kept)
+                if tile_log and checksum is not None:
+                    tile_log.keep(index, checksum, done[index])
         return merge_tiles(done, grid, nms, self.backend.oriented)
 
-    def _run(
+    def _load_and_detect(
         self,
         load: Callable[[Item], tuple[Loaded, Tile | None]],
         items: Iterable[Item],
@@ -170,17 +171,17 @@ class Predictor:
 
         def detect(batch: list[tuple[Loaded, Tile | None]]) -> list[tuple[Loaded, Any]]:
             tiles = [tile for _, tile in batch if tile]
-            found = self._detect(tiles, nms) if tiles else []
-            return list(zip_longest((loaded for loaded, _ in batch), found))
+            instances = self._detect(tiles, nms) if tiles else []
+            return list(zip_longest((loaded for loaded, _ in batch), instances))
 
         if self.backend.streams and not batch_size:
             yield from self.backend.map(lambda item: detect([load(item)])[0], items)
             return
         with closing(prefetch(load, items, readers)) as loaded:
             # Only equal shapes share a batch, so that no result depends on its neighbours.
-            for shape, alike in groupby(loaded, lambda one: one[1] and one[1].padded.shape):
-                size = (batch_size or _fitting_batch(shape[0] * shape[1])) if shape else 1
-                while batch := list(islice(alike, size)):
+            for shape, group in groupby(loaded, lambda one: one[1] and one[1].padded.shape):
+                size = (batch_size or _default_batch_size(shape[0] * shape[1])) if shape else 1
+                while batch := list(islice(group, size)):
                     yield from detect(batch)
 
     def _read_tile(self, job: _Job, index: int) -> Tile:
@@ -188,18 +189,19 @@ class Predictor:
             return Tile(job.scene, job.grid, index, self.backend.stride)
 
     def _detect(self, tiles: list[Tile], nms: NMSConfig) -> list[Instances]:
+        """Runs the backend and NMS on tiles of one shape. The boxes are in scene pixels."""
         with self._timing("inference"):
             pixels = np.stack([tile.padded for tile in tiles])
             candidates = self.backend.predict(pixels, nms.confidence)
         with self._timing("NMS"):
             pairs = zip(tiles, candidates, strict=True)
-            return [tile.to_scene(postprocess(own, nms)) for tile, own in pairs]
+            return [tile.to_scene(postprocess(boxes, nms)) for tile, boxes in pairs]
 
-    def _result(self, job: _Job, found: Instances, keep_open: bool) -> Detections:
+    def _result(self, job: _Job, instances: Instances, keep_open: bool) -> Detections:
         self._images += 1
         scene = job.scene
         result = Detections(
-            found if job.area is None else found[centred_in(found.boxes, job.area)],
+            instances if job.area is None else instances[centred_in(instances.boxes, job.area)],
             self.names,
             scene.size,
             scene.file,
@@ -222,6 +224,7 @@ class Predictor:
 
 
 def _touches(job: _Job, window: Window) -> bool:
+    """Whether a window meets the area of interest. Without one, every window does."""
     if job.area is None:
         return True
     import shapely  # slow to import, and only --aoi needs it
@@ -230,5 +233,5 @@ def _touches(job: _Job, window: Window) -> bool:
     return bool(job.area.intersects(shapely.box(*window)))
 
 
-def _fitting_batch(pixels_per_tile: int) -> int:
+def _default_batch_size(pixels_per_tile: int) -> int:
     return min(max(_GPU_BATCH_PIXELS // pixels_per_tile, 1), 16)

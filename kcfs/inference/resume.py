@@ -23,29 +23,29 @@ _COMPANIONS = {".shp": (".shx", ".prj"), ".xml": (".bin",)}  # that shapes or we
 
 
 def start_run(options: DetectOptions, inputs: list[Path], locks: ExitStack) -> Path:
-    """Makes the run folder, which stays locked until `locks` closes."""
-    wanted = Path(options.project, options.name).resolve()
-    if options.exist_ok and any(path.resolve().is_relative_to(wanted) for path in inputs):
+    """Makes the run folder and saves the options in it. It stays locked until `locks` closes."""
+    target = Path(options.project, options.name).resolve()
+    if options.exist_ok and any(path.resolve().is_relative_to(target) for path in inputs):
         raise UsageError(
-            f"The results would go to {wanted}, among the source images. Choose another --name."
+            f"The results would go to {target}, among the source images. Choose another --name."
         )
     folder = make_run_folder(options.project, options.name, options.exist_ok)
     locks.enter_context(lock_run(folder, "detect"))
     shutil.rmtree(folder / FOLDER, ignore_errors=True)
     RunFiles(folder, "detect").clear(options, looks_own=looks_like_output)
-    settings = {"options": asdict(options), "from": str(Path.cwd()), "parts": _parts(options)}
+    settings = {"options": asdict(options), "from": str(Path.cwd()), "parts": _fingerprint(options)}
     write_text(folder / _SETTINGS, json.dumps(settings))
     return folder
 
 
 def find_unfinished(options: DetectOptions, locks: ExitStack) -> Path:
-    """The run that `--resume` means, which stays locked until `locks` closes."""
+    """Finds the run folder that `--resume` means, and locks it until `locks` closes."""
     if options.resume == "latest":
         place = options.project
         folder = latest_run(options.project, options.name, _SETTINGS)
     else:
         place = str(options.resume)
-        folder = Path(str(options.resume)).expanduser()
+        folder = Path(place).expanduser()
     if folder and (folder / _SETTINGS).is_file():
         locks.enter_context(lock_run(folder, "detect"))
     if not (folder and (folder / _SETTINGS).is_file()):  # it may have just finished
@@ -54,6 +54,10 @@ def find_unfinished(options: DetectOptions, locks: ExitStack) -> Path:
 
 
 def restored_options(given: DetectOptions, folder: Path) -> DetectOptions:
+    """Reads the options that a run was started with, and refuses if its model or area changed.
+
+    Only the device and the batch size may differ in `given`.
+    """
     settings = json.loads((folder / _SETTINGS).read_bytes())
     saved = DetectOptions(**settings["options"])
     if Path(settings["from"]) != Path.cwd():
@@ -69,19 +73,20 @@ def restored_options(given: DetectOptions, folder: Path) -> DetectOptions:
 
 def _has_changed(settings: dict[str, Any], options: DetectOptions) -> bool:
     if "parts" in settings:
-        return bool(settings["parts"] != _parts(options))
+        return settings["parts"] != _fingerprint(options)
     named = [Path(path).expanduser() for path in (options.weights, options.aoi) if path]
-    return bool(settings["stamps"] != list(map(stamp, named)))  # all that early runs kept
+    return settings["stamps"] != list(map(stamp, named))  # all that older versions saved
 
 
-def _parts(options: DetectOptions) -> list[str]:
-    """The stamps of the files that make up the model and the area, and any other class names."""
+def _fingerprint(options: DetectOptions) -> list[str]:
+    """The stamps of the files behind `--weights` and `--aoi`, and the class names of `--data`."""
     named = [Path(path).expanduser() for path in (options.weights, options.aoi) if path]
     stamps = [stamp(file) for path in named for file in _files_of(path)]
     return stamps + (class_names_in(options.data) if options.data else [])
 
 
 def _files_of(path: Path) -> list[Path]:
+    """The files that make up a model or a layer: a folder's, or a file with its companions."""
     if path.is_dir():
         return list(walk(path))
     if not path.exists():  # file.gpkg:layer

@@ -22,7 +22,7 @@ _MAX_WINDOW = 2560  # where --imgsz asks for more than WINDOW
 
 @dataclass(frozen=True)
 class TilingInfo:
-    """How the network was shown an image."""
+    """How an image was scaled and why, and the number of tiles that it was cut into."""
 
     scale: float
     reason: str
@@ -34,15 +34,13 @@ class TilingInfo:
 
 
 def plan_tiles(scene: Scene, scaling: Scaling, stride: int) -> tuple[Grid, TilingInfo]:
-    """The windows in which a network sees a scene."""
+    """Chooses a scene's scale, and lays out the grid of its tiles."""
     side = max(WINDOW, int(np.max(scaling.imgsz)))
     factors, reason = scaling.choose(scene.size, scene.gsd)
     if factors.max() > MAX_ENLARGEMENT and max(factors * scene.size) > side + 1:
-        raise InputError(
-            scene.file.path if scene.file else Path("array"),
-            f"it would be enlarged {factors.max():,.0f} times, {reason}. "
-            "Give --scale to run it anyway.",
-        )
+        path = scene.file.path if scene.file else Path("array")
+        cause = f"it would be enlarged {factors.max():,.0f} times, {reason}"
+        raise InputError(path, f"{cause}. Give --scale to run it anyway.")
     scaled = scaling.scaled(scene.size, scene.gsd)
     grid = Grid(scene.size, scaled, min(side, _MAX_WINDOW), OVERLAP, stride)
     return grid, TilingInfo(float(grid.scale[1]), reason, len(grid))
@@ -58,18 +56,18 @@ class Tile:
 
     @property
     def is_blank(self) -> bool:
-        """Whether it has one colour: nodata, or a collar that was never declared so."""
+        """Whether the tile has one colour: nodata, or a border that was never declared as such."""
         pixels = self.pixels
         return not ((pixels[0] != pixels[0, 0]).any() or (pixels != pixels[0]).any())
 
     def checksum(self, grid: Grid) -> int:
-        """A checksum of what the network sees, and of where all the windows lie."""
+        """A checksum of the tile's pixels and of the grid's layout."""
         return zlib.crc32(self.padded.data, zlib.crc32(repr((grid.columns, grid.rows)).encode()))
 
-    def to_scene(self, found: Instances) -> Instances:
+    def to_scene(self, instances: Instances) -> Instances:
         """Moves boxes into the scene's pixels, and drops those on padding or on nodata."""
         size = np.array(self.pixels.shape[1::-1])
-        boxes = clip(moved(found.boxes, shift=(-self.left, -self.top)), *size)
+        boxes = clip(moved(instances.boxes, shift=(-self.left, -self.top)), *size)
         kept = np.asarray((sides(boxes) > 0).all(axis=1))
         if self._valid is not None:
             x, y = centres(boxes).astype(int).clip(0, size - 1).T
@@ -77,4 +75,4 @@ class Tile:
                 left, top, right, bottom = upright(boxes[[row]])[0].clip(0).astype(int)
                 kept[row] = not is_mostly_nodata(self._valid[top : bottom + 1, left : right + 1])
         scale = np.subtract(self.window[2:], self.window[:2]) / size
-        return replace(found, boxes=moved(boxes, scale, self.window[:2]))[kept]
+        return replace(instances, boxes=moved(boxes, scale, self.window[:2]))[kept]

@@ -16,11 +16,11 @@ from kcfs.structures.instances import Instances
 from kcfs.structures.rboxes import align_rboxes, normalize_rboxes, rboxes_to_xyxy
 
 _SAME_OBJECT = 0.55  # IoU
-_FAINTEST_VOTE = 0.02
+_MIN_VOTE_SCORE = 0.02
 
 
 class Transform(NamedTuple):
-    """One way to show a tile, applied in this order. Flips with a transpose make quarter turns."""
+    """One augmentation of a tile, applied in field order. A flip with a transpose is a turn."""
 
     fliplr: bool
     flipud: bool
@@ -35,9 +35,10 @@ class Transform(NamedTuple):
         scaled = (resize(image, (width, height)) for image in pixels)
         return np.stack([pad_to_stride(image, stride, centred=False)[0] for image in scaled])
 
-    def undo(self, found: Instances, height: int, width: int) -> Instances:
-        """Takes boxes back to the tile of this size, as rboxes."""
-        rboxes = found.boxes if found.oriented else _add_column(xyxy_to_cxcywh(found.boxes), 0)
+    def undo(self, instances: Instances, height: int, width: int) -> Instances:
+        """Maps boxes back onto the original tile of this size, as (N, 5) rboxes."""
+        boxes = instances.boxes
+        rboxes = boxes if instances.oriented else _add_column(xyxy_to_cxcywh(boxes), 0)
         x, y, long, short = columns(rboxes[:, :4] / self.scale)
         angle = rboxes[:, 4]
         if self.transpose:
@@ -46,7 +47,7 @@ class Transform(NamedTuple):
         x = width - x if self.fliplr else x
         y = height - y if self.flipud else y
         angle = -angle if self.fliplr != self.flipud else angle
-        return replace(found, boxes=np.column_stack([x, y, long, short, angle]))
+        return replace(instances, boxes=np.column_stack([x, y, long, short, angle]))
 
 
 # Scales in eighths keep the sides of a padded tile whole.
@@ -70,13 +71,14 @@ class TTABackend(Backend):
         self.map = backend.map  # type: ignore[method-assign]
 
     def predict(self, pixels: Pixels, min_score: float) -> list[Instances]:
-        faintest = min(min_score, _FAINTEST_VOTE)
+        """Each image's merged boxes above `min_score`, for (B, H, W, 3) bytes."""
+        threshold = min(min_score, _MIN_VOTE_SCORE)
         passes = []
         for transform in TRANSFORMS:
-            found = self._backend.predict(transform.apply(pixels, self.stride), faintest)
-            passes.append([transform.undo(one.map(to_numpy), *pixels.shape[1:3]) for one in found])
+            batch = self._backend.predict(transform.apply(pixels, self.stride), threshold)
+            passes.append([transform.undo(one.map(to_numpy), *pixels.shape[1:3]) for one in batch])
         convert = normalize_rboxes if self.oriented else rboxes_to_xyxy
-        voted = (_vote(Instances.batched(own)) for own in zip(*passes, strict=True))
+        voted = (_vote(Instances.batched(per_pass)) for per_pass in zip(*passes, strict=True))
         return [replace(one, boxes=convert(one.boxes))[one.scores > min_score] for one in voted]
 
 
@@ -86,20 +88,20 @@ def _vote(votes: Instances) -> Instances:
     An object's box is the weighted mean of all its boxes. Its score is the mean over the passes of
     their best, so what only one pass sees counts for little.
     """
-    leaders = votes[rotated_nms(votes.boxes, votes.scores, votes.classes, _SAME_OBJECT)]
-    classes = (leaders.classes, votes.classes)
-    ranks, members, _ = overlapping(leaders.boxes, votes.boxes, _SAME_OBJECT, classes)
-    # A box joins the best leader that it overlaps. One without area joins none.
-    groups = np.full(len(votes), len(leaders))
+    kept = votes[rotated_nms(votes.boxes, votes.scores, votes.classes, _SAME_OBJECT)]
+    classes = (kept.classes, votes.classes)
+    ranks, members, _ = overlapping(kept.boxes, votes.boxes, _SAME_OBJECT, classes)
+    # A box joins the best kept box that it overlaps. One without area joins none.
+    groups = np.full(len(votes), len(kept))
     np.minimum.at(groups, members, ranks)
-    votes = votes[groups < len(leaders)]
-    groups = groups[groups < len(leaders)]
-    best = np.zeros((len(leaders), len(TRANSFORMS)), np.float32)
+    votes = votes[groups < len(kept)]
+    groups = groups[groups < len(kept)]
+    best = np.zeros((len(kept), len(TRANSFORMS)), np.float32)
     np.maximum.at(best, (groups, votes.images), votes.scores)
-    terms = _add_column(align_rboxes(votes.boxes, leaders.boxes[groups, 4]), 1)
-    sums = np.zeros((len(leaders), 6), np.float32)
+    terms = _add_column(align_rboxes(votes.boxes, kept.boxes[groups, 4]), 1)
+    sums = np.zeros((len(kept), 6), np.float32)
     np.add.at(sums, groups, terms * votes.scores[:, None])
-    return Instances(sums[:, :5] / sums[:, 5:].clip(1e-12), leaders.classes, best.mean(axis=1))
+    return Instances(sums[:, :5] / sums[:, 5:].clip(1e-12), kept.classes, best.mean(axis=1))
 
 
 def _add_column(table: Array, value: float) -> Array:

@@ -1,4 +1,4 @@
-"""What the predictor asks of a runtime."""
+"""The interface through which the predictor uses a runtime."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable
@@ -17,8 +17,8 @@ MAX_STREAMS = 8  # more would only wait for the interpreter's lock
 class Backend(ABC):
     """A network that is ready to predict from bytes: in PyTorch, or exported.
 
-    A detector's layers are too small to share well between a CPU's cores, so each core gets an
-    image of its own. Those are its streams. A GPU has none, and takes batches instead.
+    A detector's layers are too small to share well between a CPU's cores, so each core works on an
+    image of its own, in a thread called a stream. A GPU has no streams, and takes batches.
     """
 
     stride: int
@@ -33,5 +33,5 @@ class Backend(ABC):
     def map(
         self, work: Callable[[Item], Result], items: Iterable[Item]
     ) -> Generator[Result, None, None]:
-        """Does work that calls `predict` in the streams, and gives its results in order."""
+        """Runs `work`, which calls `predict`, on items in the streams. Yields results in order."""
         return prefetch(work, items, self.streams)

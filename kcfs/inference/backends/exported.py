@@ -6,29 +6,21 @@ from pathlib import Path
 
 from kcfs.checkpoint.metadata import Checkpoint
 from kcfs.detectors.decoding import Decoder, build_decoder
-from kcfs.inference.backends.base import Backend
-from kcfs.inference.backends.fallback import Float32Fallback, Predict
+from kcfs.inference.backends.fallback import FallbackBackend
 from kcfs.inference.backends.runtimes import Runtime, cpu_streams, open_onnx, open_openvino
-from kcfs.io.pixels import Pixels
-from kcfs.structures.instances import Instances
 from kcfs.support.errors import InputError, UsageError
 
 
-class ExportedBackend(Backend):
+class ExportedBackend(FallbackBackend):
     """An ONNX or OpenVINO model, with the decoder of its head."""
 
     def __init__(self, runtime: Runtime, decoder: Decoder) -> None:
         self.stride = decoder.metadata["multiple"]
         self.oriented = decoder.oriented
         self.streams = cpu_streams()
-        self._predict: Predict = partial(decoder.predict, runtime.forward)
-        if in_float32 := runtime.in_float32:
-            self._predict = Float32Fallback(
-                self._predict, lambda: partial(decoder.predict, in_float32())
-            )
-
-    def predict(self, pixels: Pixels, min_score: float) -> list[Instances]:
-        return self._predict(pixels, min_score)
+        in_float32 = runtime.in_float32
+        prepare_full = (lambda: partial(decoder.predict, in_float32())) if in_float32 else None
+        super().__init__(partial(decoder.predict, runtime.forward), prepare_full)
 
 
 def is_exported(path: Path) -> bool:
@@ -37,7 +29,7 @@ def is_exported(path: Path) -> bool:
 
 
 def open_exported(path: Path, device: str, noamp: bool) -> tuple[ExportedBackend, Checkpoint]:
-    """The backend of an export, and a checkpoint with all but weights."""
+    """Opens an export. Returns its backend, and its metadata as a checkpoint without weights."""
     if device.lower() not in ("", "cpu"):
         raise UsageError(
             f"--device {device}: kcfs runs exported models on the CPU. Use the .pt file."

@@ -10,8 +10,8 @@ import torch
 from kcfs.checkpoint.metadata import Checkpoint
 from kcfs.checkpoint.weights import load_checkpoint, load_detector
 from kcfs.detectors.base import Detector, to_input
-from kcfs.inference.backends.base import MAX_STREAMS, Backend, Item, Result
-from kcfs.inference.backends.fallback import Float32Fallback, Predict
+from kcfs.inference.backends.base import MAX_STREAMS, Item, Result
+from kcfs.inference.backends.fallback import FallbackBackend, Predict
 from kcfs.io.pixels import Pixels
 from kcfs.nn.devices import autocast, precision, select_device
 from kcfs.nn.fuse import fuse_conv_bn
@@ -21,7 +21,7 @@ from kcfs.structures.instances import Instances
 from kcfs.support.prefetch import prefetch
 
 
-class TorchBackend(Backend):
+class TorchBackend(FallbackBackend):
     """A copy of a detector, fused for speed, in the lowest precision that stays finite."""
 
     def __init__(self, detector: Detector, device: torch.device, noamp: bool) -> None:
@@ -30,24 +30,20 @@ class TorchBackend(Backend):
         self.device = device
         self.streams = min(torch.get_num_threads(), MAX_STREAMS) if device.type == "cpu" else 0
         dtype = precision(device, noamp)
-        self._predict = _prepared(detector, device, dtype)
-        if dtype != torch.float32:
-            in_full = partial(_prepared, detector, device, torch.float32)
-            self._predict = Float32Fallback(self._predict, in_full)
-
-    def predict(self, pixels: Pixels, min_score: float) -> list[Instances]:
-        return self._predict(pixels, min_score)
+        in_float32 = partial(_prepare, detector, device, torch.float32)
+        prepare_full = None if dtype == torch.float32 else in_float32
+        super().__init__(_prepare(detector, device, dtype), prepare_full)
 
     def map(
         self, work: Callable[[Item], Result], items: Iterable[Item]
     ) -> Generator[Result, None, None]:
-        """Like `Backend.map`, with PyTorch's threads divided among the streams."""
+        """Runs `work` on items in the streams, with PyTorch's threads divided among them."""
         threads = torch.get_num_threads()
         streams = max(min(self.streams, length_hint(items, self.streams)), 1)
 
         def in_stream(item: Item) -> Result:
-            if torch.get_num_threads() != (own := max(threads // streams, 1)):
-                torch.set_num_threads(own)  # for this thread, and for those that start later
+            if torch.get_num_threads() != (per_stream := max(threads // streams, 1)):
+                torch.set_num_threads(per_stream)  # for this thread, and for those that start later
             return work(item)
 
         try:
@@ -57,13 +53,14 @@ class TorchBackend(Backend):
 
 
 def open_checkpoint(path: Path, device: str, noamp: bool) -> tuple[TorchBackend, Checkpoint]:
-    """The backend of a `.pt` file, and its content."""
+    """Opens a `.pt` file on a device. Returns its backend and its content."""
     chosen = select_device(device)
     checkpoint = load_checkpoint(path)
     return TorchBackend(load_detector(checkpoint, path), chosen, noamp), checkpoint
 
 
-def _prepared(detector: Detector, device: torch.device, dtype: torch.dtype) -> Predict:
+def _prepare(detector: Detector, device: torch.device, dtype: torch.dtype) -> Predict:
+    """A predict function on a fused copy of the detector, in one precision on one device."""
     detector = fuse_conv_bn(detector)
     detector.move_to(device)
     if device.type == "cpu":

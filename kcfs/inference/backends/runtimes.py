@@ -30,9 +30,9 @@ class Runtime(NamedTuple):
 
 
 def cpu_threads() -> int:
-    """The cores to use. As for PyTorch, OMP_NUM_THREADS sets fewer."""
-    wanted = os.environ.get("OMP_NUM_THREADS", "")
-    return max(int(wanted), 1) if wanted.isdecimal() else cv2.getNumberOfCPUs()
+    """The number of cores to use. As in PyTorch, OMP_NUM_THREADS overrides it."""
+    requested = os.environ.get("OMP_NUM_THREADS", "")
+    return max(int(requested), 1) if requested.isdecimal() else cv2.getNumberOfCPUs()
 
 
 def cpu_streams() -> int:
@@ -42,16 +42,16 @@ def cpu_streams() -> int:
 
 def to_planes(pixels: Pixels) -> NDArray[np.float32]:
     """Turns (B, H, W, 3) bytes into an export's (B, 3, H, W) input."""
-    return np.asarray(normalize(np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))))
+    return normalize(np.ascontiguousarray(pixels.transpose(0, 3, 1, 2)))
 
 
 def logits_only(model: Any) -> Any:
-    """An OpenVINO model without the part that decodes every box."""
+    """Returns an OpenVINO model without its first output, the one that decodes every box."""
     return import_extra("openvino").Model(model.get_results()[1:], model.get_parameters())
 
 
 def open_onnx(path: Path) -> Runtime:
-    """An ONNX file that `kcfs export` wrote, in ONNX Runtime."""
+    """Opens an ONNX file that `kcfs export` wrote, in ONNX Runtime."""
     runtime = import_extra("onnxruntime")
     runtime.disable_telemetry_events()
     settings = runtime.SessionOptions()
@@ -62,9 +62,8 @@ def open_onnx(path: Path) -> Runtime:
         metadata = {entry.key: entry.value for entry in model.metadata_props}.get(METADATA_KEY)
         if metadata and (logits := [output.name for output in model.graph.output[1:]]):
             model = onnx.utils.Extractor(model).extract_model(["images"], logits)
-        session = runtime.InferenceSession(
-            model.SerializeToString(), settings, ["CPUExecutionProvider"]
-        )
+        serialized = model.SerializeToString()
+        session = runtime.InferenceSession(serialized, settings, ["CPUExecutionProvider"])
     except Exception as error:  # their errors share no other base
         raise InputError(path, "the file is damaged, or is not an ONNX model.") from error
     if not metadata:
@@ -73,7 +72,7 @@ def open_onnx(path: Path) -> Runtime:
 
 
 def open_openvino(path: Path, noamp: bool) -> Runtime:
-    """An OpenVINO folder or XML file that `kcfs export` wrote."""
+    """Opens an OpenVINO folder or XML file that `kcfs export` wrote."""
     openvino = import_extra("openvino")
     core = openvino.Core()
     try:
@@ -97,14 +96,15 @@ def open_openvino(path: Path, noamp: bool) -> Runtime:
 
 
 def _compiled(core: Any, model: Any, **hints: str) -> Forward:
+    """Compiles an OpenVINO model for the CPU. Each calling thread gets its own request."""
     threads = {"INFERENCE_NUM_THREADS": cpu_threads(), "NUM_STREAMS": cpu_streams()}
     compiled = core.compile_model(model, "CPU", hints | threads)
-    own = threading.local()
+    local = threading.local()
 
     def forward(pixels: Pixels) -> list[NDArray[np.float32]]:
-        if not hasattr(own, "request"):
-            own.request = compiled.create_infer_request()
-        outputs = own.request.infer(normalize(pixels), share_inputs=True, share_outputs=True)
+        if not hasattr(local, "request"):
+            local.request = compiled.create_infer_request()
+        outputs = local.request.infer(normalize(pixels), share_inputs=True, share_outputs=True)
         return list(outputs.values())
 
     return forward

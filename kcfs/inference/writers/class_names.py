@@ -17,7 +17,7 @@ _UNSAFE = re.compile(
 
 
 def names_text(names: Sequence[str]) -> str:
-    """The content of NAMES_FILE."""
+    """The class names as the JSON text of NAMES_FILE."""
     return json.dumps(list(names), ensure_ascii=False, indent=0) + "\n"
 
 

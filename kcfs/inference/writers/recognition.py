@@ -14,7 +14,7 @@ _LARGEST_PICTURE = 64 * MIB
 
 
 def looks_like_output(path: Path) -> bool:
-    """Whether a picture, a video or a layer is encoded just as ours are."""
+    """Whether a picture, a video or a map layer is encoded just as `detect.py` writes them."""
     suffix = path.suffix.lower()
     if suffix in (".gpkg", ".geojson"):
         return _has_our_fields(path)

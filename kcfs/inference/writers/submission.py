@@ -12,19 +12,22 @@ from kcfs.support.files import atomic_write
 TaskRow = tuple[int, str]  # a class, and a line of its file
 
 
-def task_rows(image: str, found: Detections) -> list[TaskRow]:
+def task_rows(image: str, detections: Detections) -> list[TaskRow]:
+    """Each object's class index, with its line of a submission: image, score and coordinates."""
+    objects = detections.instances
     return [
-        (index, " ".join([image, f"{score:.6g}", *(f"{value:.3f}" for value in box.flat)]))
-        for box, score, index in zip(
-            found.instances.boxes, found.scores, found.classes.tolist(), strict=True
-        )
+        (int(index), " ".join([image, f"{score:.6g}", *(f"{value:.3f}" for value in box.flat)]))
+        for box, score, index in zip(objects.boxes, objects.scores, objects.classes, strict=True)
     ]
 
 
 def write_submission(
     folder: Path, rows: Iterable[TaskRow], names: Sequence[str], oriented: bool
 ) -> None:
-    """Every class gets a file, as the server fails without one."""
+    """Writes Task1.zip, or Task2.zip for upright boxes.
+
+    Every class gets a file, as the server fails without one.
+    """
     task = "Task1" if oriented else "Task2"
     lines = defaultdict(list)
     for index, line in rows:
