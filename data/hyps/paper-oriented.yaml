@@ -31,7 +31,7 @@ border_anchors: false
 
 crop: 1024
 on_object: 1.0
-balance: 0.5 # so that crowds of cars do not draw nearly all windows
+balance: 0.5 # so that crowds of cars do not draw nearly all crops
 min_visible: 0.7
 ignore_cut: false
 mosaic: 0.0
