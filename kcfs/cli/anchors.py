@@ -16,7 +16,7 @@ from kcfs.support.options import (
     options_class,
 )
 from kcfs.support.progress import log
-from kcfs.support.runs import make_run_folder
+from kcfs.support.run_files import start_run_folder
 from kcfs.support.tables import format_table
 from kcfs.visuals.labels import plot_anchors
 
@@ -62,7 +62,7 @@ def run(options: AnchorOptions, _started: float) -> int:
     log.info(format_table([("Method", "Anchors", "Mean IoU", "Best possible recall"), *rows]))
     by_level = methods["K-means++"].round().astype(int).reshape(len(detector.head.strides), -1)
     text = "anchors:\n" + "".join(f"  - {level}\n" for level in by_level.tolist())
-    folder = make_run_folder(options.project, options.name, options.exist_ok)
+    folder = start_run_folder(options, "anchors")
     write_text(folder / "anchors.yaml", text)
     plot_anchors(folder / "anchors.png", sizes, legends)
     log.info("\n%s\nResults are in %s", text, folder)

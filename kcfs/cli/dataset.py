@@ -20,6 +20,7 @@ from kcfs.support.options import (
     options_class,
 )
 from kcfs.support.progress import log
+from kcfs.support.run_files import start_run_folder
 from kcfs.support.runs import make_run_folder
 from kcfs.support.tables import format_table
 from kcfs.visuals.areas import save_labelled_areas
@@ -64,7 +65,7 @@ def run(options: DatasetOptions, _started: float) -> int:
 
 def _write_plots(dataset: Dataset, options: DatasetOptions) -> None:
     if labelled := [sample for sample in dataset.samples if len(sample.instances)]:
-        folder = make_run_folder(options.project, options.name, options.exist_ok)
+        folder = start_run_folder(options, "dataset")
         upright = [sample.with_boxes(oriented=False) for sample in labelled]
         scaling = scaling_for(upright, options.imgsz, options)
         plot_labels(folder / "labels.jpg", dataset.samples, dataset.names, scaling)

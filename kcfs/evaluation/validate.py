@@ -25,7 +25,7 @@ from kcfs.inference.predictor import Predictor
 from kcfs.support import distributed
 from kcfs.support.errors import UsageError
 from kcfs.support.progress import log, progress
-from kcfs.support.runs import make_run_folder
+from kcfs.support.run_files import start_run_folder
 from kcfs.support.yamls import write_yaml
 from kcfs.visuals.areas import save_labelled_areas
 
@@ -97,7 +97,7 @@ def score(options: ValOptions) -> Scored:
 
 def _write_run(scored: Scored) -> tuple[Path, dict[str, Any]]:
     evaluation, about, context, dataset, model, options = scored
-    folder = make_run_folder(options.project, options.name, options.exist_ok)
+    folder = start_run_folder(options, "val")
     write_yaml(folder / "opt.yaml", asdict(options))
     plots = not options.noplots and options.task != "speed"
     metrics = report(folder, evaluation, about, plots, context)

@@ -7,12 +7,12 @@ two cores, and pieces of long ones.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from kcfs.inference.postprocess import NMSConfig
+from kcfs.ops.components import components, rows_by_number
 from kcfs.ops.sweep import touching_pairs
 from kcfs.structures.arrays import Flags, Floats, Ints
 from kcfs.structures.boxes import centres, clip_to_window, enclosing, paired_iou, shared_areas
@@ -69,12 +69,9 @@ def merge_tiles(
 
 def _groups(links: list[tuple[int, int]]) -> list[Ints]:
     """The connected components of the linked rows."""
-    from scipy.cluster.hierarchy import DisjointSet  # slow to import, and only scenes need it
-
-    rows = DisjointSet(chain.from_iterable(links))
-    for link in links:
-        rows.merge(*link)
-    return [np.array(sorted(group)) for group in rows.subsets()]
+    rows, ends = np.unique(np.array(links, np.int64).ravel(), return_inverse=True)
+    roots = components(len(rows), [(ends[::2], ends[1::2])])
+    return [rows[members] for members in rows_by_number(roots).values()]
 
 
 def _matches(first: _TileResult, second: _TileResult, nms: NMSConfig) -> Iterator[tuple[int, int]]:

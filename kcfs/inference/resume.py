@@ -32,7 +32,7 @@ def start_run(options: DetectOptions, inputs: list[Path], locks: ExitStack) -> P
     folder = make_run_folder(options.project, options.name, options.exist_ok)
     locks.enter_context(lock_run(folder, "detect"))
     shutil.rmtree(folder / FOLDER, ignore_errors=True)
-    RunFiles(folder, "detect").clear(options, looks_own=looks_like_output)
+    RunFiles(folder, "detect").clear(options, is_output=looks_like_output)
     settings = {"options": asdict(options), "from": str(Path.cwd()), "parts": _fingerprint(options)}
     write_text(folder / _SETTINGS, json.dumps(settings))
     return folder

@@ -17,6 +17,7 @@ from typing import Any
 from kcfs.support.files import RUN_MARK, append_records, read_records, usual_name, walk, write_text
 from kcfs.support.options import Options
 from kcfs.support.progress import log
+from kcfs.support.runs import make_run_folder
 
 _REPORT = (
     r"opt\.yaml|metrics\.json|review\.html|(PR|F1|P|R)_curve\.png|confusion_matrix\.png"
@@ -61,12 +62,12 @@ class RunFiles:
         options: Options,
         *,
         set_aside: bool = False,
-        looks_own: Callable[[Path], bool] = lambda _: False,
+        is_output: Callable[[Path], bool] = lambda _: False,
     ) -> None:
         """Begins a run: removes the last one's outputs, but none that `options` name as inputs.
 
         `set_aside` only moves them, until `discard_aside`. In a folder without lists, label
-        files and those that `looks_own` accepts are moved for good, as they may be a user's.
+        files and those that `is_output` accepts are moved for good, as they may be a user's.
         """
         records = list(read_records(self._list))
         before = next((record["before"] for record in records if "before" in record), None)
@@ -80,7 +81,7 @@ class RunFiles:
         is_input = self._input_test(options)
         moved = self._remove([path for path in own if not is_input(path)], set_aside)
         if unlisted and self._command in ("val", "detect"):
-            likely = [path for path in walk(self.folder) if self._is_label(path) or looks_own(path)]
+            likely = [path for path in walk(self.folder) if self._is_label(path) or is_output(path)]
             moved += self._remove([path for path in likely if not is_input(path)], True)
         if moved:
             until = ", until this one has finished" if set_aside else ""
@@ -171,3 +172,10 @@ def _paths_in(options: dict[str, Any]) -> Iterable[Path]:
                 path = Path(os.path.expanduser(text)).resolve()  # noqa: PTH111, which fails on ~x
                 yield path
                 yield path.parent / path.name.partition(":")[0]
+
+
+def start_run_folder(options: Any, command: str) -> Path:
+    """Makes the run folder that `options` name, without the outputs of an earlier run there."""
+    folder = make_run_folder(options.project, options.name, options.exist_ok)
+    RunFiles(folder, command).clear(options)
+    return folder

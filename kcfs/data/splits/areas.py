@@ -9,10 +9,10 @@ import shapely
 from shapely import Geometry
 
 from kcfs.data.sample import Sample
-from kcfs.data.splits.links import components, rows_by_number
 from kcfs.data.splits.parts import crop, owning
 from kcfs.data.splits.places import between, place_of_window
 from kcfs.io.scenes import Scene
+from kcfs.ops.components import components, rows_by_number
 from kcfs.structures.arrays import Floats
 from kcfs.structures.boxes import centred_in, centres, corners, sides
 from kcfs.structures.homography import project

@@ -1,7 +1,6 @@
 """Finding the images that must share a split: copies, and those that show the same ground."""
 
 import base64
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,6 +13,7 @@ from shapely import Geometry
 from kcfs.data.copies.fingerprints import FINGERPRINT_BYTES, find_copies
 from kcfs.data.sample import Sample
 from kcfs.data.splits.places import EARTH, place_of, place_of_window, roboflow_source, to_ground
+from kcfs.ops.components import components, rows_by_number
 from kcfs.structures.arrays import Floats, Ints
 from kcfs.structures.homography import project
 
@@ -109,23 +109,6 @@ def group_by_any_link(samples: Sequence[Sample], traces: ImageTraces) -> Ints:
     """A group number for each image, shared with its copies and with all on the same ground."""
     sources = _equal_keys(map(roboflow_source, samples))
     return components(len(traces), [*_ground_pairs(traces), *_copies(traces), sources])
-
-
-def components(count: int, pairs: Iterable[tuple[Ints, Ints]]) -> Ints:
-    """A number for each of `count` rows, equal for those that a chain of pairs joins."""
-    from scipy.sparse import coo_array, csgraph  # slow to import
-
-    rows, columns = np.hstack([np.zeros((2, 0), np.int64), *map(np.array, pairs)])
-    graph = coo_array((np.ones(len(rows), bool), (rows, columns)), shape=(count, count))
-    return np.asarray(csgraph.connected_components(graph, directed=False)[1], np.int64)
-
-
-def rows_by_number(numbers: Ints) -> dict[int, Ints]:
-    """Groups the indices of a vector by the value at each."""
-    rows = defaultdict(list)
-    for row, number in enumerate(numbers.tolist()):
-        rows[number].append(row)
-    return {number: np.array(own) for number, own in rows.items()}
 
 
 def _inner_ground(sample: Sample) -> Floats:

@@ -14,10 +14,10 @@ from kcfs.data.splits.links import (
     find_links,
     group_by_any_link,
     group_by_ground,
-    rows_by_number,
 )
 from kcfs.data.splits.parts import part_of
 from kcfs.data.splits.stratify import SHARES, stratify
+from kcfs.ops.components import rows_by_number
 from kcfs.structures.arrays import Ints
 
 Splits = dict[str, list[Sample]]
