@@ -1,14 +1,20 @@
+import os
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 from hypothesis import settings
 
 import kcfs
 from kcfs.checkpoint.metadata import Checkpoint
 from kcfs.cli import main
 from kcfs.io.preprocessing import Preprocessing, Scaling
+from kcfs.structures.instances import Instances
+from tests.gis import OBJECTS
 from tests.helpers import NAMES, TINY_GRAPH, scenes, write, write_dataset
-from tests.scenery import Oracle
+from tests.polygons import patches
+from tests.scenery import UTM, Oracle, painted, write_raster
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -73,3 +79,31 @@ def quick(tmp_path):
         "device": "cpu",
         "noplots": True,
     }
+
+
+@pytest.fixture
+def gis_folder(tmp_path):
+    return write_raster(tmp_path / "gis/scene.tif", painted(OBJECTS, (600, 300)), **UTM).parent
+
+
+@pytest.fixture
+def in_use(monkeypatch):
+    """The names of files that cannot be replaced, as on Windows while a program has them open."""
+    names, replace = set(), os.replace
+
+    def refusing(source, target):
+        if Path(target).name in names:
+            raise PermissionError(13, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", refusing)
+    return names
+
+
+@pytest.fixture
+def turning_oracle(oracle):
+    def find(view):
+        rows = torch.tensor([[*rbox, category] for category, rbox in patches(view)]).reshape(-1, 6)
+        return Instances(rows[:, :5], rows[:, 5].long(), torch.full((len(rows),), 0.8))
+
+    oracle.oriented, oracle._find = True, find

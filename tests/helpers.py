@@ -1,6 +1,7 @@
 """Small datasets in real formats, written without the code under test."""
 
 import json
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import yaml
 from PIL import Image
 
+from kcfs.data.dataset import Dataset
 from kcfs.data.sample import Sample
 from kcfs.inference.detections import Detections
 from kcfs.structures.instances import Instances
@@ -166,3 +168,42 @@ def box_iou(a, b):
     width, height = (max(min(a[i + 2], b[i + 2]) - max(a[i], b[i]), 0) for i in (0, 1))
     overlap = width * height
     return overlap / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - overlap)
+
+
+def stems_by_split(dataset):
+    return {
+        split: [sample.path.stem for sample in samples] for split, samples in dataset.splits.items()
+    }
+
+
+def write_named(folder, names):
+    """DOTA labels, in which red objects bear the first name and blue ones the second."""
+    write_dataset(folder, scenes(4), "dota")
+    for path in folder.glob("labelTxt/*"):
+        write(path, path.read_text().replace("car", names[0]).replace("storage-tank", names[1]))
+    return folder
+
+
+def dataset_of(*samples):
+    return Dataset(Path(), Path(), "yolo", NAMES[::-1], {"val": list(samples)}, (), [])
+
+
+def assert_on_objects(boxes, classes, objects, zoom=1):
+    assert len(boxes) == len(objects)
+    for category, *box in objects:
+        assert (
+            max(
+                box_iou(found, np.multiply(box, zoom))
+                for found, own in zip(boxes, classes, strict=True)
+                if own == category
+            )
+            > 0.7
+        )
+
+
+def peak_mib(work):
+    tracemalloc.start()
+    try:
+        return work(), tracemalloc.get_traced_memory()[1] / 2**20
+    finally:
+        tracemalloc.stop()

@@ -1,5 +1,7 @@
 """Rotated boxes by shapely and OpenCV, without the code under test."""
 
+import math
+
 import cv2
 import numpy as np
 import shapely
@@ -72,3 +74,12 @@ def write_oriented_dataset(folder, count):
         )
         write(folder / f"labelTxt/scene{number}.txt", "".join(rows))
     return write(folder / "data.yaml", {"train": "images", "val": "images", "names": NAMES}), labels
+
+
+def patches(pixels):
+    """The class and OpenCV's rectangle of each patch of red and blue."""
+    for category, band in enumerate((0, 2)):
+        mask = (pixels[..., band] > 160).astype(np.uint8)
+        for outline in cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]:
+            (x, y), (width, height), degrees = cv2.minAreaRect(outline)
+            yield category, (x + 0.5, y + 0.5, width + 0.3, height + 0.3, math.radians(degrees))

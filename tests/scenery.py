@@ -89,3 +89,15 @@ def objects_in(found):
         (int(c), *box.round().astype(int).tolist())
         for c, box in zip(found.classes, found.boxes, strict=True)
     )
+
+
+# A size with two tiles each way, which overlap from x = 880 to 1120 and y = 844 to 1056.
+FOUR_TILES = (2000, 1900)
+
+
+def film(fps, frames=3):
+    writer = cv2.VideoWriter("a.avi", cv2.VideoWriter.fourcc(*"MJPG"), fps, (128, 64))
+    for frame in np.random.default_rng(0).integers(0, 120, (frames, 64, 128, 3), np.uint8):
+        writer.write(frame)
+    writer.release()
+    return "a.avi"

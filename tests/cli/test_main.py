@@ -1,14 +1,10 @@
-import json
 import subprocess
 import sys
 
 import pytest
 import torch
-import yaml
 
 from kcfs.cli import COMMANDS
-from kcfs.cli.parser import parse_options
-from kcfs.inference.options import DetectOptions
 from tests.helpers import ROOT, write
 
 
@@ -61,13 +57,6 @@ def test_help(cli, capsys, command):
     assert f"usage: kcfs {command}" in capsys.readouterr().out
 
 
-def test_yolov5s_short_spellings():
-    options = parse_options(
-        DetectOptions, ["--img", "320", "640", "--conf", "0.4", "--iou=0.3"], "kcfs", "detect"
-    )
-    assert (options.imgsz, options.conf_thres, options.iou_thres) == ([320, 640], 0.4, 0.3)
-
-
 @pytest.mark.parametrize("script", ["val.py", "detect.py", "autoanchor_kmeanspp.py"])
 def test_root_scripts_pass_on_the_exit_status(script):
     result = subprocess.run(
@@ -77,24 +66,3 @@ def test_root_scripts_pass_on_the_exit_status(script):
         2,
         "Error: --imgsz 1: it must be at least 64.\n",
     )
-
-
-def test_without_data_training_uses_the_demo_scenes(cli, quick, tmp_path):
-    assert (
-        "demo scenes"
-        in cli("train", "--cfg", quick["cfg"], "--img", 64, "--epochs", 1, "--noplots").out
-    )
-    cli("val", "--weights", "runs/train/exp/weights/best.pt", "--task", "test", "--noplots")
-    assert json.loads((tmp_path / "runs/val/exp/metrics.json").read_text())["images"] == 8
-
-
-def test_anchors_are_compared_and_saved(cli, quick, tmp_path):
-    printed = cli("anchors", "--data", quick["data"]).out
-    assert all(
-        word in printed
-        for word in ("K-means++", "K-means ", "COCO", "Mean IoU", "Best possible recall")
-    )
-    anchors = yaml.safe_load((tmp_path / "runs/anchors/exp/anchors.yaml").read_text())["anchors"]
-    assert list(map(len, anchors)) == [6] * 4
-    assert all(80 < side < 200 for level in anchors for side in level)  # 28 to 55 px, at 640 / 200
-    assert (tmp_path / "runs/anchors/exp/anchors.png").exists()

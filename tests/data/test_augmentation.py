@@ -2,27 +2,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kcfs.data.demo import demo_dataset
 from kcfs.data.load import open_dataset
 from kcfs.data.sampler import CropSampler
-from kcfs.data.transforms import Crop, random_distortion, translation, warp
-from kcfs.detectors.yolo.detector import YoloDetector
+from kcfs.detectors.orcnn.detector import OrientedRCNNDetector
 from kcfs.io.preprocessing import Scaling
-from kcfs.io.scenes import Scene
-from kcfs.structures.instances import Instances
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
-from tests.helpers import scenes, write_dataset
+from tests.crops import RECIPES
+from tests.helpers import paint, write
+from tests.polygons import best_ious, patches, quad, write_oriented_dataset
 
-RECIPES = {name: load_recipe(TrainOptions(hyp=name), YoloDetector) for name in ("default", "paper")}
 NO_COLOUR = {"hsv_h": 0, "hsv_s": 0, "hsv_v": 0}
-
-
-@pytest.fixture(scope="module")
-def samples(tmp_path_factory):
-    return open_dataset(write_dataset(tmp_path_factory.mktemp("set"), scenes(6))).samples
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -55,52 +50,43 @@ def test_boxes_stay_tight_on_their_objects(samples, name, seed):
         assert covered[:, 1:-1, 1:-1][thick].all()
 
 
-def test_flips_and_quarter_turns_are_exact_and_all_occur():
-    pixels = np.zeros((10, 10, 3), np.uint8)
-    pixels[1:3, 0:4] = 255
-    view, seen = Crop(pixels, Instances(np.array([[0.0, 1, 4, 3]]), np.array([0]))), set()
-    for seed in range(60):
-        distortion = random_distortion(
-            replace(RECIPES["default"], scale=0), np.random.default_rng(seed)
+def test_views_keep_boxes_on_their_objects_at_any_angle(tmp_path):
+    samples = open_dataset(write_oriented_dataset(tmp_path, 4)[0]).with_boxes(True).samples
+    recipe = replace(
+        load_recipe(TrainOptions(), OrientedRCNNDetector), hsv_h=0, hsv_s=0, hsv_v=0, mosaic=0.5
+    )
+    batch = CropSampler(samples, recipe, Scaling(imgsz=192), 0).batch(0, 16)
+    ious = [
+        iou
+        for image, pixels in enumerate(batch.images)
+        if (batch.instances.images == image).any()
+        for iou in best_ious(
+            batch.instances.boxes[batch.instances.images == image],
+            [quad(*rbox) for _, rbox in patches(pixels)],
         )
-        turned = warp(view, translation([5, 5]) @ distortion @ translation([-5, -5]), 10, 10, 0.5)
-        left, top, right, bottom = box = tuple(turned.instances.boxes[0].astype(int))
-        assert turned.pixels[top:bottom, left:right].sum() == turned.pixels.sum() == pixels.sum()
-        seen.add(box)
-    assert len(seen) == 8
+    ]
+    assert np.percentile(ious, 25) > 0.85
 
 
-def test_a_batch_depends_only_on_its_seed_and_number(samples):
-    first, second, other = (
-        CropSampler(samples, RECIPES["default"], Scaling(imgsz=128), seed, keep_all)
-        for seed, keep_all in ((1, True), (1, False), (2, True))
+def test_round_objects_keep_upright_boxes_in_turned_views():
+    samples = open_dataset(demo_dataset(oriented=True)).with_boxes(True).samples
+    batch = CropSampler(
+        samples, load_recipe(TrainOptions(), OrientedRCNNDetector), Scaling(), 0
+    ).batch(0, 8)
+    level = np.abs(batch.instances.boxes[:, 0] - batch.instances.boxes[:, 1]).min(axis=1) < 1e-6
+    assert set(batch.instances.classes) == {0, 1, 2}
+    assert level.tolist() == (batch.instances.classes == 2).tolist()
+
+
+def test_a_crop_on_an_object_holds_it_whole_at_any_angle(tmp_path):
+    corners = quad(400, 400, 40, 16, 0.3)
+    paint(tmp_path / "images/a.png", size=(800, 800))
+    write(tmp_path / "labels/a.txt", "0 " + " ".join(map(str, corners.flatten() / 800)))
+    data = write(tmp_path / "data.yaml", {"train": "images", "val": "images"})
+    recipe = replace(
+        load_recipe(TrainOptions(), OrientedRCNNDetector), on_object=1, mosaic=0, scale=0, crop=128
     )
-    first.batch(0, 4)
-    assert np.array_equal(first.batch(7, 4).images, second.batch(7, 4).images)
-    assert not np.array_equal(first.batch(7, 4).images, other.batch(7, 4).images)
-
-
-def test_no_label_of_a_crowded_view_is_dropped(samples):
-    corners = np.random.default_rng(0).uniform(0, 110, (2000, 2))
-    none = np.zeros(2000, bool)
-    crowded = replace(
-        samples[0], boxes=np.hstack([corners, corners + 1.5]), classes=none.astype(int), crowd=none
+    batch = CropSampler(open_dataset(data).samples, recipe, Scaling(imgsz=800), 0).batch(0, 32)
+    assert shapely.area(shapely.polygons(batch.instances.boxes)).tolist() == pytest.approx(
+        [640] * 32
     )
-    recipe = replace(RECIPES["default"], mosaic=0, scale=0, crop=200)
-    assert len(CropSampler([crowded], recipe, Scaling(imgsz=200), 0).batch(0, 1).boxes) == 2000
-
-
-def test_a_large_split_is_decoded_once_per_epoch(samples, monkeypatch):
-    reads = []
-    monkeypatch.setattr("kcfs.data.training_images._WHOLE_BYTES", 0)
-    monkeypatch.setattr("kcfs.data.training_images._PART_BYTES", 1)
-    decode = Scene.read
-    monkeypatch.setattr(
-        Scene,
-        "read",
-        lambda scene, size: reads.append(scene._image.bands[0] - 4) or decode(scene, size=size),
-    )
-    many = [replace(samples[0], bands=(4 + number,)) for number in range(64)]  # a PNG lacks them
-    sampler = CropSampler(many, replace(RECIPES["default"], crop=64), Scaling(imgsz=128), 0)
-    sampler.batch(0, sampler.crops_per_epoch)
-    assert sorted(reads) == list(range(64))

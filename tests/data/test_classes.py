@@ -1,27 +1,14 @@
-"""Renaming classes, and matching a dataset's to a model's."""
+"""Naming and renaming classes."""
 
 import json
 
 import pytest
 
 import kcfs
-from kcfs.data.formats.nwpu import NAMES as SHIPPED
 from kcfs.data.load import open_dataset
-from kcfs.evaluation.synonyms import find_synonyms
-from tests.helpers import paint, scenes, write, write_dataset, yolo_text
+from tests.data.label_files import CLEAN, read_one
+from tests.helpers import coco_text, errors_of, paint, write, write_named, yolo_text
 from tests.scenery import UTM, on_map, painted, write_layer, write_raster
-
-
-def write_named(folder, names):
-    """DOTA labels, in which red objects bear the first name and blue ones the second."""
-    write_dataset(folder, scenes(4), "dota")
-    for path in folder.glob("labelTxt/*"):
-        write(path, path.read_text().replace("car", names[0]).replace("storage-tank", names[1]))
-    return folder
-
-
-def score(folder, **options):
-    return kcfs.validate(weights="any.pt", data=folder, scale=1, noplots=True, **options).metrics
 
 
 def counts(cli, *arguments):
@@ -50,51 +37,6 @@ def test_a_yaml_may_name_the_classes_that_its_map_leads_to(tmp_path, cli):
     assert counts(cli, "--data", folder) == {"ship": 0, "airplane": 4}
 
 
-def test_the_advice_for_unmatched_classes_works(tmp_path, oracle):
-    folder = write_named(tmp_path / "set", ["auto", "silo"])
-    with pytest.raises(kcfs.UsageError, match='--class-map "auto=car"'):
-        score(folder)
-    assert score(folder, class_map=["auto=car", "silo=storage tank"])["map50"] == 1
-
-
-def test_a_synonym_is_used_and_printed(tmp_path, oracle, cli):
-    folder = write_named(tmp_path / "set", ["car", "OilTank"])
-    printed = cli("val", "--weights", "any.pt", "--data", folder, "--scale", 1, "--noplots").out
-    assert "'OilTank' counts as the model's 'storage tank'" in printed
-    assert score(folder)["per_class"]["storage tank"]["ap50"] == 1
-
-
-def test_a_class_that_the_model_lacks_is_left_out_of_the_mean(tmp_path, oracle, cli):
-    folder = write_named(tmp_path / "set", ["car", "roundabout"])
-    metrics = score(folder)
-    assert (metrics["map50"], metrics["unscored_classes"]) == (1, {"roundabout": 4})
-    assert metrics["per_class"]["roundabout"]["ap50"] is None
-    printed = cli("val", "--weights", "any.pt", "--data", folder, "--noplots").out
-    assert "left out of the means: roundabout (4)" in printed
-
-
-@pytest.mark.parametrize(
-    ("labelled", "known", "synonyms"),
-    [
-        (["plane", "harbor", "swimming-pool"], SHIPPED, {"plane": "airplane"}),
-        (["small-vehicle", "Cars"], SHIPPED, {"small-vehicle": "vehicle", "Cars": "vehicle"}),
-        (["ship", "boat"], SHIPPED, {}),
-        (["truck", "vehicle"], ["car"], {}),
-        (["ship"], ["boat", "car"], {"ship": "boat"}),
-    ],
-)
-def test_synonyms_never_join_what_either_side_tells_apart(labelled, known, synonyms):
-    assert find_synonyms(labelled, known) == synonyms
-
-
-def test_saved_detections_are_matched_by_name(tmp_path, oracle, cli):
-    folder = write_named(tmp_path / "set", ["car", "Oil-tank"])
-    write(folder / "data.yaml", {"val": "images", "names": ["ship", "oil tank", "car"]})
-    cli("detect", "--weights", "any.pt", "--source", folder / "images", "--scale", 1, "--save-conf")
-    run = kcfs.validate(predictions="runs/detect/exp/labels", data=folder, noplots=True)
-    assert (run.metrics["map50"], run.metrics["instances"]) == (1, 8)
-
-
 def test_a_checkpoint_keeps_its_map(tmp_path, quick):
     run = kcfs.train(**quick | {"epochs": 1}, class_map={"storage tank": "car"})
     again = kcfs.validate(weights=run.weights, noplots=True).metrics
@@ -120,3 +62,17 @@ def test_numbered_labels_beside_a_layer_need_names(tmp_path, cli):
     assert "with classes.txt" in cli("dataset", "--data", tmp_path, status=2).err
     write(tmp_path / "classes.txt", "car\nship")
     assert counts(cli, "--data", tmp_path) == {"car": 1, "ship": 1}
+
+
+def test_classes_txt_among_the_labels_names_the_classes(tmp_path):
+    write(tmp_path / "labels/classes.txt", "\ufeffcafé\r\nship\r\n\r\n")
+    dataset = read_one(tmp_path, "1 0.5 0.5 0.2 0.2")
+    assert (dataset.names, dataset.problems) == (["café", "ship"], [])
+
+
+def test_class_names_have_one_spelling(tmp_path):
+    text = coco_text({"a": CLEAN})
+    assert read_one(tmp_path, text.replace("car", "cafe\u0301 "), "a.json").names[0] == "caf\u00e9"
+    assert (
+        "readable name" in errors_of(read_one(tmp_path, text.replace('"car"', "null"), "a.json"))[0]
+    )

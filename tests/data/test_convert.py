@@ -1,6 +1,7 @@
 """A converted copy teaches nothing that its original did not, and stays on the map."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,16 @@ from rasterio.transform import Affine
 
 from kcfs.data.convert import convert
 from kcfs.data.load import open_dataset
-from tests.helpers import coco_text, paint, write, yolo_text
+from tests.helpers import (
+    coco_text,
+    objects_of,
+    paint,
+    scenes,
+    stems_by_split,
+    write,
+    write_dataset,
+    yolo_text,
+)
 
 OBJECTS = [(0, 10, 10, 40, 40), (0, 90, 50, 110, 70)]
 PLACE = Affine(0.5, 0, 500_000, 0, -0.5, 4_000_000)
@@ -100,3 +110,21 @@ def test_a_georeference_in_files_beside_the_raster_is_copied(tmp_path):
     convert(dataset, "yolo", tmp_path / "copy")
     with rasterio.open(tmp_path / "copy/images/val/a.tif") as copy:
         assert (copy.transform, copy.crs.to_epsg()) == (PLACE, 32633)
+
+
+@pytest.mark.parametrize("target", ["yolo", "coco"])
+@pytest.mark.parametrize("kind", ["yolo", "voc", "coco", "dota"])
+def test_a_converted_copy_reads_back_the_same(cli, tmp_path, kind, target):
+    original = open_dataset(write_dataset(tmp_path / "set", scenes(10) | {"empty": []}, kind))
+    cli("dataset", "--data", "set", "--to", target, "--out", "copy")
+    shutil.rmtree(tmp_path / "set")
+    copy = open_dataset("copy")
+    assert (copy.format, copy.names, copy.problems) == (target, original.names, [])
+    assert objects_of(copy) == objects_of(original)
+    assert {split: set(found) for split, found in stems_by_split(copy).items()} == {
+        split: set(found) for split, found in stems_by_split(original).items()
+    }
+    assert (
+        "not empty"
+        in cli("dataset", "--data", "copy", "--to", target, "--out", "copy", status=2).err
+    )

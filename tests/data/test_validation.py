@@ -8,7 +8,18 @@ from PIL import Image
 
 from kcfs.data.load import open_dataset
 from kcfs.io.scenes import Scene
-from tests.helpers import SIZE, coco_text, paint, shared, voc_text, write, yolo_text
+from tests.data.label_files import read_one
+from tests.helpers import (
+    SIZE,
+    coco_text,
+    errors_of,
+    objects_of,
+    paint,
+    shared,
+    voc_text,
+    write,
+    yolo_text,
+)
 
 OBJECT = (0, 20, 10, 90, 40)
 
@@ -97,3 +108,16 @@ def test_labels_that_may_be_for_another_size_are_reported(tmp_path, stated, doub
     assert sample.instances.xyxy.tolist() == [list(OBJECT[1:])]
     assert len(problems) == doubtful
     assert all(f"{stated[0]}×{stated[1]}" in one and "200×120" in one for one in problems)
+
+
+def test_stray_coordinates_are_clipped_and_repeats_count_once(tmp_path):
+    dataset = read_one(tmp_path, "0 1.002 0.5 0.2 0.2\n1.0 0.09 0.5 0.2 0.2\n1 0.09 0.5 0.2 0.2\n")
+    assert errors_of(dataset) == []
+    assert objects_of(dataset) == {"a": [(0, 180.4, 48, 200, 72), (1, 0, 48, 38, 72)]}
+
+
+def test_corners_on_one_line_are_an_error(tmp_path):
+    assert (
+        "line 1: the corners lie on one line"
+        in errors_of(read_one(tmp_path, "1 1 2 2 3 3 4 4 ship 0", "labelTxt/a.txt"))[0]
+    )

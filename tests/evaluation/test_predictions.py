@@ -2,25 +2,17 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from kcfs.data.dataset import Dataset
-from kcfs.evaluation.options import ValOptions
+import kcfs
 from kcfs.evaluation.predictions import read_predictions, saved_names
-from kcfs.evaluation.saving import save_detections
-from kcfs.evaluation.scores import Evaluation
 from kcfs.support.errors import UsageError
-from tests.helpers import NAMES, make_detections, make_sample, paint, write
+from tests.helpers import NAMES, dataset_of, make_sample, scenes, write, write_dataset
+from tests.runs import RUN
 from tests.scenery import objects_in, painted, write_raster
 
-RUN = Path("runs/detect/exp")
 OBJECTS = [(0, 10, 10, 50, 40), (1, 100, 20, 160, 50)]
 SIZE = (640, 64)
-
-
-def dataset_of(*samples):
-    return Dataset(Path(), Path(), "yolo", NAMES[::-1], {"val": list(samples)}, (), [])
 
 
 def read_back(folder, name):
@@ -71,23 +63,30 @@ def test_similar_classes_keep_their_own_crops_and_task_files(oracle, cli, names)
     assert (found.names, objects_in(found)) == (names, OBJECTS)
 
 
-@pytest.mark.parametrize("kind", ["save_conf", "save_dota"])
-def test_the_parts_of_one_image_are_saved_together_and_read_apart(tmp_path, kind):
-    whole = replace(make_sample([[0, 0, 9, 9]], [0]), path=paint(tmp_path / "a.png"))
-    parts = [
-        replace(whole, id=f"a.png {x}", region=(x, 20, x + 60, 120), width=60, height=100)
-        for x in (30, 140)
+def test_dota_task_files_are_scored(tmp_path):
+    write_dataset(tmp_path / "set", labels := scenes(4), "dota")
+    rows = [
+        f"{stem} 0.9 {a} {b} {c} {b} {c} {d} {a} {d}\n"
+        for stem in labels
+        for category, a, b, c, d in labels[stem]
+        if category
     ]
-    objects = [[(0, 10, 10, 30, 40)], [(1, 20, 50, 60, 100)]]
-    found = [make_detections([box], [0.5], [category]) for [(category, *box)] in objects]
-    evaluation = Evaluation(zip(parts, found, strict=True), NAMES)
-    (tmp_path / "run").mkdir()
-    save_detections(tmp_path / "run", evaluation, ValOptions(**{kind: True}))
-    saved = tmp_path / "run/labels"
-    if kind == "save_dota":
-        zipfile.ZipFile(tmp_path / "run/Task2.zip").extractall(saved)
-    else:
-        rows = sorted(np.loadtxt(saved / "a.txt")[:, :5] * [1, 200, 120, 200, 120], key=min)
-        assert np.allclose(rows, [[0, 50, 45, 20, 30], [1, 180, 95, 40, 50]], atol=0.01)
-    read = read_predictions(saved, parts, dataset_of(*parts), saved_names(saved))
-    assert list(map(objects_in, read)) == objects
+    write(tmp_path / "found/Task1_storage-tank.txt", "".join(rows))
+    per_class = kcfs.validate(
+        predictions="found", data="set", protocol="voc07", noplots=True
+    ).metrics["per_class"]
+    assert {name: row["ap50"] for name, row in per_class.items()} == {"car": 0, "storage-tank": 1}
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "cause"),
+    [
+        ("scene0.txt", "0 .5 .5 .1 .1", "line 1: expected"),
+        ("scene0.txt", "5 .5 .5 .1 .1 .9", "out of range"),
+        ("other.txt", "", "no image named"),
+    ],
+)
+def test_bad_predictions_are_explained(cli, tmp_path, file, text, cause):
+    write_dataset(tmp_path / "set", scenes(2))
+    write(tmp_path / "found" / file, text)
+    assert cause in cli("val", "--predictions", "found", "--data", "set", status=2).err

@@ -5,24 +5,11 @@ import torch
 
 import kcfs
 from kcfs.checkpoint.weights import load_checkpoint
-from kcfs.nn.fuse import fuse_conv_bn
-from kcfs.nn.joining import cat_channels
+from kcfs.nn.backbones import Timm
 from tests.helpers import write
+from tests.networks import timm_graph
 
 STEM = "model.0.body.conv1.weight"
-
-
-def graph(name="resnet18.a1_in1k", strides=(4, 8)):
-    return {
-        "nc": 2,
-        "anchors": 2,
-        "backbone": [
-            [-1, 1, "Timm", [name, list(strides)]],
-            [0, 1, "Pick", [0]],
-            [0, 1, "Pick", [1]],
-        ],
-        "head": [[[1, 2], 1, "Detect", ["nc", "anchors"]]],
-    }
 
 
 @pytest.fixture
@@ -42,7 +29,7 @@ def hub(monkeypatch):
 
 
 def test_only_a_new_run_downloads_its_backbone(quick, hub, tmp_path):
-    options = quick | {"cfg": write(tmp_path / "timm.yaml", graph()), "epochs": 1, "freeze": 1}
+    options = quick | {"cfg": write(tmp_path / "timm.yaml", timm_graph()), "epochs": 1, "freeze": 1}
     run = kcfs.train(**options)
     assert (load_checkpoint(run.weights).weights[STEM] == 0.01).all()
     kcfs.load(run.weights)(np.zeros((64, 64, 3), np.uint8))
@@ -71,10 +58,10 @@ def test_a_failed_download_is_no_silent_random_start(quick, cli, monkeypatch, tm
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        (graph("resnet19"), "timm has no model"),
-        (graph("hf-hub:someone/resnet18"), "timm has no model"),
-        (graph("resnet18.b7"), "b7"),
-        (graph(strides=(4, 6)), "maps at the strides"),
+        (timm_graph("resnet19"), "timm has no model"),
+        (timm_graph("hf-hub:someone/resnet18"), "timm has no model"),
+        (timm_graph("resnet18.b7"), "b7"),
+        (timm_graph(strides=(4, 6)), "maps at the strides"),
     ],
 )
 def test_a_bad_backbone_names_its_layer(tmp_path, config, message):
@@ -82,18 +69,20 @@ def test_a_bad_backbone_names_its_layer(tmp_path, config, message):
         kcfs.build(write(tmp_path / "timm.yaml", config))
 
 
-@pytest.mark.parametrize("cfg", ["kcfs-n.yaml", "kcfs-r18.yaml"])
-def test_folding_keeps_the_output(cfg):
-    torch.manual_seed(0)
-    detector, images = kcfs.build(cfg), torch.rand(2, 3, 64, 96)
-    with torch.no_grad():
-        for _ in range(60):  # gives BatchNorm statistics of its own
-            detector(images)
-        quick = fuse_conv_bn(detector)
-        assert torch.allclose(quick(images), detector.eval()(images), rtol=1e-3, atol=1e-4)
-    assert sum(isinstance(one, torch.nn.BatchNorm2d) for one in quick.modules()) == 1  # attention's
+def test_a_dropped_download_is_a_usage_error(monkeypatch):
+    class RemoteProtocolError(Exception):
+        """As the HTTP client's, which is no OSError."""
+
+    def drop(*_arguments, **_options):
+        raise RemoteProtocolError("peer closed connection")
+
+    monkeypatch.setattr("timm.models._hub.hf_hub_download", drop)
+    with pytest.raises(kcfs.UsageError, match=r"peer closed connection. Try again"):
+        Timm("resnet18.a1_in1k", [4]).load_pretrained()
 
 
-def test_joining_has_the_gradients_of_concatenation():
-    maps = [torch.rand(2, width, 3, 3, dtype=torch.float64, requires_grad=True) for width in (1, 3)]
-    assert torch.autograd.gradcheck(lambda *parts: cat_channels(list(parts)), maps)
+def test_a_cut_file_in_the_cache_is_a_usage_error(monkeypatch, tmp_path):
+    cut = write(tmp_path / "model.safetensors", "cut short")
+    monkeypatch.setattr("timm.models._hub.hf_hub_download", lambda *_, **__: str(cut))
+    with pytest.raises(kcfs.UsageError, match="delete this model's folder in"):
+        Timm("resnet18.a1_in1k", [4]).load_pretrained()

@@ -1,5 +1,3 @@
-import csv
-import json
 import signal
 import subprocess
 import sys
@@ -7,20 +5,13 @@ import time
 
 import numpy as np
 import pytest
-from scipy.stats import ttest_ind
 from torch import nn
 
 import kcfs
-from kcfs.detectors.variants import resolve_graph
-from kcfs.evaluation.options import ValOptions
 from kcfs.nn.registry import MODULES
-from kcfs.studies.markup import latex_text, markdown_text
-from kcfs.studies.statistics import difference
-from kcfs.studies.study import read_study
-from kcfs.studies.tables import COLUMNS
 from kcfs.support.yamls import read_yaml, write_yaml
-from kcfs.training.options import TrainOptions
-from tests.helpers import ROOT, write, yolo_text
+from tests.helpers import write, yolo_text
+from tests.runs import rows_of
 
 ODD_NAME = "=SE | 50% <b>"
 
@@ -40,10 +31,6 @@ def study(quick, tmp_path):
         return tmp_path / "mine.yaml"
 
     return make
-
-
-def rows_of(path):
-    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
 
 
 def finished(folder):
@@ -119,47 +106,6 @@ def test_runs_are_reused_only_for_the_same_work(study, quick):
 def test_a_mistake_is_found_before_any_training(cli, study, tmp_path, changes, message):
     assert message in cli("ablate", study(**changes), status=2).err
     assert not (tmp_path / "runs").exists()
-
-
-def results(scores, resampled=()):
-    return [{"map50": score, "resampled_map50": list(resampled)} for score in scores]
-
-
-def test_the_interval_is_welchs_and_widens_with_the_noise_of_images():
-    first, second = [0.9, 0.93, 0.91], [0.85, 0.86, 0.89, 0.84]
-    welch = ttest_ind(first, second, equal_var=False).confidence_interval()
-    assert difference(results(first), results(second)).interval == pytest.approx(welch)
-    hard_images = np.random.default_rng(0).normal(0.9, 0.05, 1000)
-    shared = difference(results(first, hard_images), results(second, hard_images - 0.05))
-    apart = difference(results(first, hard_images), results(second, hard_images[::-1]))
-    assert shared.interval == pytest.approx(welch)
-    assert (shared.exceeds_noise, apart.exceeds_noise) == (True, False)
-    assert difference(results(first[:1]), results(second)).interval is None
-
-
-@pytest.mark.parametrize(
-    "name", [*(f"kcfs-table{n}" for n in range(1, 12)), *(f"orcnn-x-table{n}" for n in (2, 3, 4))]
-)
-def test_a_bundled_study_has_distinct_variants_and_the_papers_columns(name):
-    study = read_study(name)
-    graphs = [resolve_graph(variant.model, study.path) for variant in study.variants]
-    assert {
-        row[2] for graph in graphs for row in graph["backbone"] + graph["head"]
-    } <= MODULES.keys()
-    assert len(
-        {json.dumps([graph, one.recipe]) for graph, one in zip(graphs, study.variants, strict=True)}
-    ) == len(graphs)
-    for table in study.tables:
-        assert TrainOptions.from_keywords(table.train).time is None
-        assert ValOptions.from_keywords(table.val).task in ("val", "test")
-        assert study.variants[0].name in table.paper
-        known = {*COLUMNS, *read_yaml(ROOT / "data" / table.data)["names"]}
-        assert all(figures.keys() <= known for figures in table.paper.values())
-
-
-def test_markup_leaves_no_command():
-    assert latex_text(r"\input{x}_1") == r"\textbackslash{}input\{x\}\_1"
-    assert markdown_text("[a](b)\n`c`") == r"\[a\](b) \`c\`"
 
 
 def test_an_edited_block_is_trained_anew(study, monkeypatch):

@@ -71,3 +71,11 @@ def test_a_class_map_may_be_a_dict():
     mapping = {"plane": "airplane", "tree": None, "bush": "", 3: 0}
     options = ValOptions.from_keywords({"class_map": mapping})
     assert options.class_map == ["plane=airplane", "tree=", "bush=", "3=0"]
+
+
+@pytest.mark.parametrize(
+    "keywords", [{"epochs": "3"}, {"epochs": 2.5}, {"noval": "no"}, {"freeze": ["a"]}]
+)
+def test_a_keyword_of_the_wrong_type_is_named(keywords):
+    with pytest.raises(kcfs.UsageError, match=f"--{next(iter(keywords))} .*it must be"):
+        kcfs.train(**keywords)

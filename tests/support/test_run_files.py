@@ -4,14 +4,12 @@ import pytest
 
 import kcfs
 from kcfs.evaluation.options import ValOptions
-from kcfs.evaluation.saving import require_separate_labels
 from kcfs.support.run_files import RunFiles
 from kcfs.support.runs import make_run_folder
 from tests.helpers import paint, write
+from tests.runs import RUN, after_each_batch
 from tests.scenery import UTM, on_map, painted, write_layer, write_raster
-from tests.training.test_resume import after_each_batch
 
-RUN = Path("runs/detect/exp")
 DETECT = ("detect", "--weights", "any.pt", "--exist-ok", "--source")
 EVERYTHING = ("--save-conf", "--save-crop", "--save-csv", "--save-dota")
 
@@ -95,9 +93,3 @@ def test_val_in_a_trainings_folder_removes_only_its_own(listed):
         assert visible(folder) == trained | {"labels/a.txt"}
     files.clear(ValOptions())
     assert visible(folder) == trained
-
-
-def test_scored_labels_are_not_overwritten():
-    options = ValOptions(predictions="runs/val/exp/labels", exist_ok=True, save_txt=True)
-    with pytest.raises(kcfs.UsageError, match="would overwrite"):
-        require_separate_labels(options)

@@ -4,7 +4,7 @@ from pathlib import Path
 import kcfs
 from kcfs.cli import main
 from tests.helpers import paint
-from tests.training.test_resume import after_each_batch
+from tests.runs import after_each_batch
 
 
 def test_a_live_training_is_neither_resumed_nor_replaced(quick, monkeypatch):

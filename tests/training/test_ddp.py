@@ -8,7 +8,6 @@ import pytest
 import torch
 
 import kcfs
-from kcfs.nn.devices import select_device
 from tests.helpers import ROOT, scenes, write, write_dataset
 
 # Trains as `kcfs train` does, and notes what this rank ended with and which images it read.
@@ -127,17 +126,6 @@ def test_a_signal_to_one_rank_leaves_a_timed_run_that_both_resume(command):
     assert [status for _, status in ends] == [143, 143]
     assert [status for _, status in as_two_machines([*command[:2], "--resume"])] == [0, 0]
     assert_ranks_agree()
-
-
-def test_each_process_takes_its_own_gpu(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
-    with pytest.raises(kcfs.UsageError, match="torchrun --nproc-per-node 2"):
-        select_device("2,3")
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
-    monkeypatch.setenv("LOCAL_RANK", "1")
-    assert [select_device(name).index for name in ("2,3", "cuda")] == [3, 1]
-    with pytest.raises(kcfs.UsageError, match="each GPU needs one process"):
-        select_device("0")
 
 
 def test_two_ranks_share_the_files_of_a_detection(command, fitted, cli, tmp_path):

@@ -4,15 +4,14 @@ import signal
 import subprocess
 import sys
 import time
-from itertools import count
 
 import pytest
 import torch
 
 import kcfs
 from kcfs.checkpoint.weights import load_checkpoint
-from kcfs.training.step import TrainStep
 from tests.helpers import ROOT, write
+from tests.runs import after_each_batch
 
 LAST = "runs/train/exp/weights/last.pt"
 
@@ -23,17 +22,6 @@ def assert_same_weights(first, second):
             load_checkpoint(run.folder / "weights" / name).weights for run in (first, second)
         )
         assert all(torch.equal(ours[key], theirs[key]) for key in ours)
-
-
-def after_each_batch(monkeypatch, action):
-    learn, batches = TrainStep.run, count(1)
-
-    def learn_then_act(*arguments):
-        losses = learn(*arguments)
-        action(next(batches))
-        return losses
-
-    monkeypatch.setattr(TrainStep, "run", learn_then_act)
 
 
 @pytest.mark.parametrize(("hyp", "number"), [("default", signal.SIGINT), ("paper", signal.SIGTERM)])

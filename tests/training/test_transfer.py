@@ -1,39 +1,17 @@
-"""Training stops where its scale or its starting weights would waste the run."""
-
-from dataclasses import replace
-
 import pytest
 import torch
 
 import kcfs
 from kcfs.checkpoint.metadata import Checkpoint
-from kcfs.data.preprocessing import fit_scaling, require_learnable
+from kcfs.checkpoint.weights import load_checkpoint
+from kcfs.detectors.orcnn.detector import OrientedRCNNDetector
 from kcfs.nn.backbones import Timm
 from kcfs.training.options import TrainOptions
-from kcfs.training.transfer import start_backbones, transfer_weights
-from tests.helpers import make_sample, write
-from tests.nn.test_backbones import graph
-
-
-def image(side, *sizes):
-    sample = make_sample([[0, 0, size, size] for size in sizes], [0] * len(sizes), name="a.tif")
-    return replace(sample, width=side, height=side)
-
-
-@pytest.mark.parametrize("options", [{"each_fits": True}, {"scale": 0.0533}])
-def test_a_scale_that_loses_most_objects_is_refused_with_one_that_works(options):
-    samples = [image(12_000, 40, 40, 400)]
-    with pytest.raises(kcfs.UsageError, match=r"67%.*a.tif.*from 40 to 2.1 px.*--scale 0.6 "):
-        require_learnable(samples, fit_scaling(samples, 640, **options))
-    require_learnable(samples, fit_scaling(samples, 640, scale=0.6))
-    require_learnable(samples, fit_scaling(samples, 640))
-
-
-@pytest.mark.parametrize(
-    "sample", [image(2000, 8, 20, 26, 60), image(700, 3, 3)], ids=["as in VisDrone", "tiny anyway"]
-)
-def test_small_objects_alone_do_not_stop_a_run(sample):
-    require_learnable([sample], fit_scaling([sample], 640, each_fits=True))
+from kcfs.training.recipe import load_recipe
+from kcfs.training.transfer import freeze, start_backbones, transfer_weights
+from tests.helpers import shared, write
+from tests.networks import timm_graph
+from tests.runs import weights_of
 
 
 def transfer(source, detector):
@@ -64,7 +42,7 @@ def test_a_backbone_alone_is_taken(source, cfg, kernel):
 
 def test_a_backbone_with_the_same_names_but_other_shapes_is_not_left_random(tmp_path, monkeypatch):
     source, detector = (
-        kcfs.build(write(tmp_path / f"{name}.yaml", graph(name)))
+        kcfs.build(write(tmp_path / f"{name}.yaml", timm_graph(name)))
         for name in ("resnet50", "resnext50_32x4d")
     )
     assert source.state_dict().keys() == detector.state_dict().keys()
@@ -76,20 +54,46 @@ def test_a_backbone_with_the_same_names_but_other_shapes_is_not_left_random(tmp_
     assert detector.model[0].mean.max() < 1
 
 
-def test_a_dropped_download_is_a_usage_error(monkeypatch):
-    class RemoteProtocolError(Exception):
-        """As the HTTP client's, which is no OSError."""
-
-    def drop(*_arguments, **_options):
-        raise RemoteProtocolError("peer closed connection")
-
-    monkeypatch.setattr("timm.models._hub.hf_hub_download", drop)
-    with pytest.raises(kcfs.UsageError, match=r"peer closed connection. Try again"):
-        Timm("resnet18.a1_in1k", [4]).load_pretrained()
+@pytest.mark.parametrize("random", [False, True])
+def test_the_default_recipe_fixes_a_stem_only_if_it_is_pretrained(random):
+    detector, options = kcfs.build("orcnn-x-tiny.yaml"), TrainOptions(no_pretrained=random)
+    freeze(detector, options, load_recipe(options, OrientedRCNNDetector))
+    body = detector.train().model[0].body
+    assert body.layer1[1].conv2.weight.requires_grad == random
+    assert body.layer2[0].conv1.weight.requires_grad
+    assert body.bn1.training
 
 
-def test_a_cut_file_in_the_cache_is_a_usage_error(monkeypatch, tmp_path):
-    cut = write(tmp_path / "model.safetensors", "cut short")
-    monkeypatch.setattr("timm.models._hub.hf_hub_download", lambda *_, **__: str(cut))
-    with pytest.raises(kcfs.UsageError, match="delete this model's folder in"):
-        Timm("resnet18.a1_in1k", [4]).load_pretrained()
+def test_fine_tuning_keeps_frozen_layers_and_saves_periodically(quick):
+    first = kcfs.train(**quick)
+    second = kcfs.train(
+        **quick | {"cfg": None, "imgsz": None},
+        weights=first.folder / "weights/last.pt",
+        freeze=2,
+        save_period=1,
+    )
+    same = [
+        torch.equal(*(weights_of(run)[f"model.{row}.conv.weight"] for run in (first, second)))
+        for row in range(3)
+    ]
+    assert same == [True, True, False]
+    assert load_checkpoint(second.folder / "weights/epoch1.pt").preprocessing.scaling.imgsz == 64
+
+
+def test_fine_tuning_from_an_official_checkpoint(quick, cli):
+    weights = shared("data/yolov5/yolov5n.pt")
+    printed = cli(
+        "train",
+        "--weights",
+        weights,
+        "--data",
+        quick["data"],
+        "--img",
+        64,
+        "--epochs",
+        1,
+        "--batch",
+        2,
+        "--noplots",
+    )
+    assert "Took 343 of 349 tensors" in printed.out  # all but the head's three convolutions

@@ -4,7 +4,8 @@ import pytest
 
 from kcfs import UsageError
 from kcfs.data.discovery.config import read_dataset_config
-from tests.helpers import NAMES, write
+from kcfs.data.load import open_dataset
+from tests.helpers import NAMES, objects_of, scenes, write, write_dataset
 
 STRAYS = {
     "namespace": b"namespace: survey\nfilenames: [a]\n",
@@ -18,6 +19,7 @@ STRAYS = {
     "latin-1": b"pilot: Ren\xe9\n",
     "huge": b"log: " + b"names " * 300_000,
 }
+LABELS = scenes(4)
 
 
 @pytest.mark.parametrize("stray", STRAYS)
@@ -62,3 +64,48 @@ def test_class_map_and_aoi(tmp_path):
     assert found.class_map == {"plane": "airplane", "tree": "", "bush": "", "3": "0"}
     assert found.aoi == str(tmp_path / "areas/done.gpkg")
     assert read_dataset_config(write(tmp_path / "data.yaml", "aoi: all")).aoi == "all"
+
+
+def test_a_yaml_is_never_run(tmp_path):
+    write_dataset(tmp_path, LABELS)
+    write(tmp_path / "a.yaml", {"train": "images", "names": NAMES, "download": "touch ran"})
+    assert objects_of(open_dataset("a.yaml")) == LABELS
+    with pytest.raises(UsageError, match="not valid YAML"):
+        open_dataset(write(tmp_path / "a.yaml", "names: !!python/object/apply:os.mkdir [ran]"))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("train: [images", "line 1: not valid YAML"),
+        ("train: images\nvall: images", "Did you mean 'val'"),
+        ("train: images\nval: gone", "gone, which does not exist"),
+        ("train: images\nnc: 3\nnames: [a, b]", "'nc' is 3"),
+        ("train: images\nnames: {1: a, 2: b}", "count from 0"),
+        ("train: images\nnames: [a, a]", "two classes"),
+        ("train: images\nnames: [yes, no]", "quotes"),
+        ("train: " + "[" * 5000, "limit of 32 levels"),
+        (
+            "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)),
+            "aliases",
+        ),
+        ("train: &a [*a]", "aliases"),
+    ],
+    ids=range(10),
+)
+def test_a_bad_yaml_is_explained(tmp_path, text, cause):
+    with pytest.raises(UsageError, match=cause):
+        open_dataset(write(write_dataset(tmp_path, LABELS) / "a.yaml", text))
+
+
+@pytest.mark.parametrize("name", ["rsod.yaml", "ucas-aod.yaml", "ucas-aod-car.yaml"])
+def test_a_missing_dataset_says_where_to_get_it_and_put_it(name):
+    with pytest.raises(UsageError, match=r"not at .*datasets.*Get it from https.*--data-root"):
+        open_dataset(name)
+
+
+def test_a_yaml_may_have_a_name_and_lie_beside_a_folder_called_data(tmp_path):
+    write_dataset(tmp_path / "mine/data", scenes(3))
+    path = write(tmp_path / "mine/a.yaml", {"name": "harbour", "path": "data", "names": NAMES})
+    assert objects_of(open_dataset(path)) == scenes(3)

@@ -1,4 +1,3 @@
-import shutil
 from collections import Counter
 
 from hypothesis import given
@@ -8,7 +7,7 @@ from kcfs.data.dataset import SPLITS
 from kcfs.data.load import open_dataset
 from kcfs.data.splits.history import SplitHistory
 from kcfs.data.splits.make import make_splits
-from tests.helpers import make_sample, scenes, shared, write, write_dataset
+from tests.helpers import make_sample, shared
 
 
 def draw_splits(samples, names, known):
@@ -64,12 +63,3 @@ def test_rsods_twins_share_a_split():
     splits = open_dataset(shared("data/rsod-sample")).splits
     where = {sample.path.stem: name for name, samples in splits.items() for sample in samples}
     assert where["aircraft_1008"] == where["aircraft_218"]
-
-
-def test_a_leak_in_the_users_own_split_names_both_files(tmp_path):
-    write_dataset(tmp_path, scenes(3))
-    shutil.copy(tmp_path / "images/scene0.png", tmp_path / "images/scene2.png")
-    write(tmp_path / "train.txt", "images/scene0.png\nimages/scene1.png")
-    write(tmp_path / "val.txt", "./images/scene2.png")
-    (problem,) = open_dataset(tmp_path).problems
-    assert all(part in str(problem) for part in ("scene0.png", "scene2.png", "too high"))

@@ -1,0 +1,52 @@
+"""Starting runs, stopping them, and reading what they leave."""
+
+import csv
+from itertools import count
+from pathlib import Path
+
+import kcfs
+from kcfs.checkpoint.weights import load_checkpoint
+from kcfs.training.step import TrainStep
+
+RUN = Path("runs/detect/exp")
+
+
+def stop_at(oracle, view):
+    views = count(1)
+
+    def stop():
+        if next(views) == view:
+            raise KeyboardInterrupt
+
+    oracle.before_view = stop
+
+
+def detect_one(source, **options):
+    return kcfs.load("any.pt", **options)(source)[0]
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+
+
+def after_each_batch(monkeypatch, action):
+    learn, batches = TrainStep.run, count(1)
+
+    def learn_then_act(*arguments):
+        losses = learn(*arguments)
+        action(next(batches))
+        return losses
+
+    monkeypatch.setattr(TrainStep, "run", learn_then_act)
+
+
+def results_of(run):
+    with (run.folder / "results.csv").open() as file:
+        return [
+            {key: float(value) for key, value in row.items()}
+            for row in csv.DictReader(file, skipinitialspace=True)
+        ]
+
+
+def weights_of(run):
+    return load_checkpoint(run.folder / "weights/last.pt").weights
