@@ -102,8 +102,8 @@ def in_use(monkeypatch):
 
 @pytest.fixture
 def turning_oracle(oracle):
-    def find(view):
-        rows = torch.tensor([[*rbox, category] for category, rbox in patches(view)]).reshape(-1, 6)
+    def find(tile):
+        rows = torch.tensor([[*rbox, category] for category, rbox in patches(tile)]).reshape(-1, 6)
         return Instances(rows[:, :5], rows[:, 5].long(), torch.full((len(rows),), 0.8))
 
     oracle.oriented, oracle._find = True, find

@@ -11,14 +11,14 @@ from kcfs.training.step import TrainStep
 RUN = Path("runs/detect/exp")
 
 
-def stop_at(oracle, view):
-    views = count(1)
+def stop_at(oracle, tile):
+    tiles = count(1)
 
     def stop():
-        if next(views) == view:
+        if next(tiles) == tile:
             raise KeyboardInterrupt
 
-    oracle.before_view = stop
+    oracle.before_tile = stop
 
 
 def detect_one(source, **options):
@@ -30,14 +30,14 @@ def rows_of(path):
 
 
 def after_each_batch(monkeypatch, action):
-    learn, batches = TrainStep.run, count(1)
+    run, batches = TrainStep.run, count(1)
 
-    def learn_then_act(*arguments):
-        losses = learn(*arguments)
+    def run_then_act(*arguments):
+        losses = run(*arguments)
         action(next(batches))
         return losses
 
-    monkeypatch.setattr(TrainStep, "run", learn_then_act)
+    monkeypatch.setattr(TrainStep, "run", run_then_act)
 
 
 def results_of(run):

@@ -20,20 +20,20 @@ class Oracle(Backend):
     stride, streams, oriented = 32, 1, False
 
     def __init__(self):
-        self.views = []
-        self.before_view = lambda: None
+        self.tiles = []
+        self.before_tile = lambda: None
 
     def predict(self, pixels, _min_score):
         return list(map(self._find, pixels))
 
-    def _find(self, view):
-        self.before_view()
-        self.views.append(view.shape[:2])
+    def _find(self, tile):
+        self.before_tile()
+        self.tiles.append(tile.shape[:2])
         rows = []
         for category, band in enumerate((0, 2)):
-            patches = cv2.connectedComponentsWithStats((view[..., band] > 160).astype(np.uint8))[2]
+            patches = cv2.connectedComponentsWithStats((tile[..., band] > 160).astype(np.uint8))[2]
             for x, y, width, height, _ in patches[1:]:
-                cut = 0 in (x, y) or x + width == view.shape[1] or y + height == view.shape[0]
+                cut = 0 in (x, y) or x + width == tile.shape[1] or y + height == tile.shape[0]
                 rows.append([x, y, x + width, y + height, 0.9 if cut else 0.8, category])
         table = torch.tensor(rows).reshape(-1, 6).float()
         return Instances(table[:, :4], table[:, 5].long(), table[:, 4])

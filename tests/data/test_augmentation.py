@@ -50,7 +50,7 @@ def test_boxes_stay_tight_on_their_objects(samples, name, seed):
         assert covered[:, 1:-1, 1:-1][thick].all()
 
 
-def test_views_keep_boxes_on_their_objects_at_any_angle(tmp_path):
+def test_crops_keep_boxes_on_their_objects_at_any_angle(tmp_path):
     samples = open_dataset(write_oriented_dataset(tmp_path, 4)[0]).with_boxes(True).samples
     recipe = replace(
         load_recipe(TrainOptions(), OrientedRCNNDetector), hsv_h=0, hsv_s=0, hsv_v=0, mosaic=0.5
@@ -68,7 +68,7 @@ def test_views_keep_boxes_on_their_objects_at_any_angle(tmp_path):
     assert np.percentile(ious, 25) > 0.85
 
 
-def test_round_objects_keep_upright_boxes_in_turned_views():
+def test_round_objects_keep_upright_boxes_in_turned_crops():
     samples = open_dataset(demo_dataset(oriented=True)).with_boxes(True).samples
     batch = CropSampler(
         samples, load_recipe(TrainOptions(), OrientedRCNNDetector), Scaling(), 0

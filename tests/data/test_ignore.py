@@ -56,7 +56,7 @@ def test_the_mask_lies_on_unlabelled_ground_and_crowds(tmp_path, settings):
 
 @pytest.mark.parametrize("oriented", [False, True])
 @pytest.mark.parametrize("crop", [96, 0])
-def test_each_object_in_view_is_labelled_or_ignored(tmp_path, crop, oriented):
+def test_each_object_in_a_crop_is_labelled_or_ignored(tmp_path, crop, oriented):
     boxes = [(x, y, x + 36, y + 24) for x in range(10, 560, 61) for y in range(10, 370, 47)]
     sample = ignored_scene(tmp_path, (600, 400), boxes, oriented=oriented)
     settings = plain_recipe(oriented=oriented, crop=crop, min_visible=0.6)
@@ -74,7 +74,7 @@ def test_each_object_in_view_is_labelled_or_ignored(tmp_path, crop, oriented):
 
 
 @pytest.mark.parametrize("crop", [64, 0])
-def test_views_and_epochs_come_from_labelled_ground(tmp_path, crop):
+def test_crops_and_epochs_come_from_labelled_ground(tmp_path, crop):
     plots = shapely.box(50, 50, 306, 306).union(shapely.box(1500, 300, 1756, 556))
     sample = ignored_scene(tmp_path, (1800, 600), [(100, 100, 130, 120)], labelled=plots)
     sampler = CropSampler([sample], plain_recipe(crop=crop, on_object=0), AS_IT_IS, 0)

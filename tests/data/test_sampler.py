@@ -17,7 +17,7 @@ def test_a_batch_depends_only_on_its_seed_and_number(samples):
     assert not np.array_equal(first.batch(7, 4).images, other.batch(7, 4).images)
 
 
-def test_no_label_of_a_crowded_view_is_dropped(samples):
+def test_no_label_of_a_crowded_crop_is_dropped(samples):
     corners = np.random.default_rng(0).uniform(0, 110, (2000, 2))
     none = np.zeros(2000, bool)
     crowded = replace(

@@ -53,10 +53,10 @@ def test_objectness_learns_only_the_labels_on_ignored_ground(tmp_path):
 def test_neither_stage_learns_background_on_ignored_ground(tmp_path, monkeypatch, border_anchors):
     torch.manual_seed(0)
     detector = kcfs.build(write(tmp_path / "tiny.yaml", TINY_ORCNN))
-    head, judged = detector.head, []
+    head, roi_inputs = detector.head, []
     roi_head = head.roi_head
     monkeypatch.setattr(
-        head, "roi_head", lambda *given: judged.append(given[1:]) or roi_head(*given)
+        head, "roi_head", lambda *given: roi_inputs.append(given[1:]) or roi_head(*given)
     )
     pyramid = detector.run(torch.rand(2, 3, 128, 128))
     quad = torch.tensor(corners(np.array([[8.0, 8, 40, 36]]))).float()
@@ -70,7 +70,7 @@ def test_neither_stage_learns_background_on_ignored_ground(tmp_path, monkeypatch
     assert (ignored < 0).any()  # and the label's are pushed away from it
     assert (slopes[0][1, :, :8] > 0).any()
 
-    rboxes, images = judged[0]
+    rboxes, images = roi_inputs[0]
     left = rboxes[:, 0] < 64
     assert (rboxes[left & (images == 0), :2] - torch.tensor([24, 22])).abs().max() < 12
     assert (left & (images == 1)).sum() > 10

@@ -17,9 +17,9 @@ def test_resuming_redoes_the_windows_of_a_changed_source(oracle, cli):
     cli(*DETECT, "all.vrt", status=130)
     changed = [(0, 300, 200, 340, 240), *OBJECTS[1:]]
     mosaic(changed)
-    oracle.views.clear()
+    oracle.tiles.clear()
     cli("detect", "--resume")
-    assert (found_boxes(), len(oracle.views)) == (boxes_of(changed), 2)
+    assert (found_boxes(), len(oracle.tiles)) == (boxes_of(changed), 2)
 
 
 def test_resuming_redoes_a_finished_mosaic_and_drops_its_outputs(oracle, cli):
@@ -44,7 +44,7 @@ def test_a_run_of_version_0_1_resumes(oracle, cli):
     for file in (ROOT / "tests/fixtures/unfinished-detect").iterdir():
         write(RUN / ".unfinished" / file.name, file.read_text().replace("<cwd>", str(Path.cwd())))
     cli("detect", "--resume")
-    assert (found_boxes(), len(oracle.views)) == (boxes_of(objects * 2), 1)
+    assert (found_boxes(), len(oracle.tiles)) == (boxes_of(objects * 2), 1)
 
 
 def test_an_interrupted_folder_resumes_within_its_scene(oracle, cli, tmp_path):
@@ -56,20 +56,20 @@ def test_an_interrupted_folder_resumes_within_its_scene(oracle, cli, tmp_path):
         )
     command = ("detect", "--weights", "any.pt", "--source", "in", "--save-csv", "--nosave")
     cli(*command, "--name", "unbroken")
-    views = count(1)
-    oracle.before_view = lambda: (
-        next(views) == 7 and signal.default_int_handler(signal.SIGINT, None)
+    tiles = count(1)
+    oracle.before_tile = lambda: (
+        next(tiles) == 7 and signal.default_int_handler(signal.SIGINT, None)
     )
     cli(*command, status=130)
     assert sorted(path.name for path in (tmp_path / RUN).glob("[!.]*")) == ["a.gpkg"]
     with next((tmp_path / RUN).glob(".*/*.jsonl")).open("a") as journal:
         journal.write('\n{"file": "cut sh')
     assert "--conf-thres cannot change" in cli("detect", "--resume", "--conf", 0.5, status=2).err
-    oracle.views.clear()
+    oracle.tiles.clear()
     assert "Found 3 storage tank, 3 car" in cli("detect", "--resume").out.replace(
         "3 car, 3 storage tank", "3 storage tank, 3 car"
     )
-    assert len(oracle.views) == 6
+    assert len(oracle.tiles) == 6
     tables = [
         (tmp_path / f"runs/detect/{name}/predictions.csv").read_bytes()
         for name in ("exp", "unbroken")

@@ -32,7 +32,7 @@ from tests.scenery import FOUR_TILES, objects_in, painted
 )
 def test_each_object_comes_out_once_and_whole(oracle, objects):
     assert objects_in(detect_one(painted(objects, FOUR_TILES))) == sorted(objects)
-    assert oracle.views == [(1056, 1120)] * 4
+    assert oracle.tiles == [(1056, 1120)] * 4
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=40)

@@ -18,7 +18,7 @@ from tests.scenery import (
 
 
 @pytest.mark.parametrize("streams", [0, 3])
-def test_batches_and_lanes_change_no_result(oracle, streams):
+def test_batches_and_streams_change_no_result(oracle, streams):
     oracle.streams, threads = streams, torch.get_num_threads()
     objects = [[(0, 10 + n, 10, 90, 50)] for n in range(7)]
     sizes = [(640, 64), (640, 64), FOUR_TILES, (640, 96), (640, 64), FOUR_TILES, (640, 64)]
@@ -41,7 +41,7 @@ def test_a_border_gives_no_boxes_and_does_not_change_the_stretch(oracle, tmp_pat
         objects_in(detect_one(write_raster(tmp_path / "a.tif", values, **UTM, **profile)))
         == objects
     )
-    assert len(oracle.views) == 2  # the empty windows are skipped
+    assert len(oracle.tiles) == 2  # the empty tiles are skipped
 
 
 def test_a_box_on_nodata_is_dropped(oracle, tmp_path):
@@ -63,7 +63,7 @@ def test_an_area_of_interest_limits_the_work(oracle, cli, tmp_path):
     assert [shape.bounds for shape in read_layer(f"{RUN}/a.gpkg")[1]] == [
         on_map(objects[0][1:]).bounds
     ]
-    assert len(oracle.views) == 1
+    assert len(oracle.tiles) == 1
 
 
 @pytest.mark.parametrize("kind", ["tif", "png", "array"])

@@ -37,7 +37,7 @@ class WhiteFinder(Backend):
 
 @pytest.mark.parametrize("degrees", [0, 30, 89, 135])
 @pytest.mark.parametrize("oriented", [False, True])
-def test_all_looks_agree_on_one_box_with_their_mean_score(oriented, degrees):
+def test_all_passes_agree_on_one_box_with_their_mean_score(oriented, degrees):
     pixels, quad = (
         np.zeros((1, 160, 288, 3), np.uint8),
         cv2.boxPoints(((70, 60), (90, 30), degrees)),
@@ -55,9 +55,9 @@ def test_all_looks_agree_on_one_box_with_their_mean_score(oriented, degrees):
 
 
 @pytest.mark.parametrize("first", [0.8, 0.0])
-def test_what_one_look_or_none_sees_is_dropped(first):
-    network = TTABackend(WhiteFinder(False, [first] + [0.0] * (len(TRANSFORMS) - 1)))
-    [found] = network.predict(np.full((1, 64, 64, 3), 255, np.uint8), 0.25)
+def test_what_one_pass_or_none_sees_is_dropped(first):
+    backend = TTABackend(WhiteFinder(False, [first] + [0.0] * (len(TRANSFORMS) - 1)))
+    [found] = backend.predict(np.full((1, 64, 64, 3), 255, np.uint8), 0.25)
     assert found.boxes.shape == (0, 4)
 
 

@@ -46,9 +46,9 @@ def test_a_corrupt_tile_costs_only_its_own_ground(oracle, cli, dtype):
 
     cli("detect", "--resume", status=1)
     scene(dtype=dtype, **TILED)
-    oracle.views.clear()
+    oracle.tiles.clear()
     cli("detect", "--resume")
-    assert (found_boxes(), len(oracle.views)) == (boxes_of(OBJECTS), 1)
+    assert (found_boxes(), len(oracle.tiles)) == (boxes_of(OBJECTS), 1)
     assert len(list(RUN.glob("crops/*/*"))) == 5
     assert not any((RUN / name).exists() for name in ("unread", "unread.csv", ".unfinished"))
 

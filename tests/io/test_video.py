@@ -24,7 +24,7 @@ def test_a_video_that_is_cut_short_keeps_the_frames_that_were_read(oracle, cli):
     source = film(10, frames=20)
     os.truncate(source, Path(source).stat().st_size // 2)
     assert "partly read a.avi" in cli(*DETECT, source, "--scale", 1, status=1).err
-    assert cv2.VideoCapture(str(RUN / "a.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == len(oracle.views)
+    assert cv2.VideoCapture(str(RUN / "a.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == len(oracle.tiles)
     film(10, frames=20)
     cli("detect", "--resume")
     assert cv2.VideoCapture(str(RUN / "a.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 20

@@ -28,8 +28,8 @@ def test_a_live_detection_is_neither_resumed_nor_replaced(oracle, cli):
     statuses = []
 
     def intrude():
-        oracle.before_view = lambda: None
+        oracle.before_tile = lambda: None
         statuses.extend(map(main, (["detect", "--resume"], [*command, "--exist-ok"])))
 
-    oracle.before_view = intrude
+    oracle.before_tile = intrude
     assert (cli(*command).err.count("still running"), statuses) == (2, [2, 2])

@@ -8,7 +8,7 @@ GIB = 1 << 30
 
 
 @pytest.mark.parametrize(
-    ("views", "free", "size"),
+    ("crops", "free", "size"),
     [
         (100_000, 80 * GIB, 64),
         (100_000, 3 * GIB, 8),
@@ -17,11 +17,11 @@ GIB = 1 << 30
         (40, 0, 1),
     ],
 )
-def test_the_batch_fits_memory_and_the_dataset(views, free, size):
-    assert fitting_batch_size(views, GIB // 8, free) == size
+def test_the_batch_fits_memory_and_the_dataset(crops, free, size):
+    assert fitting_batch_size(crops, GIB // 8, free) == size
 
 
-def test_the_memory_of_a_view_is_what_its_layers_keep(quick):
+def test_the_memory_of_a_crop_is_what_its_layers_keep(quick):
     maps = 8 * 32**2 + 16 * (
         16**2 + 8**2 + 4**2
     )  # each kept before and after BatchNorm, and after SiLU

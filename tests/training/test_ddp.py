@@ -19,14 +19,14 @@ from kcfs.inference.predictor import Predictor
 from kcfs.training.step import TrainStep
 
 rank, trouble = os.environ.get("RANK", "alone"), os.environ.get("TROUBLE")
-learn, stream, seen = TrainStep.run, Predictor.stream, {"views": [], "validated": []}
+run, stream, seen = TrainStep.run, Predictor.stream, {"crops": [], "validated": []}
 
-def watched_learn(self, batch, *rest):
+def watched_run(self, batch, *rest):
     if rank == "1" and self.updates == 3 and trouble:
         os.kill(os.getpid(), getattr(signal, trouble))
     time.sleep(0.01 * (rank == "1"))
-    losses = learn(self, batch, *rest)
-    seen["views"] += [int(view.sum()) for view in batch.images]
+    losses = run(self, batch, *rest)
+    seen["crops"] += [int(crop.sum()) for crop in batch.images]
     seen["weights"] = [self.detector.state_dict(), self.ema.module.state_dict()]
     return losses
 
@@ -35,7 +35,7 @@ def watched_stream(self, paths, *rest, **named):
     seen["validated"] += [file.path.name for file in paths]
     return stream(self, paths, *rest, **named)
 
-TrainStep.run, Predictor.stream = watched_learn, watched_stream
+TrainStep.run, Predictor.stream = watched_run, watched_stream
 status = main(sys.argv[1:])
 torch.save(seen, f"rank{rank}.pt")
 sys.exit(status)
@@ -93,7 +93,7 @@ def assert_ranks_agree():
     return first, second
 
 
-def test_two_ranks_share_the_views_and_the_validation(command, tmp_path):
+def test_two_ranks_share_the_crops_and_the_validation(command, tmp_path):
     torchrun = [
         sys.executable,
         "-m",
@@ -104,7 +104,7 @@ def test_two_ranks_share_the_views_and_the_validation(command, tmp_path):
     ]
     subprocess.run([*torchrun, *command, "--epochs=3", "--noval"], env=ENVIRONMENT, check=True)
     first, second = assert_ranks_agree()
-    assert not set(first["views"]) & set(second["views"])
+    assert not set(first["crops"]) & set(second["crops"])
     [run] = (tmp_path / "runs/train").iterdir()
     val = [line.rpartition("/")[2] for line in (run / "splits/val.txt").read_text().split()]
     assert sorted(first["validated"] + second["validated"]) == sorted(val)

@@ -69,7 +69,7 @@ def test_ten_kills_at_random_moments_end_with_the_same_weights(quick, tmp_path):
     options, rng = quick | {"epochs": 60}, random.Random(0)
     unbroken = kcfs.train(**options, name="unbroken")
     flags = [
-        f"--{key.replace('_', '-')}" + f"={value}" * (value is not True)
+        f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}")
         for key, value in options.items()
     ]
     environment = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}

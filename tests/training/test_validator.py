@@ -7,9 +7,9 @@ from kcfs.training.step import TrainStep
 def test_validation_follows_training_into_32_bits(quick, monkeypatch):
     def overflowing(step, *arguments):
         step.amp.overflowed = True
-        return learn(step, *arguments)
+        return run(step, *arguments)
 
-    learn, used = TrainStep.run, []
+    run, used = TrainStep.run, []
     monkeypatch.setattr(TrainStep, "run", overflowing)
     monkeypatch.setattr(
         "kcfs.inference.backends.pytorch.precision",

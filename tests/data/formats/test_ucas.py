@@ -10,7 +10,7 @@ from tests.helpers import shared
 from tests.polygons import best_ious
 
 
-def test_ucas_corners_reach_the_views():
+def test_ucas_corners_reach_the_crops():
     samples = open_dataset(shared("data/ucas-aod-sample")).with_boxes(True).samples
     written = np.loadtxt(shared("data/ucas-aod-sample/CAR/P0001.txt"))[:, :8].reshape(-1, 4, 2)
     assert min(best_ious(written, samples[0].instances.boxes)) > 0.999

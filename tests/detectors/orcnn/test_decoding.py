@@ -1,4 +1,4 @@
-"""An oriented model finds more objects in a view than it has proposals."""
+"""An oriented model finds more objects in a tile than it has proposals."""
 
 import numpy as np
 import pytest
@@ -38,7 +38,7 @@ def detector(tmp_path):
 
 
 def dots(across):
-    """A view of 320 px, and the centres of its objects."""
+    """A tile of 320 px, and the centres of its objects."""
     pixels = np.zeros((1, 320, 320, 3), np.uint8)
     corners = [(4 + 16 * x, 4 + 16 * y) for x in range(across) for y in range(across)]
     for x, y in corners:
@@ -77,7 +77,7 @@ def test_augment_keeps_the_crowd(detector):
 
 
 @pytest.mark.parametrize("opened", [as_checkpoint, as_export])
-def test_an_ordinary_view_is_judged_once(detector, opened, monkeypatch):
+def test_an_ordinary_tile_passes_the_roi_head_once(detector, opened, monkeypatch):
     counts, roi_head = [], type(detector.head).roi_head
     monkeypatch.setattr(
         type(detector.head),

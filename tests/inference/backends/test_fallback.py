@@ -50,9 +50,9 @@ def test_every_thread_redoes_its_batch_in_32_bits_after_one_message(graph, layer
     detector = kcfs.build(write(tmp_path / "tiny.yaml", graph))
     wanted = TorchBackend(detector, CPU, noamp=True).predict(PIXELS, 0.001)
     detector.get_submodule(layer).register_forward_hook(spoiled_in_16_bits)
-    network = TorchBackend(detector, CPU, noamp=False)
+    backend = TorchBackend(detector, CPU, noamp=False)
     with ThreadPoolExecutor(2) as pool:
-        for found in pool.map(network.predict, [PIXELS] * 3, [0.001] * 3):
+        for found in pool.map(backend.predict, [PIXELS] * 3, [0.001] * 3):
             assert_same(found, wanted)
     assert caplog.text.count("goes on in 32") == 1
 
@@ -71,8 +71,8 @@ def test_an_export_falls_back_if_its_runtime_can(graph, tmp_path):
         return [np.full_like(output, math.inf) for output in sound(pixels)]
 
     def predict(*runtime):
-        facts = {"multiple": detector.stride, **detector.export_metadata()}
-        return ExportedBackend(Runtime(*runtime), build_decoder(graph, facts)).predict(
+        metadata = {"multiple": detector.stride, **detector.export_metadata()}
+        return ExportedBackend(Runtime(*runtime), build_decoder(graph, metadata)).predict(
             PIXELS, 0.001
         )
 
