@@ -11,7 +11,7 @@ from kcfs.io.preprocessing import Scaling
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from tests.helpers import make_sample
-from tests.scenery import write_raster
+from tests.scenery import write_plain_tiff
 
 RECIPES = {name: load_recipe(TrainOptions(hyp=name), YoloDetector) for name in ("default", "paper")}
 RED, BLUE = 0, 2
@@ -36,7 +36,7 @@ def ignored_scene(folder, size, boxes, crowds=(), labelled=None, oriented=False)
     sample = make_sample(rows, [0] * len(rows))
     return replace(
         sample,
-        path=write_raster(folder / "a.tif", pixels),
+        path=write_plain_tiff(folder / "a.tif", pixels),
         width=size[0],
         height=size[1],
         instances=replace(sample.instances, crowd=np.arange(len(rows)) >= len(boxes)).as_kind(

@@ -6,6 +6,7 @@ import pyogrio.raw
 import rasterio
 import shapely
 import torch
+from PIL import Image
 from rasterio.transform import Affine
 
 from kcfs.inference.backends.base import Backend
@@ -54,6 +55,13 @@ def write_raster(path, pixels, **profile):
         path, "w", "GTiff", width, height, count, dtype=pixels.dtype, **profile
     ) as file:
         file.write(pixels.transpose(2, 0, 1))
+    return path
+
+
+def write_plain_tiff(path, pixels):
+    """Without a georeference, which rasterio would warn of."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
     return path
 
 

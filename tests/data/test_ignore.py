@@ -11,7 +11,6 @@ from kcfs.data.sampler import CropSampler
 from kcfs.structures.boxes import corners
 from tests.crops import AS_IT_IS, BLUE, RED, ignored_scene, plain_recipe
 
-pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 GROUND = shapely.Polygon([(20, 30), (380, 10), (300, 290), (40, 250)]).difference(
     shapely.box(120, 100, 200, 160)
 )

@@ -9,7 +9,7 @@ from kcfs.evaluation.predictions import read_predictions, saved_names
 from kcfs.support.errors import UsageError
 from tests.helpers import NAMES, dataset_of, make_sample, scenes, write, write_dataset
 from tests.runs import RUN
-from tests.scenery import objects_in, painted, write_raster
+from tests.scenery import objects_in, painted, write_plain_tiff
 
 OBJECTS = [(0, 10, 10, 50, 40), (1, 100, 20, 160, 50)]
 SIZE = (640, 64)
@@ -23,14 +23,14 @@ def read_back(folder, name):
 @pytest.mark.parametrize("stem", ["a", "classes", "Task1_car"])
 @pytest.mark.parametrize("folder", ["", "labels", "labels/sub"])
 def test_saved_labels_carry_their_names(oracle, cli, stem, folder):
-    write_raster(Path(f"in/sub/{stem}.tif"), painted(OBJECTS, SIZE))
+    write_plain_tiff(Path(f"in/sub/{stem}.tif"), painted(OBJECTS, SIZE))
     cli("detect", "--weights", "any.pt", "--source", "in", "--save-conf", "--nosave")
     found = read_back(RUN / folder, f"{stem}.tif")
     assert (found.names, objects_in(found)) == (NAMES, OBJECTS)
 
 
 def test_a_run_that_found_nothing_has_no_detections(oracle, cli):
-    write_raster(Path("a.tif"), painted([], SIZE))
+    write_plain_tiff(Path("a.tif"), painted([], SIZE))
     cli("detect", "--weights", "any.pt", "--source", "a.tif", "--save-conf", "--nosave")
     assert len(read_back(RUN, "a.tif")) == 0
 
@@ -52,7 +52,7 @@ def test_other_tools_name_classes_in_a_list_or_in_file_names(tmp_path):
     "names", [["a/b", "a:b"], ["Car", "car"], ["x" * 70 + "1", "x" * 70 + "2"], ["a/b", "a_b"]]
 )
 def test_similar_classes_keep_their_own_crops_and_task_files(oracle, cli, names):
-    write_raster(Path("a.tif"), painted(OBJECTS, SIZE))
+    write_plain_tiff(Path("a.tif"), painted(OBJECTS, SIZE))
     write(Path("names.yaml"), {"names": names})
     flags = ("--data", "names.yaml", "--save-crop", "--save-dota")
     cli("detect", "--weights", "any.pt", "--source", "a.tif", *flags)
