@@ -4,6 +4,7 @@ import numpy as np
 
 from kcfs.data.sampler import CropSampler
 from kcfs.io.preprocessing import Scaling
+from kcfs.structures.instances import Instances
 from tests.crops import RECIPES
 
 
@@ -19,9 +20,7 @@ def test_a_batch_depends_only_on_its_seed_and_number(samples):
 
 def test_no_label_of_a_crowded_crop_is_dropped(samples):
     corners = np.random.default_rng(0).uniform(0, 110, (2000, 2))
-    none = np.zeros(2000, bool)
-    crowded = replace(
-        samples[0], boxes=np.hstack([corners, corners + 1.5]), classes=none.astype(int), crowd=none
-    )
+    labels = Instances.labels(np.hstack([corners, corners + 1.5]), np.zeros(2000, np.int64))
+    crowded = replace(samples[0], instances=labels)
     recipe = replace(RECIPES["default"], mosaic=0, scale=0, crop=200)
-    assert len(CropSampler([crowded], recipe, Scaling(imgsz=200), 0).batch(0, 1).boxes) == 2000
+    assert len(CropSampler([crowded], recipe, Scaling(imgsz=200), 0).batch(0, 1).instances) == 2000
