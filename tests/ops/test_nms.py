@@ -1,5 +1,6 @@
 """Suppression gives the plain results without trying all pairs."""
 
+import numpy as np
 import pytest
 import torch
 from torchvision.ops import nms
@@ -46,3 +47,27 @@ def test_suppression_is_the_greedy_one(limit, monkeypatch):
             kept.append(row)
     assert rotated_nms(rboxes, scores, groups, limit).tolist() == kept
     assert rotated_nms(rboxes[:0], scores[:0], groups[:0], limit).tolist() == []
+
+
+@pytest.mark.parametrize("limit", [0, 0.25, 0.6])
+@pytest.mark.parametrize(("side", "classes"), [(8, 1), (100, 3)])
+def test_arrays_and_tensors_keep_the_same_upright_boxes(side, classes, limit):
+    boxes = random_boxes(2000, side)[0]
+    scores = torch.randperm(2000, generator=torch.Generator().manual_seed(0)) / 2000
+    tensors = (boxes, scores, torch.arange(2000) % classes)
+    with np.errstate(invalid="ignore"):  # two boxes without area have an IoU of 0 / 0
+        found = upright_nms(*(one.numpy() for one in tensors), limit)
+    assert isinstance(found, np.ndarray)
+    assert 0 < len(found) < 2000
+    assert found.tolist() == upright_nms(*tensors, limit).tolist()
+
+
+@pytest.mark.parametrize("limit", [0.001, 0.1, 0.5])
+@pytest.mark.parametrize("count", [0, 300, 3000])
+def test_arrays_and_tensors_keep_the_same_rotated_boxes(count, limit):
+    scores = torch.rand(count, generator=torch.Generator().manual_seed(2))
+    tensors = (random_rboxes(count, 200), scores, torch.arange(count) % 2)
+    found = rotated_nms(*(one.numpy() for one in tensors), limit)
+    assert isinstance(found, np.ndarray)
+    assert 0 < len(found) < count or count == 0
+    assert found.tolist() == rotated_nms(*tensors, limit).tolist()

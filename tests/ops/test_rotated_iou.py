@@ -54,3 +54,14 @@ def test_iou_of_degenerate_pairs(first, second, wanted):
     found = rotated_iou(torch.tensor([first]).float(), torch.tensor([second]).float()).item()
     assert found == pytest.approx(wanted, abs=1e-6)
     assert 0 <= found <= 1
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("count", [0, 500, 20_000])  # the last takes several rounds
+def test_arrays_and_tensors_have_the_same_iou(count, dtype):
+    first, second = (random_rboxes(count, 30, seed).to(dtype) for seed in (0, 1))
+    second[::7] = first[::7]
+    second[::11, 3] = 0
+    found = rotated_iou(first.numpy(), second.numpy())
+    assert (found > 0).sum() >= count / 2
+    torch.testing.assert_close(torch.from_numpy(found), rotated_iou(first, second))
