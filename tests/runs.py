@@ -1,8 +1,12 @@
 """Starting runs, stopping them, and reading what they leave."""
 
 import csv
+from contextlib import contextmanager
+from copy import deepcopy
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import kcfs
 from kcfs.checkpoint.weights import load_checkpoint
@@ -50,3 +54,18 @@ def results_of(run):
 
 def weights_of(run):
     return load_checkpoint(run.folder / "weights/last.pt").weights
+
+
+@contextmanager
+def watched_losses(kind):
+    """Notes each call of a detector's loss in training, with a copy of the detector at the time."""
+    loss, calls = kind.loss, []
+
+    def watched(detector, batch, settings):
+        if detector.training:
+            call = SimpleNamespace(detector=deepcopy(detector), batch=batch, settings=settings)
+            calls.append(call)
+        return loss(detector, batch, settings)
+
+    with patch.object(kind, "loss", watched):
+        yield calls

@@ -5,6 +5,7 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import binary_erosion
 
 from kcfs.data.demo import demo_dataset
 from kcfs.data.load import open_dataset
@@ -13,7 +14,7 @@ from kcfs.detectors.orcnn.detector import OrientedRCNNDetector
 from kcfs.io.preprocessing import Scaling
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
-from tests.crops import RECIPES
+from tests.crops import RECIPES, plain_recipe
 from tests.helpers import paint, write
 from tests.polygons import best_ious, patches, quad, write_oriented_dataset
 
@@ -50,22 +51,34 @@ def test_boxes_stay_tight_on_their_objects(samples, name, seed):
         assert covered[:, 1:-1, 1:-1][thick].all()
 
 
-def test_crops_keep_boxes_on_their_objects_at_any_angle(tmp_path):
+@pytest.mark.parametrize("mosaic", [0, 1])
+def test_crops_keep_boxes_on_their_objects_at_any_angle(tmp_path, mosaic):
     samples = open_dataset(write_oriented_dataset(tmp_path, 4)[0]).with_boxes(True).samples
-    recipe = replace(
-        load_recipe(TrainOptions(), OrientedRCNNDetector), hsv_h=0, hsv_s=0, hsv_v=0, mosaic=0.5
-    )
+    recipe = plain_recipe(oriented=True, mosaic=mosaic, scale=0, min_visible=0)
     batch = CropSampler(samples, recipe, Scaling(imgsz=192), 0).batch(0, 16)
-    ious = [
-        iou
-        for image, pixels in enumerate(batch.images)
-        if (batch.instances.images == image).any()
-        for iou in best_ious(
-            batch.instances.boxes[batch.instances.images == image],
-            [quad(*rbox) for _, rbox in patches(pixels)],
+    whole_areas = (72 * 28, 48 * 48)  # as they were painted, at twice the size
+    ious = []
+    for image, category in np.ndindex(16, 2):
+        labels = batch.instances[batch.instances.images == image]
+        shapes = shapely.polygons(labels.boxes[labels.classes == category])
+        mask = batch.images[image, ..., 2 * category].T > 160
+        painted, thick = (
+            np.argwhere(one) + 0.5 for one in (mask, binary_erosion(mask, iterations=2))
         )
-    ]
-    assert np.percentile(ious, 25) > 0.85
+        # No object lacks a label of its class, except for slivers,
+        assert shapely.contains_xy(shapely.union_all(shapes).buffer(1), thick).all()
+        rectangles = [quad(*rbox) for own, rbox in patches(batch.images[image]) if own == category]
+        for shape in shapes:
+            # and each label lies on one. The least that a cut leaves in its box is a triangle.
+            assert shapely.contains_xy(shape.buffer(1), painted).sum() > 0.45 * shape.area - 10
+            if shape.area == pytest.approx(whole_areas[category]):
+                as_painted = shape.buffer(1, join_style="mitre")  # OpenCV fills the outline too
+                ious += best_ious([as_painted.exterior.coords], rectangles)
+    assert len(ious) >= 16
+    assert min(ious) > 0.9
+    # Flips and quarter turns of the four bars alone would give eight angles in 90°.
+    edges = np.diff(batch.instances.boxes[batch.instances.classes == 0, :2], axis=1)[:, 0]
+    assert len(set((np.degrees(np.arctan2(*edges.T)) % 90).round(3))) > 8
 
 
 def test_round_objects_keep_upright_boxes_in_turned_crops():

@@ -44,6 +44,7 @@ def test_every_format_gives_the_same_score(fitted, tmp_path):
     assert {(run["split"], run["images"], round(run["map50_95"], 9)) for run in runs} == {
         ("all", 6, round(runs[0]["map50_95"], 9))
     }
+    assert 0 < runs[0]["map50_95"] < 1
 
 
 def test_the_saved_split_holds_after_the_dataset_moves_and_grows(quick, tmp_path):

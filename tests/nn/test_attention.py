@@ -40,3 +40,4 @@ def test_coordinate_attention_is_a_product_of_row_and_column_gates():
     gates = (attention(features) / features)[0]
     assert sum(one.numel() for one in attention.parameters()) == 25_648
     assert torch.allclose(gates * gates[:, :1, :1], gates[:, :, :1] * gates[:, :1, :], atol=1e-6)
+    assert min(gates.std(dim=1).mean(), gates.std(dim=2).mean()) > 1e-4  # or constants would pass

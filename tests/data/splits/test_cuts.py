@@ -62,6 +62,7 @@ def test_overlapping_rasters_share_no_ground_between_splits(tmp_path, count):
         ]
         return shapely.union_all([shapely.box(*box) for box in boxes])
 
+    assert min(ground("train").area, ground("val").area) > 0
     assert ground("train").intersection(ground("val")).area == 0
     assert len(dataset.samples) == count
 

@@ -19,6 +19,7 @@ from kcfs.training.transfer import freeze
 from tests.helpers import write
 from tests.networks import count_parameters
 from tests.polygons import TINY_ORCNN, best_ious, painted_quads, quad, write_oriented_dataset
+from tests.runs import watched_losses, weights_of
 
 
 @pytest.mark.parametrize(
@@ -38,12 +39,24 @@ def test_the_baselines_have_the_published_sizes(cfg, total, trainable):
 def test_a_graph_without_batch_norm_trains(tmp_path):
     pools = [[-1, 1, "nn.MaxPool2d", [factor]] for factor in (4, 2)]
     head = [[[0, 1], 1, "FPN", [8]], [-1, 1, "OrientedRCNN", ["nc", 8, 4, 20]]]
-    cfg = write(tmp_path / "plain.yaml", {"nc": 2, "backbone": pools, "head": head})
-    data, _ = write_oriented_dataset(tmp_path / "set", 2)
-    assert (
-        kcfs.train(cfg=cfg, data=data, imgsz=64, epochs=1, batch=2, noplots=True).metrics["steps"]
-        == 8
-    )
+    steady = dict.fromkeys(("lr0", "warmup_lr", "warmup_bias_lr"), 0.01) | {"lrf": 1}
+    plain = {"optimizer": "SGD", "momentum": 0.9, "weight_decay": 0, "max_gradient": 1000}
+    options = {
+        "cfg": write(tmp_path / "plain.yaml", {"nc": 2, "backbone": pools, "head": head}),
+        "hyp": write(tmp_path / "hyp.yaml", steady | plain | {"nominal_batch": 2, "ema": False}),
+        "data": write_oriented_dataset(tmp_path / "set", 2)[0],
+    }
+    with watched_losses(OrientedRCNNDetector) as calls:
+        run = kcfs.train(**options, imgsz=64, epochs=1, batch=2, noamp=True, noplots=True)
+    assert run.metrics["steps"] == len(calls) == 8
+    detector = calls[0].detector
+    assert not any(isinstance(one, torch.nn.BatchNorm2d) for one in detector.modules())
+    optimizer = torch.optim.SGD(detector.parameters(), 0.01, 0.9, nesterov=True)
+    for call in calls:
+        optimizer.zero_grad()
+        sum(detector.loss(call.batch, call.settings).values()).backward()
+        optimizer.step()
+    torch.testing.assert_close(dict(weights_of(run)), dict(detector.state_dict()))
 
 
 @pytest.fixture(scope="module")
