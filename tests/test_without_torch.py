@@ -18,6 +18,7 @@ STORED = ROOT / "tests/fixtures/format1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
 NOT_IN_LITE = {
     "scikit-learn": "sklearn",
+    "scipy": "scipy",
     "timm": "timm",
     "torch": "torch",
     "torchvision": "torchvision",

@@ -11,7 +11,7 @@ from kcfs.data.dataset import Dataset
 from kcfs.data.formats.yolo import yolo_rows
 from kcfs.data.sample import Sample
 from kcfs.inference.detections import Detections
-from kcfs.inference.merging import merge_tiles, owned
+from kcfs.inference.merging import keep_owned, merge_tiles
 from kcfs.inference.postprocess import NMSConfig, default_nms_iou
 from kcfs.inference.tiling import OVERLAP, WINDOW
 from kcfs.inference.writers.files import write_labels
@@ -78,7 +78,7 @@ def merge_windows(samples: Sequence[Sample], names: list[str], labels: Path, fol
                 )
                 seen = Instances(quads, rows[:, 0].astype(int), rows[:, 9])
                 # A box on the padding has nothing left.
-                windows[index] = owned(seen[areas(quads) > 0], grid, index)
+                windows[index] = keep_owned(seen[areas(quads) > 0], grid, index)
         found = merge_tiles(
             windows, grid, NMSConfig(confidence=0, iou=default_nms_iou(oriented=True)), True
         )

@@ -34,7 +34,7 @@ def build_sample(
     image = file.path
     scene = Scene(file)
     scene.report_bands()
-    scene.require_whole()
+    scene.check_intact()
     size = scene.size
     if not scene.georeference:  # a georeferenced raster is never turned by EXIF
         annotation = _upright(annotation, image, size)

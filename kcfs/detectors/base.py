@@ -44,7 +44,7 @@ class Detector(Graph, ABC):
         """The number that input sides should be a multiple of."""
         return max(layer.stride or 1 for layer in self.layers)
 
-    def nearest_side(self, side: float) -> int:
+    def round_size(self, side: float) -> int:
         """Rounds an image side to a multiple of the stride, and to at least two strides."""
         return max(round(side / self.stride), 2) * self.stride
 

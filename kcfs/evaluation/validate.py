@@ -41,7 +41,7 @@ class Scored(NamedTuple):
     options: ValOptions  # with what the model supplied
 
 
-@distributed.joined()
+@distributed.process_group()
 def validate(options: ValOptions) -> tuple[Path, dict[str, Any]]:
     """Runs `kcfs val`. Returns the run folder, and the content of its `metrics.json`."""
     require_separate_labels(options)

@@ -20,7 +20,13 @@ from kcfs.inference.resume import find_unfinished, restored_options, start_run
 from kcfs.inference.writers.outputs import Outputs, Painter, Summary
 from kcfs.io.sources import find_inputs, output_names
 from kcfs.io.video import Video, is_video
-from kcfs.support.distributed import gather_shards, is_main_process, joined, on_main_process, shard
+from kcfs.support.distributed import (
+    gather_shards,
+    is_main_process,
+    on_main_process,
+    process_group,
+    shard,
+)
 from kcfs.support.errors import InputError, UsageError
 from kcfs.support.progress import log, progress
 
@@ -34,7 +40,7 @@ class PartlyRead(InputError):
     """An input whose outputs are written, but lack what could not be read."""
 
 
-@joined()
+@process_group()
 def detect(options: DetectOptions) -> list[InputError]:
     """Detects objects in every input of `--source`, and writes the results to a run folder.
 

@@ -35,7 +35,7 @@ class _TileResult(NamedTuple):
     start: int  # the row of its first box among those of all tiles
 
 
-def owned(instances: Instances, grid: Grid, index: int) -> Instances:
+def keep_owned(instances: Instances, grid: Grid, index: int) -> Instances:
     """Keeps a tile's boxes that are centred in its core. Another tile sees the rest better."""
     core = grid.core(index)
     middles = centres(instances.boxes)

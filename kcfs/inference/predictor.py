@@ -15,7 +15,7 @@ import numpy as np
 from kcfs.inference.backends.base import Backend
 from kcfs.inference.detections import Detections
 from kcfs.inference.journal import TileLog
-from kcfs.inference.merging import merge_tiles, owned
+from kcfs.inference.merging import keep_owned, merge_tiles
 from kcfs.inference.postprocess import NMSConfig, postprocess
 from kcfs.inference.tiling import Tile, TilingInfo, plan_tiles
 from kcfs.io.preprocessing import Scaling
@@ -123,7 +123,7 @@ class Predictor:
         scene = SalvagedScene(image) if salvage else Scene(image)
         scene.report_bands()
         if scene.sources and not salvage:  # a read does not always tell of a missing one
-            scene.require_whole()
+            scene.check_intact()
         tile_log = logs(scene.file.path, scene.sources) if logs and scene.file else None
         grid, tiling = plan_tiles(scene, self.scaling, self.backend.stride)
         area = aoi.on(scene) if aoi else None
@@ -153,7 +153,7 @@ class Predictor:
             title = scene.file.path.name if scene.file else "Scene"
             shown = progress(results, title, total=len(pending), unit=" windows")
             for index, (checksum, instances) in zip(pending, shown, strict=True):
-                kept = empty if instances is None else owned(instances, grid, index)
+                kept = empty if instances is None else keep_owned(instances, grid, index)
                 done[index] = unchanged.get((index, checksum), kept)
                 if tile_log and checksum is not None:
                     tile_log.keep(index, checksum, done[index])

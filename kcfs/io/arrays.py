@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.io.bands import default_bands, is_alpha, report_bands
-from kcfs.io.pixels import Mask, MaskedPixels, Stretch, intersection, measured, to_rgb
+from kcfs.io.pixels import Mask, MaskedPixels, Stretch, finite_mask, intersection, to_rgb
 from kcfs.support.errors import UsageError
 
 
@@ -55,7 +55,7 @@ def read_array(
         raise UsageError(f"The array has no band {max(bands)}, only {count}. Choose with bands=.")
     chosen = np.subtract(bands, 1)
     values = values.take(chosen, axis=2)
-    valid = intersection(None if count in bands else alpha, measured(values))
+    valid = intersection(None if count in bands else alpha, finite_mask(values))
     if np.ma.is_masked(array):  # as with nodata, a real pixel may be masked in some bands
         masked = np.atleast_3d(np.ma.getmaskarray(array))[..., chosen]
         valid = intersection(valid, ~np.asarray(masked.all(axis=2)))

@@ -44,7 +44,7 @@ def write_cutout(file: ImageFile, path: Path, blank: Geometry | None) -> None:
             pixels, valid = _read(scene, (0, start, width, stop), blank)
             window = ((start, stop), (0, width))
             copy.write(pixels.transpose(2, 0, 1), window=window)
-            if blank is not None or scene.has_gaps:
+            if blank is not None or scene.has_nodata:
                 copy.write_mask(np.ones(pixels.shape[:2], bool) if valid is None else valid, window)
 
 

@@ -89,7 +89,7 @@ def to_rgb(
     8-bit values are kept. Others are stretched between two percentiles of the whole image,
     the same for all bands so that colours keep their balance. A `stretch` for their type wins.
     """
-    valid = intersection(valid, measured(values))
+    valid = intersection(valid, finite_mask(values))
     if values.dtype != np.uint8:
         if not stretch or not stretch.fits(values.dtype):
             stretch = Stretch.from_values(values, valid)
@@ -101,7 +101,7 @@ def to_rgb(
     return MaskedPixels(np.ascontiguousarray(values), valid)
 
 
-def measured(values: NDArray[Any]) -> Mask | None:
+def finite_mask(values: NDArray[Any]) -> Mask | None:
     """A mask of the pixels with no NaN or fill value in any band, or None for non-floats."""
     if values.dtype.kind != "f":
         return None

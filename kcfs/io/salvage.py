@@ -20,7 +20,7 @@ class SalvagedScene(Scene):
         self._damaged: DamagedRaster | None = None
         if self.sources:  # a read does not always report a missing source
             try:
-                self.require_whole()
+                self.check_intact()
             except InputError as error:
                 self._start_salvage(error)
 

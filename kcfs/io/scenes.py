@@ -56,9 +56,9 @@ class Scene:
         return self.georeference.gsd if self.georeference else None
 
     @property
-    def has_gaps(self) -> bool:
+    def has_nodata(self) -> bool:
         """Whether the image is a raster that can have nodata."""
-        return bool(self._raster and self._raster.has_gaps)
+        return bool(self._raster and self._raster.has_nodata)
 
     @property
     def sources(self) -> list[Path]:
@@ -79,10 +79,10 @@ class Scene:
         if self._raster:
             self._raster.report_bands()
 
-    def require_whole(self) -> None:
+    def check_intact(self) -> None:
         """Raises an `InputError` if a raster is truncated, or has a missing or damaged source."""
         if self._raster:
-            self._raster.require_whole()
+            self._raster.check_intact()
 
     def read(
         self, window: Window | None = None, size: Size | None = None, rough: bool = False
@@ -108,7 +108,7 @@ class Scene:
     def valid(self, size: Size, window: Window | None = None) -> Mask | None:
         """A coarse (height, width) mask of the pixels that hold data, or None if all do."""
         window = self._in_image(window)
-        if self._raster and (self._orientation == 1 or not self.has_gaps):
+        if self._raster and (self._orientation == 1 or not self.has_nodata):
             return self._raster.valid(window, size)
         valid = self._decoded.cropped(window).valid
         return None if valid is None else resize_mask(valid, size)

@@ -1,4 +1,4 @@
-"""The connected components of a graph, for which SciPy would be a seventh of the small install."""
+"""The connected components of a graph, without SciPy, which the small install lacks."""
 
 from collections import defaultdict
 from collections.abc import Iterable

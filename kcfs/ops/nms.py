@@ -7,7 +7,7 @@ from array_api_compat import array_namespace
 
 from kcfs.ops.rotated_iou import cores, iou_filter
 from kcfs.ops.sweep import Sweep
-from kcfs.structures.arrays import Array, Flags, Ints, take, to_numpy, true_rows
+from kcfs.structures.arrays import Array, Flags, Ints, nonzero_rows, take, to_numpy
 from kcfs.structures.boxes import shared_areas
 
 # Takes two vectors of box indices, and gives the positions of the pairs that overlap too much.
@@ -33,10 +33,11 @@ def upright_nms(boxes: Array, scores: Array, groups: Array, max_iou: float) -> A
     # torchvision compares a 32-bit IoU with a 64-bit limit.
     rounded = float(xp.asarray(max_iou, dtype=boxes.dtype))
 
+    @np.errstate(invalid="ignore")  # boxes without area have no IoU, and are never too close
     def too_close(first: Array, second: Array) -> Array:
         shared = shared_areas(take(boxes, first), take(boxes, second))
         ious = shared / (take(areas, first) + take(areas, second) - shared)
-        return true_rows(ious >= rounded if rounded > max_iou else ious > rounded)
+        return nonzero_rows(ious >= rounded if rounded > max_iou else ious > rounded)
 
     # Two boxes with an IoU above t still overlap when both shrink to (1 - t) / (1 + t).
     rounding = 1e-5 * xp.max(abs(boxes), axis=1, keepdims=True)

@@ -6,7 +6,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from kcfs.ops.sweep import Pairs, Sweep
-from kcfs.structures.arrays import Array, columns, take, true_rows
+from kcfs.structures.arrays import Array, columns, nonzero_rows, take
 from kcfs.structures.boxes import shared_areas
 from kcfs.structures.rboxes import rboxes_to_xyxy, rotate
 
@@ -70,7 +70,7 @@ def iou_filter(first: Array, second: Array, min_iou: float) -> Callable[[Array, 
         other_area = take(areas[1], others)
         shared = shared_areas(take(bounds[0], rows), take(bounds[1], others))
         max_shared = xp.minimum(shared, xp.minimum(area, other_area))
-        positions = true_rows(1.01 * max_shared >= min_iou * (area + other_area - max_shared))
+        positions = nonzero_rows(1.01 * max_shared >= min_iou * (area + other_area - max_shared))
         ious = rotated_iou(take(first, rows[positions]), take(second, others[positions]))
         enough = (ious >= min_iou) & (ious > 0)
         return positions[enough], ious[enough]

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from array_api_compat import array_namespace, to_device
 
-from kcfs.structures.arrays import Array, columns, take, true_rows
+from kcfs.structures.arrays import Array, columns, nonzero_rows, take
 
 Pairs = tuple[Array, Array]  # rows of a first set, and rows of a second
 
@@ -101,7 +101,7 @@ class _Strips:
         for low, high in ((1, 3), (0, 2)):
             once &= take(self.edges[low], entries) < take(other.edges[high], others)
             once &= take(other.edges[low], others) < take(self.edges[high], entries)
-        kept = true_rows(once)
+        kept = nonzero_rows(once)
         return take(self.rows, take(entries, kept)), take(other.rows, take(others, kept))
 
 

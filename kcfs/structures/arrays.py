@@ -26,7 +26,7 @@ def take(array: Array, rows: Array) -> Array:
     return array.take(rows, 0) if isinstance(array, np.ndarray) else array.index_select(0, rows)
 
 
-def true_rows(mask: Array) -> Array:
+def nonzero_rows(mask: Array) -> Array:
     """The indices at which a boolean vector is true."""
     return array_namespace(mask).nonzero(mask)[0]
 

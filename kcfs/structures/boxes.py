@@ -54,7 +54,10 @@ def corners(boxes: Boxes) -> Floats:
 
 def upright(boxes: Boxes) -> Floats:
     """The (N, 4) xyxy boxes that enclose boxes of either kind."""
-    return np.hstack([boxes.min(axis=1), boxes.max(axis=1)]) if is_oriented(boxes) else boxes
+    if not is_oriented(boxes):
+        return boxes
+    xp = array_namespace(boxes)
+    return xp.concat([xp.min(boxes, axis=1), xp.max(boxes, axis=1)], axis=1)
 
 
 def sides(boxes: Boxes) -> Floats:

@@ -75,7 +75,7 @@ class Instances:
     @property
     def xyxy(self) -> Floats:
         """The (N, 4) upright boxes: `tight_xyxy` if present, else those that enclose `boxes`."""
-        return upright(self.boxes) if self.tight_xyxy is None else np.asarray(self.tight_xyxy)
+        return upright(self.boxes) if self.tight_xyxy is None else self.tight_xyxy
 
     def as_kind(self, oriented: bool) -> Self:
         """The same objects with oriented boxes, or with upright ones."""

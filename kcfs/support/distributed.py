@@ -20,7 +20,7 @@ _group: Any = None  # torch.distributed, while this process is connected to othe
 
 
 @contextmanager
-def joined() -> Iterator[None]:
+def process_group() -> Iterator[None]:
     """Connects to the other ranks, if `torchrun` started any. Only the main process then logs."""
     global _group
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or _group:

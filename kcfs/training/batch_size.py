@@ -72,7 +72,7 @@ def choose_batch_size(
     per_device = recipe.batch or (CPU_BATCH if device.type == "cpu" else _GPU_BATCH)
     if device.type == "cuda" and not recipe.batch:
         sampler = CropSampler(samples, recipe, scaling, options.seed)
-        side = detector.nearest_side(sampler.side * (1.5 if options.multi_scale else 1))
+        side = detector.round_size(sampler.side * (1.5 if options.multi_scale else 1))
         crop_bytes = bytes_per_crop(detector, side, precision(device, options.noamp))
         free = min(distributed.gather(torch.cuda.mem_get_info(device)[0]))
         per_device = fitting_batch_size(sampler.crops_per_epoch, crop_bytes, free)

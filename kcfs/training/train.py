@@ -21,7 +21,7 @@ from kcfs.training.setup import set_up_new_run
 from kcfs.training.trainer import Trainer
 
 
-@distributed.joined()
+@distributed.process_group()
 def train(options: TrainOptions, started: float | None = None) -> tuple[Path, dict[str, Any]]:
     """Runs `kcfs train`. Returns the run folder, and the content of its `metrics.json`.
 

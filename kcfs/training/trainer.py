@@ -158,7 +158,7 @@ class Trainer:
         if not self.options.multi_scale:
             return None
         rng = np.random.default_rng([self.options.seed, self.state.batch, 2])
-        return self.setup.detector.nearest_side(self.sampler.side * rng.uniform(0.5, 1.5))
+        return self.setup.detector.round_size(self.sampler.side * rng.uniform(0.5, 1.5))
 
     def _end_epoch(self, rates: Rates) -> None:
         state = self.state

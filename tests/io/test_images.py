@@ -20,7 +20,7 @@ def read_image(path):
 
 
 def image_size(path):
-    (scene := Scene(ImageFile(path))).require_whole()
+    (scene := Scene(ImageFile(path))).check_intact()
     return scene.size
 
 

@@ -55,8 +55,7 @@ def test_arrays_and_tensors_keep_the_same_upright_boxes(side, classes, limit):
     boxes = random_boxes(2000, side)[0]
     scores = torch.randperm(2000, generator=torch.Generator().manual_seed(0)) / 2000
     tensors = (boxes, scores, torch.arange(2000) % classes)
-    with np.errstate(invalid="ignore"):  # two boxes without area have an IoU of 0 / 0
-        found = upright_nms(*(one.numpy() for one in tensors), limit)
+    found = upright_nms(*(one.numpy() for one in tensors), limit)
     assert isinstance(found, np.ndarray)
     assert 0 < len(found) < 2000
     assert found.tolist() == upright_nms(*tensors, limit).tolist()

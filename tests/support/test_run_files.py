@@ -6,7 +6,7 @@ import kcfs
 from kcfs.evaluation.options import ValOptions
 from kcfs.support.run_files import RunFiles
 from kcfs.support.runs import make_run_folder
-from tests.helpers import paint, write
+from tests.helpers import paint, scenes, write, write_dataset
 from tests.runs import RUN, after_each_batch
 from tests.scenery import UTM, on_map, painted, write_layer, write_raster
 
@@ -93,3 +93,19 @@ def test_val_in_a_trainings_folder_removes_only_its_own(listed):
         assert visible(folder) == trained | {"labels/a.txt"}
     files.clear(ValOptions())
     assert visible(folder) == trained
+
+
+def test_val_and_dataset_leave_nothing_of_an_earlier_run(oracle, cli):
+    data = ("--data", write_dataset(Path("set"), scenes(3)), "--exist-ok")
+    cli("val", "--weights", "any.pt", *data, "--save-conf", "--save-json")
+    assert {"labels/scene0.txt", "review.html"} < visible(Path("runs/val/exp"))
+    scoring_them = ("--predictions", "runs/val/exp", "--save-txt")
+    assert "would overwrite" in cli("val", *data, *scoring_them, status=2).err
+    cli("val", "--weights", "any.pt", *data, "--noplots")
+    assert visible(Path("runs/val/exp")) == {"metrics.json", "opt.yaml"}
+
+    cli("dataset", *data)
+    write(Path("runs/dataset/exp/aoi.jpg"), "of an earlier dataset")
+    write(Path("runs/dataset/exp/notes.txt"), "the user's")
+    cli("dataset", *data)
+    assert visible(Path("runs/dataset/exp")) == {"labels.jpg", "samples.jpg", "notes.txt"}

@@ -52,7 +52,7 @@ def read_layers(
                     labels.append(_label(shape, used[layer], row))
                 except ValueError as error:
                     problems.error(layer.path, f"feature {layer.ids[row]}: {as_sentence(error)}")
-        if image in annotations and scene.has_gaps:
+        if image in annotations and scene.has_nodata:
             _drop_on_nodata(annotations[image], scene, image, problems)
     for layer in layers:
         if stated and layer not in used:

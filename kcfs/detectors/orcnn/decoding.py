@@ -12,7 +12,7 @@ from array_api_compat import array_namespace
 from kcfs.detectors.decoding import Decoder, Forward, require_finite
 from kcfs.io.pixels import Pixels
 from kcfs.ops.nms import rotated_nms
-from kcfs.structures.arrays import Array, Floats, true_rows
+from kcfs.structures.arrays import Array, Floats, nonzero_rows
 from kcfs.structures.instances import Instances
 from kcfs.structures.rboxes import rboxes_to_xyxy
 from kcfs.structures.windows import Grid
@@ -97,7 +97,7 @@ def _owned_by_part(rboxes: Floats, grid: Grid, index: int) -> Array:
 def _distinct_objects(table: Array) -> Array:
     """The (N, 5) rboxes of the likely objects in a table, after class-agnostic NMS."""
     scores = _best_scores(table)
-    rows = true_rows(scores > _OBJECT_SCORE)
+    rows = nonzero_rows(scores > _OBJECT_SCORE)
     return table[rows[rotated_nms(table[rows, :5], scores[rows], 0 * rows, _NMS_IOU)], :5]
 
 

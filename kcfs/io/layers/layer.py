@@ -46,7 +46,8 @@ class VectorLayer:
                 warnings.simplefilter("ignore")  # GDAL remarks on much that it reads well
                 layer = self._layer_name(source, name)
                 meta, self.ids, shapes, columns = pyogrio.raw.read(source, layer=layer, **options)
-            self.shapes: NDArray[Any] = shapely.from_wkb(shapes, on_invalid="fix")
+            with np.errstate(invalid="ignore"):  # shapes with NaN are dropped below
+                self.shapes: NDArray[Any] = shapely.from_wkb(shapes, on_invalid="fix")
         except UnicodeError as error:
             raise self._text.error("its text") from error
         except (DataLayerError, DataSourceError, shapely.errors.ShapelyError) as error:

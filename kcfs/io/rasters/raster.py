@@ -13,7 +13,7 @@ from rasterio.enums import ColorInterp, MaskFlags, Resampling
 
 from kcfs.io.bands import default_bands, is_alpha, report_bands
 from kcfs.io.georeference import Georeference
-from kcfs.io.pixels import Mask, MaskedPixels, Stretch, intersection, measured, to_rgb
+from kcfs.io.pixels import Mask, MaskedPixels, Stretch, finite_mask, intersection, to_rgb
 from kcfs.io.rasters.drivers import open_page, open_raster, reading
 from kcfs.structures.windows import Size, Window, window_size
 from kcfs.support.errors import InputError
@@ -55,7 +55,7 @@ class Raster:
         self._stretch = stretch if stretch and stretch.fits(self._dtype) else None
         has_nodata = any(value is not None for value in self._file.nodatavals)
         has_mask = bool(self._alpha or self._masked_bands)
-        self.has_gaps = has_nodata or has_mask or self._dtype.kind == "f"
+        self.has_nodata = has_nodata or has_mask or self._dtype.kind == "f"
 
     @cached_property
     def sources(self) -> list[Path]:
@@ -63,7 +63,7 @@ class Raster:
         with reading(self.path):
             return list(dict.fromkeys([*self._parts.files, *map(Path, self._file.files[1:])]))
 
-    def require_whole(self) -> None:
+    def check_intact(self) -> None:
         """Raises an `InputError` if a source is damaged, or the last pixel cannot be read."""
         if damaged := self._parts.damaged:
             raise InputError(self.path, f"its source {damaged[0]} is missing or damaged.")
@@ -92,7 +92,7 @@ class Raster:
 
     def valid(self, window: Window, size: Size) -> Mask | None:
         """The pixels of a window that hold data, sampled at `size`. None if all do."""
-        return self._sample(window, size)[1] if self.has_gaps else None
+        return self._sample(window, size)[1] if self.has_nodata else None
 
     @cached_property
     def own_stretch(self) -> Stretch | None:
@@ -198,15 +198,16 @@ class Raster:
         part = {"window": ((top, bottom), (left, right)), "out_shape": size[::-1]}
         # Strips span the scene, so a row of windows must not have to decode them again each time.
         in_strips = file.block_shapes[0][1] >= file.width or file.driver == "VRT"
-        row_bytes = (self._count + 1) * self._dtype.itemsize * file.width
+        spare = 1 if self.has_nodata else 0.25  # in bands: for a mask, and for GDAL's own records
+        row_bytes = round((self._count + spare) * self._dtype.itemsize * file.width)
         with reading(self.path, (bottom - top) * row_bytes if in_strips and keep_rows else 0):
             values = self._read(self._bands, resampling=method, **part)
-            masks = [measured(values)]
+            masks = [finite_mask(values)]
             if self._alpha and self._alpha not in self._bands:
                 masks.append(file.read(self._alpha, **part) != 0)
             if self._masked_bands:
                 masks.append(file.read_masks(self._masked_bands, **part).any(axis=0))
-            elif self.has_gaps:
+            elif self.has_nodata:
                 # A real pixel may have the nodata value in some bands, and so in the chosen ones.
                 nodata = np.asarray(self._is_nodata(values, self._bands).all(axis=2))
                 others = [band for band in self._colour_bands() if band not in self._bands]

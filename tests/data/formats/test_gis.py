@@ -110,8 +110,7 @@ def test_one_scene_ignores_the_lists_in_its_folder(gis_folder):
 def test_a_feature_without_a_readable_shape_is_reported(gis_folder, broken):
     path = write_layer(gis_folder / "a.geojson", SHAPES, label=CLASSES)
     write(path, path.read_text().replace("500020.0", broken, 1))
-    with np.errstate(invalid="ignore"):  # GEOS compares the NaN that is planted here
-        dataset = open_dataset(gis_folder)
+    dataset = open_dataset(gis_folder)
     assert objects_of(dataset)["scene"] == OBJECTS[1:]
     assert "feature 0 has no readable shape" in str(dataset.problems[0])
 

@@ -223,7 +223,7 @@ def test_a_damaged_source_leaves_the_rest_of_a_mosaic(url, content):
     write(Path("y.vrt"), vrt(band(halves), 128))
     scene = Scene(ImageFile(write(Path("x.vrt"), mosaic("y.vrt", 128))))
     assert (scene.read((0, 0, 64, 64)) == ONE_BAND).all()
-    for use in (scene.read, scene.require_whole):
+    for use in (scene.read, scene.check_intact):
         with pytest.raises(kcfs.UsageError, match=r"b\.tif"):
             use()
 
