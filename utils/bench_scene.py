@@ -20,7 +20,7 @@ from rivals import common_options, machine, run_ours
 
 import kcfs
 from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS
-from kcfs.data.load import load_valid_dataset
+from kcfs.data.load import load_checked_dataset
 from kcfs.data.sample import Sample
 from kcfs.evaluation.scores import Evaluation
 from kcfs.inference.options import SCORING_CONFIDENCE
@@ -210,7 +210,7 @@ def main() -> None:
     parser.add_argument("--noamp", action="store_true", help="`growth` in 32 bits, as without bf16")
     arguments = parser.parse_args()
     keep_freed_memory()
-    samples = load_valid_dataset(
+    samples = load_checked_dataset(
         DataOptions(data=arguments.data, data_root=arguments.data_root)
     ).splits["val"]
     with tempfile.TemporaryDirectory() as scratch:

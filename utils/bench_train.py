@@ -21,8 +21,8 @@ from upright_peer import add_transposes, score
 
 import kcfs
 from kcfs.data.dataset import Dataset
-from kcfs.data.load import load_valid_dataset
-from kcfs.inference.tiling import WINDOW
+from kcfs.data.load import load_checked_dataset
+from kcfs.inference.tiling import TILE_SIDE
 from kcfs.support.options import DataOptions
 from kcfs.support.tables import format_table
 from kcfs.visuals.figures import figure
@@ -153,7 +153,7 @@ class OrientedRace(Race):
     def dataset(self) -> Dataset:
         """The dataset, with oriented labels."""
         options = DataOptions(data=self.arguments.data, data_root=self.arguments.data_root)
-        return load_valid_dataset(options, oriented=True)
+        return load_checked_dataset(options, oriented=True)
 
     def our_data(self) -> list[object]:
         """The arguments that give `kcfs train` the original dataset."""
@@ -172,7 +172,7 @@ class OrientedRace(Race):
             "predict",
             model=run / "weights/best.pt",
             source=run / "windows",
-            imgsz=WINDOW,
+            imgsz=TILE_SIDE,
             conf=0.001,
             save=False,
             project=run,

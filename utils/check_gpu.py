@@ -18,9 +18,9 @@ import torch
 
 import kcfs
 from kcfs.data.dataset import Dataset
-from kcfs.data.load import load_valid_dataset
+from kcfs.data.fit_preprocessing import fit_scaling
+from kcfs.data.load import load_checked_dataset
 from kcfs.data.loader import load_batches
-from kcfs.data.preprocessing import fit_scaling
 from kcfs.data.sample import Sample
 from kcfs.data.sampler import CropSampler
 from kcfs.detectors.base import Detector
@@ -167,7 +167,7 @@ def main() -> int:
     )
     kind = detector_class(*read_graph(arguments.cfg))
     oriented = kind.oriented
-    dataset = load_valid_dataset(
+    dataset = load_checked_dataset(
         DataOptions(data=arguments.data, data_root=arguments.data_root), None, oriented
     )
     sampler = CropSampler(

@@ -13,7 +13,7 @@ from kcfs.data.sample import Sample
 from kcfs.inference.detections import Detections
 from kcfs.inference.merging import keep_owned, merge_tiles
 from kcfs.inference.postprocess import NMSConfig, default_nms_iou
-from kcfs.inference.tiling import OVERLAP, WINDOW
+from kcfs.inference.tiling import OVERLAP, TILE_SIDE
 from kcfs.inference.writers.files import write_labels
 from kcfs.io.images import write_image
 from kcfs.io.pixels import GREY, Pixels
@@ -58,9 +58,9 @@ def cut_tiles(dataset: Dataset, side: int, folder: Path) -> Path:
 
 
 def write_windows(samples: Sequence[Sample], folder: Path) -> None:
-    """Writes the tiles that kcfs would detect in, each padded to WINDOW so that none is resized."""
+    """Writes the tiles that kcfs would detect in, all padded to one size so none is resized."""
     for number, sample in enumerate(samples):
-        for index, pixels in _tiles(sample, _windows(sample), WINDOW):
+        for index, pixels in _tiles(sample, _windows(sample), TILE_SIDE):
             write_image(folder / f"{number}-{index}.png", pixels)
 
 
@@ -74,7 +74,7 @@ def merge_windows(samples: Sequence[Sample], names: list[str], labels: Path, fol
                 rows = np.loadtxt(path, ndmin=2)
                 window = np.array(grid.window(index), np.float64)
                 quads = clip_to_window(
-                    moved(rows[:, 1:9].reshape(-1, 4, 2), WINDOW, window[:2]), window
+                    moved(rows[:, 1:9].reshape(-1, 4, 2), TILE_SIDE, window[:2]), window
                 )
                 seen = Instances(quads, rows[:, 0].astype(int), rows[:, 9])
                 # A box on the padding has nothing left.
@@ -87,7 +87,7 @@ def merge_windows(samples: Sequence[Sample], names: list[str], labels: Path, fol
 
 
 def _windows(sample: Sample) -> Grid:
-    return Grid(sample.size, sample.size, WINDOW, OVERLAP)
+    return Grid(sample.size, sample.size, TILE_SIDE, OVERLAP)
 
 
 def _tiles(sample: Sample, grid: Grid, side: int) -> Iterator[tuple[int, Pixels]]:

@@ -16,7 +16,7 @@ from pathlib import Path
 import torch
 
 from kcfs.data.convert import convert
-from kcfs.data.load import load_valid_dataset
+from kcfs.data.load import load_checked_dataset
 from kcfs.nn.devices import fast_dtype
 from kcfs.support.files import cache_folder
 from kcfs.support.options import DataOptions
@@ -53,7 +53,7 @@ def common_options(description: str | None, peer: bool = True) -> argparse.Argum
 
 def yolo_copy(arguments: argparse.Namespace, folder: Path) -> Path:
     """Converts the dataset to YOLO's format, which both sides read, and returns its YAML."""
-    dataset = load_valid_dataset(
+    dataset = load_checked_dataset(
         DataOptions(data=arguments.data, data_root=arguments.data_root), None
     )
     convert(dataset, "yolo", folder)

@@ -1,7 +1,7 @@
 """The `kcfs anchors` command."""
 
-from kcfs.data.load import load_valid_dataset
-from kcfs.data.preprocessing import box_sizes, scaling_for
+from kcfs.data.fit_preprocessing import box_sizes, scaling_for
+from kcfs.data.load import load_checked_dataset
 from kcfs.detectors.build import build_detector, read_graph
 from kcfs.detectors.yolo.anchors import ANCHOR_METHODS, best_possible_recall, mean_iou
 from kcfs.detectors.yolo.detector import YoloDetector
@@ -44,7 +44,7 @@ def run(options: AnchorOptions, _started: float) -> int:
     detector = build_detector(*read_graph(options.cfg))
     if not isinstance(detector, YoloDetector):
         raise UsageError(f"--cfg {options.cfg}: its anchors are fixed, so there are none to fit.")
-    samples = load_valid_dataset(options).require_split("train")
+    samples = load_checked_dataset(options).require_split("train")
     sizes = box_sizes(samples, scaling_for(samples, options.imgsz, options))
     fits = {
         name: detector.fit_anchors(method, sizes, options.seed, options.anchor_t)

@@ -6,8 +6,8 @@ from typing import Any
 
 from kcfs.data.convert import WRITERS, convert
 from kcfs.data.dataset import Dataset
+from kcfs.data.fit_preprocessing import scaling_for
 from kcfs.data.load import load_dataset, log_labelled_areas
-from kcfs.data.preprocessing import scaling_for
 from kcfs.data.problems import raise_errors
 from kcfs.data.sample import count_objects
 from kcfs.support.errors import UsageError

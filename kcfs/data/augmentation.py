@@ -62,7 +62,7 @@ class CropMaker:
     rng: Generator
 
     def make(self, index: int) -> Crop:
-        """A crop of `side` pixels square from image `index`, unless the recipe draws others."""
+        """A square crop. It comes from image `index` unless it is placed on a random object."""
         crop = self._compose(index)
         if self.rng.random() < self.settings.mixup:
             other = self._compose(self.pool.any_image(self.rng))
@@ -120,8 +120,8 @@ class CropMaker:
             index = self._by_labelled_share(index)
             source = self.images.load(index)
             centre = self._labelled_point(index)
-        # Keep the window on the image or, if it is the larger, the image in the window.
-        # A turned one may stick out by its corners, or it could never show the image's own.
+        # Keep the window inside the image; if the window is larger, keep the image inside it.
+        # A turned window's corners may stick out, or the image's corners would never be shown.
         reach = (
             np.abs(inverse) @ half * np.linalg.norm(inverse, axis=1) / np.abs(inverse).sum(axis=1)
         )

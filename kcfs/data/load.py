@@ -13,6 +13,7 @@ from kcfs.data.discovery.labels import FoundLabels, find_labels
 from kcfs.data.discovery.listing import UNSPLIT, FileTree
 from kcfs.data.formats import FORMAT_NAMES
 from kcfs.data.formats.base import Annotation
+from kcfs.data.label_checks import build_sample
 from kcfs.data.problems import PROBLEMS_SHOWN, Problems, raise_errors
 from kcfs.data.sample import Sample
 from kcfs.data.splits.areas import ALL, TOUCHED, Areas, inferred_areas, labelled_part, stated_areas
@@ -20,7 +21,6 @@ from kcfs.data.splits.history import SplitHistory
 from kcfs.data.splits.leaks import report_leaks, without_repeats
 from kcfs.data.splits.make import make_splits
 from kcfs.data.splits.places import with_tile_place
-from kcfs.data.validation import build_sample
 from kcfs.io.scenes import ImageFile, Scene
 from kcfs.support.errors import InputError, UsageError, suggest
 from kcfs.support.files import fold_name
@@ -39,8 +39,8 @@ def load_dataset(
 ) -> Dataset:
     """Reads `--data`, or else the demo scenes. What is wrong in single files is in its `problems`.
 
-    Splits that have to be made follow those of the `history`: exactly or, for a new run without
-    `keep_splits`, as far as they share nothing with what was trained on.
+    If splits have to be made, each image keeps the one that `history` gave it. Without
+    `keep_splits`, an image that repeats anything trained on is moved out of val and test.
     """
     config = _dataset_config(options, oriented)
     problems = Problems()
@@ -92,7 +92,7 @@ def open_dataset(data: str | Path, **options: Any) -> Dataset:
     return load_dataset(DataOptions.from_keywords({"data": data, **options}))
 
 
-def load_valid_dataset(
+def load_checked_dataset(
     options: DataOptions,
     history: SplitHistory | None = None,
     oriented: bool = False,
@@ -164,7 +164,7 @@ def _read_samples(
     """A sample for each image that can be read."""
     images = list(dict.fromkeys(chain(*found.splits.values())))
     samples = []
-    for image in progress(_without_mosaic_sources(images), "Reading labels", unit=" images"):
+    for image in progress(_without_vrt_sources(images), "Reading labels", unit=" images"):
         try:
             annotation = found.annotate(image)
         except InputError as error:
@@ -214,7 +214,7 @@ def _with_made_splits(
     return dataset
 
 
-def _without_mosaic_sources(images: list[Path]) -> list[Path]:
+def _without_vrt_sources(images: list[Path]) -> list[Path]:
     """The images without the rasters that a VRT among them is made of."""
     mosaics = (Scene(ImageFile(image)) for image in images if image.suffix.lower() == ".vrt")
     sources = {source.resolve() for mosaic in mosaics for source in mosaic.sources}

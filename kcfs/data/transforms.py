@@ -17,7 +17,7 @@ from kcfs.structures.instances import Instances
 from kcfs.structures.quads import shared_quad_areas
 from kcfs.structures.windows import Size
 from kcfs.support.options import MAX_IMGSZ, MIN_IMGSZ
-from kcfs.support.validation import Amount, Share, Whole
+from kcfs.support.value_checks import Amount, Share, Whole
 
 _MIN_SIDE = 2.0
 

@@ -12,7 +12,7 @@ from kcfs.io.pixels import Pixels, normalize, stride_padding
 from kcfs.nn.graph import Graph
 from kcfs.structures.arrays import Floats
 from kcfs.structures.instances import Batch, Instances
-from kcfs.support.validation import Amount, Share
+from kcfs.support.value_checks import Amount, Share
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from kcfs.nn.graph import Graph
 from kcfs.nn.registry import MODULES
 from kcfs.nn.spec import GRAPH_KEYS, parse_spec
 from kcfs.support.errors import InputError
-from kcfs.support.validation import choose, require_known_keys
+from kcfs.support.value_checks import choose, require_known_keys
 from kcfs.support.yamls import find_yaml, read_yaml
 
 MODEL_KEYS = ("base", "attention", "neck", *GRAPH_KEYS)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.data.sample import Sample
-from kcfs.evaluation.curves import Curves
+from kcfs.evaluation.average_precision import Curves
 from kcfs.evaluation.matching import NO_LABEL, find_overlaps
 from kcfs.evaluation.protocols import IOU_THRESHOLDS, SIZES, Protocol
 from kcfs.inference.detections import Detections

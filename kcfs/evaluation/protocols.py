@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kcfs.evaluation import curves
+from kcfs.evaluation import average_precision
 from kcfs.evaluation.matching import Matcher, match_coco, match_voc, match_yolov5
 from kcfs.structures.arrays import Floats
 
@@ -18,18 +18,18 @@ class Protocol:
     """A benchmark's rules for matching detections to labels, and for averaging precision."""
 
     match: Matcher
-    average: Callable[[curves.Curves], Floats]  # each class's AP
+    average: Callable[[average_precision.Curves], Floats]  # each class's AP
     ignored_are_regions: bool = False  # any detection mostly inside one is ignored
     inclusive_pixels: bool = False  # an upright box from 1 to 10 is 10 wide
     f1_smoothing: float = 0  # as a share of the range of scores
 
 
 PROTOCOLS = {
-    "coco": Protocol(match_coco, curves.average_101_points, ignored_are_regions=True),
-    "voc07": Protocol(match_voc, curves.average_11_points, inclusive_pixels=True),
-    "voc12": Protocol(match_voc, curves.area_of_steps, inclusive_pixels=True),
-    "dota": Protocol(match_voc, curves.average_11_points, inclusive_pixels=True),
-    "yolov5": Protocol(match_yolov5, curves.area_of_trapezoids, f1_smoothing=0.1),
+    "coco": Protocol(match_coco, average_precision.average_101_points, ignored_are_regions=True),
+    "voc07": Protocol(match_voc, average_precision.average_11_points, inclusive_pixels=True),
+    "voc12": Protocol(match_voc, average_precision.area_of_steps, inclusive_pixels=True),
+    "dota": Protocol(match_voc, average_precision.average_11_points, inclusive_pixels=True),
+    "yolov5": Protocol(match_yolov5, average_precision.area_of_trapezoids, f1_smoothing=0.1),
 }
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from kcfs.evaluation.context import ScoreContext
+from kcfs.evaluation.caveats import ScoreContext
 from kcfs.evaluation.mistakes import confusion_matrix, find_mistakes
 from kcfs.evaluation.plots import plot_confusion, plot_curves, save_sheets
 from kcfs.evaluation.review import write_review

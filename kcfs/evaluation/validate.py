@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kcfs.data.dataset import Dataset
-from kcfs.data.load import load_valid_dataset
+from kcfs.data.load import load_checked_dataset
 from kcfs.data.sample import Sample, has_objects
 from kcfs.data.splits.history import SplitHistory
 from kcfs.evaluation.alignment import ClassAlignment, align_classes, choose_samples, of_one_kind
-from kcfs.evaluation.context import ScoreContext, data_context
+from kcfs.evaluation.caveats import ScoreContext, data_context
 from kcfs.evaluation.labelled_area import on_labelled_ground, whole_rasters
 from kcfs.evaluation.options import ValOptions
 from kcfs.evaluation.predictions import read_predictions, saved_names, task_classes
@@ -59,7 +59,7 @@ def score(options: ValOptions) -> Scored:
         model = Model(options)
         options = _with_trained_dataset(options, model)
     history = SplitHistory.from_content(model.checkpoint.history if model else {})
-    dataset = load_valid_dataset(options, history, oriented=not model or model.oriented)
+    dataset = load_checked_dataset(options, history, oriented=not model or model.oriented)
     if model:
         dataset = dataset.preprocessed(model.checkpoint.preprocessing.with_bands(options.bands))
     source = _ModelSource(model, options) if model else _SavedSource(dataset, options)

@@ -17,7 +17,7 @@ from kcfs.detectors.base import Detector
 from kcfs.export.quantization import calibration_images, quantize
 from kcfs.inference.backends.runtimes import METADATA_KEY
 from kcfs.inference.model import choose_weights
-from kcfs.nn.fuse import fuse_conv_bn
+from kcfs.nn.conv_bn import fuse_conv_bn
 from kcfs.support.errors import UsageError
 from kcfs.support.extras import import_extra
 from kcfs.support.files import atomic_write

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcfs.checkpoint.metadata import Checkpoint
-from kcfs.data.load import load_valid_dataset
+from kcfs.data.load import load_checked_dataset
 from kcfs.data.splits.history import SplitHistory
 from kcfs.inference.backends.runtimes import logits_only, to_planes
 from kcfs.inference.tiling import Tile
@@ -29,7 +29,7 @@ def calibration_images(
     Where `data` names no dataset, they come from the one that the checkpoint was trained on.
     """
     data = checkpoint.with_own_dataset(data)
-    dataset = load_valid_dataset(data, SplitHistory.from_content(checkpoint.history))
+    dataset = load_checked_dataset(data, SplitHistory.from_content(checkpoint.history))
     preprocessing = checkpoint.preprocessing.with_bands(data.bands)
     samples = dataset.preprocessed(preprocessing).require_split("train")
     rng = np.random.default_rng(0)

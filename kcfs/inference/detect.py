@@ -31,7 +31,7 @@ from kcfs.support.errors import InputError, UsageError
 from kcfs.support.progress import log, progress
 
 if TYPE_CHECKING:
-    from kcfs.io.layers.aoi import AreaOfInterest
+    from kcfs.io.vectors.aoi import AreaOfInterest
 
 _Result = Summary | InputError  # of one input
 
@@ -87,7 +87,7 @@ def _heatmap_painter(model: Model, nms: NMSConfig, options: DetectOptions) -> Pa
 
 
 def _read_aoi(path: str) -> "AreaOfInterest":
-    from kcfs.io.layers.aoi import AreaOfInterest  # GDAL is slow to import
+    from kcfs.io.vectors.aoi import AreaOfInterest  # GDAL is slow to import
 
     return AreaOfInterest(Path(path).expanduser())
 

@@ -133,7 +133,7 @@ class Detections:
         if path.suffix.lower() in (".gpkg", ".geojson"):
             if not self.georeference:
                 raise InputError(path, "the image has no georeference, so its boxes are on no map.")
-            from kcfs.io.layers.writing import write_layer  # GDAL is slow to import
+            from kcfs.io.vectors.writing import write_layer  # GDAL is slow to import
 
             write_layer(path, self.instances, self.names, self.georeference)
             return

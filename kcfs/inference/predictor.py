@@ -31,7 +31,7 @@ from kcfs.support.progress import log, progress
 if TYPE_CHECKING:
     from shapely import Geometry
 
-    from kcfs.io.layers.aoi import AreaOfInterest
+    from kcfs.io.vectors.aoi import AreaOfInterest
 
 _GPU_BATCH_PIXELS = 16 * 640**2
 _READERS = 4
@@ -122,7 +122,7 @@ class Predictor:
     ) -> _Job:
         scene = SalvagedScene(image) if salvage else Scene(image)
         scene.report_bands()
-        if scene.sources and not salvage:  # a read does not always tell of a missing one
+        if scene.sources and not salvage:  # GDAL may read a missing VRT source as blank
             scene.check_intact()
         tile_log = logs(scene.file.path, scene.sources) if logs and scene.file else None
         grid, tiling = plan_tiles(scene, self.scaling, self.backend.stride)

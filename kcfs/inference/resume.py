@@ -10,7 +10,7 @@ from typing import Any
 from kcfs.data.discovery.config import class_names_in
 from kcfs.inference.journal import FOLDER, stamp
 from kcfs.inference.options import DetectOptions
-from kcfs.inference.writers.recognition import looks_like_output
+from kcfs.inference.writers.old_outputs import looks_like_output
 from kcfs.support.errors import UsageError
 from kcfs.support.files import walk, write_text
 from kcfs.support.options import changes_on_resume

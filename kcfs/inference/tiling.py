@@ -14,10 +14,10 @@ from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Grid
 from kcfs.support.errors import InputError
 
-WINDOW = 1280  # the side of a tile, in the network's pixels
+TILE_SIDE = 1280  # in the network's pixels
 OVERLAP = 192
 MAX_ENLARGEMENT = 16
-_MAX_WINDOW = 2560  # where --imgsz asks for more than WINDOW
+_MAX_TILE_SIDE = 2560  # where --imgsz asks for more than TILE_SIDE
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,14 @@ class TilingInfo:
 
 def plan_tiles(scene: Scene, scaling: Scaling, stride: int) -> tuple[Grid, TilingInfo]:
     """Chooses a scene's scale, and lays out the grid of its tiles."""
-    side = max(WINDOW, int(np.max(scaling.imgsz)))
+    side = max(TILE_SIDE, int(np.max(scaling.imgsz)))
     factors, reason = scaling.choose(scene.size, scene.gsd)
     if factors.max() > MAX_ENLARGEMENT and max(factors * scene.size) > side + 1:
         path = scene.file.path if scene.file else Path("array")
         cause = f"it would be enlarged {factors.max():,.0f} times, {reason}"
         raise InputError(path, f"{cause}. Give --scale to run it anyway.")
     scaled = scaling.scaled(scene.size, scene.gsd)
-    grid = Grid(scene.size, scaled, min(side, _MAX_WINDOW), OVERLAP, stride)
+    grid = Grid(scene.size, scaled, min(side, _MAX_TILE_SIDE), OVERLAP, stride)
     return grid, TilingInfo(float(grid.scale[1]), reason, len(grid))
 
 

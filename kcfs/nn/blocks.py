@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
-from kcfs.nn.joining import cat_channels
+from kcfs.nn.concat import cat_channels
 from kcfs.nn.registry import register
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from kcfs.nn.joining import cat_channels
+from kcfs.nn.concat import cat_channels
 from kcfs.nn.registry import register
 
 

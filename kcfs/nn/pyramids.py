@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, max_pool2d
 
 from kcfs.nn.blocks import Conv
-from kcfs.nn.joining import cat_channels
+from kcfs.nn.concat import cat_channels
 from kcfs.nn.registry import register
 
 _SQUEEZED = 16  # channels of each level, from which ASFF computes its weights

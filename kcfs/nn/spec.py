@@ -12,7 +12,7 @@ from pydantic import Field
 from torch import nn
 
 from kcfs.support.errors import UsageError, suggest
-from kcfs.support.validation import validated
+from kcfs.support.value_checks import validated
 
 _ACTIVATION_TYPES = (nn.SiLU, nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.Hardswish, nn.Mish, nn.GELU)
 _ACTIVATIONS = {f"nn.{kind.__name__}": kind for kind in _ACTIVATION_TYPES}

@@ -25,7 +25,7 @@ _WITHOUT_EFFECT = (
     "inference/journal.py",
     "inference/resume.py",
     "inference/writers",
-    "io/layers/writing.py",
+    "io/vectors/writing.py",
     "io/video.py",
     "studies/ablate.py",
     "studies/findings.py",

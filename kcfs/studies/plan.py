@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from kcfs.data.dataset import Dataset
-from kcfs.data.load import load_valid_dataset
+from kcfs.data.load import load_checked_dataset
 from kcfs.detectors.base import Detector
 from kcfs.detectors.build import build_detector
 from kcfs.detectors.variants import resolve_graph
@@ -143,7 +143,7 @@ def _given(options: Options, *names: str) -> dict[str, Any]:
 
 def _open(study: Study, options: DataOptions, oriented: bool) -> Dataset:
     try:
-        return load_valid_dataset(options, oriented=oriented)
+        return load_checked_dataset(options, oriented=oriented)
     except UsageError as error:
         datasets = {table.data for table in study.tables}
         if len(datasets) == 1 or options.data not in datasets:

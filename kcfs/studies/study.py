@@ -10,7 +10,7 @@ from pydantic import Field
 from kcfs.detectors.variants import MODEL_KEYS
 from kcfs.studies.options import MAX_SEEDS
 from kcfs.support.errors import InputError
-from kcfs.support.validation import require_known_keys, validated
+from kcfs.support.value_checks import require_known_keys, validated
 from kcfs.support.yamls import find_yaml, read_yaml
 from kcfs.training.recipe import recipe_keys
 

@@ -10,7 +10,7 @@ import pydantic
 from pydantic import ConfigDict, Field, ValidationError, ValidationInfo
 
 from kcfs.support.errors import UsageError, suggest
-from kcfs.support.validation import choose, explain
+from kcfs.support.value_checks import choose, explain
 
 MIN_IMGSZ = 64
 MAX_IMGSZ = 16_384

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kcfs.data.dataset import Dataset
-from kcfs.data.load import absolute_aoi, load_valid_dataset
+from kcfs.data.load import absolute_aoi, load_checked_dataset
 from kcfs.data.splits.history import SplitHistory
 from kcfs.data.splits.leaks import leaked
 from kcfs.support.errors import UsageError
@@ -17,7 +17,7 @@ def open_training_data(
     options: TrainOptions, history: SplitHistory, oriented: bool, resuming: bool
 ) -> Dataset:
     """Loads and checks the dataset for a run, and logs its size and any leak into val."""
-    dataset = load_valid_dataset(options, history, oriented, keep_splits=resuming)
+    dataset = load_checked_dataset(options, history, oriented, keep_splits=resuming)
     if oriented and not dataset.has_corners:
         raise UsageError(
             f"{dataset.origin}: its labels are upright boxes, from which this model cannot learn "

@@ -12,7 +12,7 @@ from kcfs.detectors.base import Detector, LossSettings
 from kcfs.detectors.build import DETECTORS
 from kcfs.support.errors import InputError
 from kcfs.support.files import BUNDLED
-from kcfs.support.validation import Amount, Share, Whole, one_of, require_known_keys, validated
+from kcfs.support.value_checks import Amount, Share, Whole, one_of, require_known_keys, validated
 from kcfs.support.yamls import find_yaml, read_yaml
 from kcfs.training.options import OPTIMIZERS, TrainOptions
 

@@ -10,7 +10,7 @@ import torch
 from kcfs.checkpoint.metadata import Checkpoint
 from kcfs.checkpoint.weights import load_checkpoint
 from kcfs.data.dataset import Dataset
-from kcfs.data.preprocessing import box_sizes, fit_scaling, require_learnable, shared_stretch
+from kcfs.data.fit_preprocessing import box_sizes, fit_scaling, require_learnable, shared_stretch
 from kcfs.data.splits.history import SplitHistory
 from kcfs.detectors.base import Detector
 from kcfs.detectors.build import build_detector, detector_class, read_graph

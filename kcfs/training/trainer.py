@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from kcfs.data.loader import load_batches
 from kcfs.data.sampler import CropSampler
-from kcfs.evaluation.context import ScoreContext
+from kcfs.evaluation.caveats import ScoreContext
 from kcfs.evaluation.protocols import default_protocol
 from kcfs.evaluation.report import report
 from kcfs.evaluation.scores import Evaluation

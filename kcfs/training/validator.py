@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from kcfs.data.sample import Sample, has_objects
 from kcfs.data.splits.history import SplitHistory
 from kcfs.detectors.base import Detector
-from kcfs.evaluation.context import ScoreContext, data_context
+from kcfs.evaluation.caveats import ScoreContext, data_context
 from kcfs.evaluation.labelled_area import whole_rasters
 from kcfs.evaluation.scores import Evaluation
 from kcfs.evaluation.validate import predict_samples

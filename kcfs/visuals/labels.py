@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
-from kcfs.data.preprocessing import box_sizes
+from kcfs.data.fit_preprocessing import box_sizes
 from kcfs.data.sample import Sample, count_objects
 from kcfs.io.images import write_image
 from kcfs.io.preprocessing import Scaling

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from kcfs.data.fit_preprocessing import fit_scaling
 from kcfs.data.load import open_dataset
-from kcfs.data.preprocessing import fit_scaling
 from kcfs.data.sampler import CropSampler
 from kcfs.detectors.yolo.detector import YoloDetector
 from kcfs.io.preprocessing import Scaling

@@ -38,7 +38,7 @@ def test_each_object_comes_out_once_and_whole(oracle, objects):
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=40)
 @given(st.integers(0, 2**32))
 def test_any_boxes_survive_any_seams(oracle, monkeypatch, seed):
-    monkeypatch.setattr("kcfs.inference.tiling.WINDOW", 320)
+    monkeypatch.setattr("kcfs.inference.tiling.TILE_SIDE", 320)
     monkeypatch.setattr("kcfs.inference.tiling.OVERLAP", 64)
     oracle.scaling = replace(oracle.scaling, imgsz=64)
     rng = np.random.default_rng(seed)

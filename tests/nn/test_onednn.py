@@ -8,7 +8,7 @@ import torch
 
 from kcfs.nn import onednn
 from kcfs.nn.blocks import Conv
-from kcfs.nn.fuse import fuse_conv_bn
+from kcfs.nn.conv_bn import fuse_conv_bn
 
 
 @pytest.fixture(autouse=True)

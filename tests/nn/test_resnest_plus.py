@@ -2,7 +2,7 @@ import torch
 
 import kcfs
 from kcfs.nn.backbones import Timm
-from kcfs.nn.fuse import fuse_conv_bn
+from kcfs.nn.conv_bn import fuse_conv_bn
 from kcfs.nn.resnest_plus import MultiGrid, ResNeStPlus
 from tests.helpers import write
 

@@ -12,9 +12,9 @@ from kcfs.data.classes import class_name
 from kcfs.data.formats.base import Annotation, Annotations, Label
 from kcfs.data.problems import Problems
 from kcfs.io.images import is_raster
-from kcfs.io.layers.layer import VectorLayer
 from kcfs.io.pixels import is_mostly_nodata
 from kcfs.io.scenes import ImageFile, Scene
+from kcfs.io.vectors.layer import VectorLayer
 from kcfs.support.errors import InputError, as_sentence, suggest
 from kcfs.support.files import fold_name
 

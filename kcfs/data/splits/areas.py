@@ -35,7 +35,7 @@ _PROBES = 32  # points along each side of a raster, at which it is tested for no
 
 def stated_areas(layer: Path, samples: Sequence[Sample]) -> Areas:
     """The area that a layer's polygons cover on each raster that they touch, in its pixels."""
-    from kcfs.io.layers.aoi import AreaOfInterest  # GDAL is slow to import
+    from kcfs.io.vectors.aoi import AreaOfInterest  # GDAL is slow to import
 
     outlines = AreaOfInterest(layer)
     areas: Areas = {}

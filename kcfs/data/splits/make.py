@@ -30,9 +30,9 @@ def make_splits(
 ) -> Splits:
     """Divides images between the splits in `names`. One that would join two splits is in none.
 
-    An image keeps the split that `history` gave it. Unless the splits are to be kept exactly,
-    as for resuming or scoring, it leaves val and test if it repeats anything that was trained on.
-    Where no clean val can be had, the result is one that leaks.
+    An image keeps the split that `history` gave it. With `keep`, as for resuming or scoring, that
+    always holds. Without it, an image that repeats anything trained on leaves val and test.
+    If no clean val split exists, the val split that is returned leaks.
     """
     splits = _Splitter(samples, names, history, keep).run()
     if not has_objects(splits["val"]) and not keep:
@@ -64,17 +64,19 @@ class _Splitter:
         self._history = history
         self._samples = [part for sample in samples for part in _known_parts(sample, history)]
         self._traces = ImageTraces.of(self._samples)
-        self._seen = find_links(self._traces, history.traces) != NO_LINK
+        self._was_trained_on = find_links(self._traces, history.traces) != NO_LINK
         earlier = np.array([history.split_of(sample) or "" for sample in self._samples], object)
         earlier[~np.isin(earlier, names)] = ""
         if not keep:
-            earlier[self._seen & (earlier != "train")] = ""
+            earlier[self._was_trained_on & (earlier != "train")] = ""
         self._earlier = earlier
         self._splits: Splits = {name: self._take(np.flatnonzero(earlier == name)) for name in names}
-        self._kept = {sample for own in self._splits.values() for sample in own} if keep else set()
+        self._pinned = (
+            {sample for own in self._splits.values() for sample in own} if keep else set()
+        )
         new = self._take(np.flatnonzero(earlier == ""))
         were_cut = any(map(history.parts_of, samples))
-        self._few = _are_few_scenes(new if were_cut else samples)
+        self._has_few_scenes = _are_few_scenes(new if were_cut else samples)
 
     def run(self) -> Splits:
         free: list[list[Sample]] = []
@@ -90,10 +92,10 @@ class _Splitter:
     def _groups(self, rows: Ints) -> list[_Group]:
         """The groups with new images among linked rows. Too large a set is divided by ground."""
         pieces = [rows]
-        if len(rows) > 1 and (self._few or self._is_too_large(rows)):
+        if len(rows) > 1 and (self._has_few_scenes or self._is_too_large(rows)):
             grounds = group_by_ground(self._traces[rows])
             placed = np.array([self._samples[row].place is not None for row in rows])
-            shared = placed & ((np.bincount(grounds)[grounds] > 1) | self._few)
+            shared = placed & ((np.bincount(grounds)[grounds] > 1) | self._has_few_scenes)
             pieces = [rows[own] for own in rows_by_number(np.where(shared, grounds, -1)).values()]
         return [self._group(own) for own in pieces if (self._earlier[own] == "").any()]
 
@@ -104,13 +106,13 @@ class _Splitter:
 
     def _place(self, group: _Group) -> bool:
         """Puts a group's new images where they have to go. False if they may go anywhere."""
-        seen = bool(len(group.trained) or self._seen[group.new].any())
+        seen = bool(len(group.trained) or self._was_trained_on[group.new].any())
         if len(group.held_out) and seen:
             apart = find_links(self._traces[group.new], self._traces[group.held_out]) == NO_LINK
             self._splits["train"] += self._take(group.new[apart])
         elif len(group.held_out):
             self._splits[self._earlier[group.held_out[0]]] += self._take(group.new)
-        elif (self._few or self._is_too_large(group.new)) and self._cut(group.new):
+        elif (self._has_few_scenes or self._is_too_large(group.new)) and self._cut(group.new):
             pass
         elif seen or self._is_too_large(group.new):
             self._splits["train"] += self._take(group.new)
@@ -123,7 +125,9 @@ class _Splitter:
         members = self._take(rows)
         if len(rows) > 1 and not (members[0].place and np.ptp(self._traces.frames[rows]) == 0):
             return False
-        division = None if self._few else cut_between(members, self._seen[rows])
+        division = (
+            None if self._has_few_scenes else cut_between(members, self._was_trained_on[rows])
+        )
         if not (division := division or cut_through(members, self._history.traces)):
             return False
         self._splits["train"] += division.train
@@ -131,13 +135,13 @@ class _Splitter:
         return True
 
     def _separate(self) -> None:
-        """Takes out of val and test what is still tied to an earlier split."""
+        """Drops val images that are linked to train, and test images linked to train or val."""
         earlier = self._history.traces | ImageTraces.of(self._splits["train"])
         for name in [name for name in self._splits if name != "train"]:
             samples = self._splits[name]
             traces = ImageTraces.of(samples)
             pairs = zip(samples, find_links(traces, earlier) == NO_LINK, strict=True)
-            self._splits[name] = [one for one, apart in pairs if apart or one in self._kept]
+            self._splits[name] = [one for one, apart in pairs if apart or one in self._pinned]
             earlier |= traces
 
     def _is_too_large(self, rows: Ints) -> bool:
@@ -157,7 +161,7 @@ def _are_few_scenes(samples: Sequence[Sample]) -> bool:
 
 
 def _with_last_as_val(splits: Splits) -> Splits:
-    """Moves the last labelled train images by name to val: of a video, the least alike frames."""
+    """Moves the last labelled train images, by name, to val. A video's last frames leak least."""
     labelled = [sample for sample in splits["train"] if has_objects([sample])]
     labelled.sort(key=lambda sample: sample.id)
     share = SHARES["val"] / (SHARES["train"] + SHARES["val"])

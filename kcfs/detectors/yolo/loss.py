@@ -17,7 +17,7 @@ from kcfs.detectors.yolo.head import Detect
 from kcfs.ops.iou_loss import BOX_MEASURES
 from kcfs.structures.boxes import xyxy_to_cxcywh
 from kcfs.structures.instances import Batch, Instances
-from kcfs.support.validation import Amount, one_of
+from kcfs.support.value_checks import Amount, one_of
 
 # The weights of the objectness term on each level, finest first.
 _THREE_LEVEL_BALANCE = (4.0, 1.0, 0.4)

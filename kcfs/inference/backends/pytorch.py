@@ -13,8 +13,8 @@ from kcfs.detectors.base import Detector, to_input
 from kcfs.inference.backends.base import MAX_STREAMS, Item, Result
 from kcfs.inference.backends.fallback import FallbackBackend, Predict
 from kcfs.io.pixels import Pixels
+from kcfs.nn.conv_bn import fuse_conv_bn
 from kcfs.nn.devices import autocast, precision, select_device
-from kcfs.nn.fuse import fuse_conv_bn
 from kcfs.nn.onednn import fuse_activations
 from kcfs.nn.stems import split_stems
 from kcfs.structures.instances import Instances

@@ -15,7 +15,7 @@ from kcfs.inference.detections import Detections
 from kcfs.inference.model import Model
 from kcfs.inference.tiling import Tile, plan_tiles
 from kcfs.io.pixels import Pixels
-from kcfs.nn.fuse import fuse_conv_bn
+from kcfs.nn.conv_bn import fuse_conv_bn
 from kcfs.structures.boxes import shared_areas
 from kcfs.support.errors import UsageError
 from kcfs.visuals.drawing import draw_heat

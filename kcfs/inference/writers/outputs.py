@@ -64,7 +64,7 @@ class Outputs:
         name = self._names[path]
         source = self._source(path)
         if place := detections.georeference:
-            from kcfs.io.layers.writing import write_layer, write_unread  # GDAL is slow to import
+            from kcfs.io.vectors.writing import write_layer, write_unread  # GDAL is slow to import
 
             layer_name = name.with_suffix(f".{self.options.geo_format}")
             layer = self._noted(self.folder / layer_name, source)

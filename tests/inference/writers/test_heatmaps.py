@@ -13,7 +13,7 @@ def redness(path):
 
 @pytest.mark.parametrize("window", [1280, 640])
 def test_heat_lies_on_the_objects_of_the_chosen_class(cli, tmp_path, monkeypatch, window):
-    monkeypatch.setattr("kcfs.inference.tiling.WINDOW", window)
+    monkeypatch.setattr("kcfs.inference.tiling.TILE_SIDE", window)
     source = shared("data/NWPU VHR-10 dataset/positive image set/001.jpg")
     cli("detect", "--source", source, "--heatmap", "--nosave", "--classes", "airplane")
     heat = redness(tmp_path / "runs/detect/exp/heatmaps/001.jpg") - 0.55 * redness(source)

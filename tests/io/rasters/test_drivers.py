@@ -14,8 +14,8 @@ from rasterio.control import GroundControlPoint
 from rasterio.vrt import WarpedVRT
 
 import kcfs
-from kcfs.io.layers.layer import VectorLayer
 from kcfs.io.scenes import ImageFile, Scene
+from kcfs.io.vectors.layer import VectorLayer
 from tests.helpers import write
 from tests.io.pixels import ONE_BAND
 from tests.scenery import UTM, on_map, write_layer, write_raster

@@ -1,6 +1,6 @@
 import torch
 
-from kcfs.nn.joining import cat_channels
+from kcfs.nn.concat import cat_channels
 
 
 def test_joining_has_the_gradients_of_concatenation():

@@ -35,7 +35,7 @@ def looks_like_output(path: Path) -> bool:
 
 
 def _has_our_fields(path: Path) -> bool:
-    from kcfs.io.layers.layer import VectorLayer  # GDAL is slow to import
+    from kcfs.io.vectors.layer import VectorLayer  # GDAL is slow to import
 
     try:
         fields = set(VectorLayer(path).fields)

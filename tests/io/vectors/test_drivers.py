@@ -12,7 +12,7 @@ import shapely
 
 import kcfs
 from kcfs.data.load import open_dataset
-from kcfs.io.layers.layer import VectorLayer
+from kcfs.io.vectors.layer import VectorLayer
 from tests.helpers import write
 from tests.scenery import UTM, on_map, painted, write_layer, write_raster
 

@@ -3,7 +3,7 @@ import torch
 
 import kcfs
 from kcfs.checkpoint.weights import load_checkpoint, load_detector
-from kcfs.nn.fuse import fuse_conv_bn
+from kcfs.nn.conv_bn import fuse_conv_bn
 
 
 def test_folding_batch_norm_and_early_thresholds_change_nothing(fitted):

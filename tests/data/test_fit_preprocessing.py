@@ -6,7 +6,7 @@ import pytest
 
 import kcfs
 from kcfs.checkpoint.weights import load_checkpoint
-from kcfs.data.preprocessing import fit_scaling, require_learnable, shared_stretch
+from kcfs.data.fit_preprocessing import fit_scaling, require_learnable, shared_stretch
 from kcfs.io.scenes import ImageFile, Scene
 from tests.gis import CLASSES, OBJECTS, SHAPES, write_row
 from tests.helpers import make_sample

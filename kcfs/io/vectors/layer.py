@@ -16,7 +16,7 @@ from rasterio.crs import CRS
 
 from kcfs.io.georeference import Georeference, require_local
 from kcfs.io.images import LAYER_SUFFIXES
-from kcfs.io.layers.drivers import MAX_LAYER_BYTES, TextDecoder, gdal_name
+from kcfs.io.vectors.drivers import MAX_LAYER_BYTES, TextDecoder, gdal_name
 from kcfs.support.errors import InputError, suggest
 from kcfs.support.files import MIB, fold_name
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import shapely
 from shapely import Geometry
 
-from kcfs.io.layers.layer import VectorLayer
 from kcfs.io.scenes import Scene
+from kcfs.io.vectors.layer import VectorLayer
 from kcfs.support.errors import InputError
 
 _EDGE_STEPS = 256  # a long straight edge bends in another CRS
