@@ -16,3 +16,10 @@ def timm_graph(name="resnet18.a1_in1k", strides=(4, 8)):
         ],
         "head": [[[1, 2], 1, "Detect", ["nc", "anchors"]]],
     }
+
+
+TINY_DENSE = {
+    "nc": 2,
+    "backbone": [[-1, 1, "Conv", [width, 3, 2]] for width in (8, 16, 32)],
+    "head": [[-1, 1, "Conv", [32, 3, 2]], [[2, 3], 1, "Dense", ["nc", 32, 2]]],
+}

@@ -40,12 +40,18 @@ label_smoothing: 0.0 # how far class targets move from one-hot towards uniform
 anchors: 0 # anchors per level; 0 keeps the model YAML's
 anchor_method: kmeans++ # how anchors are fitted: kmeans++, kmeans, or coco for YOLOv5's own
 anchor_t: 4.0 # upright: a label matches the anchors within this factor of its sides
+angle: 1.0 # dense: the gain of the angle loss
+topk: 10 # dense: the cells that learn each label
+iou_power: 6.0 # dense: those cells have the highest IoU to this power,
+score_power: 0.5 # times their score to this one
+crowding: 0.5 # dense: each of a class's n labels in a crop weighs n to the power of minus this
 proposals: 2000 # oriented: the boxes that the first stage proposes for each crop
 rois: 512 # oriented: the proposals of each crop that the second stage learns from
 border_anchors: true # oriented: whether anchors that cross a crop's border are trained too
 
 # Crops and augmentation
 crop: 320 # the side of a training crop in pixels; 0 trains on whole images
+longest: 0.5 # objects longer than this share of a crop are learned, and found, in coarser passes; 0 has one pass
 on_object: 0.8 # the share of crops that are placed on an object; the rest fall anywhere
 balance: 0.5 # 0 picks a crop's object evenly among objects, and 1 evenly among classes
 min_visible: 0.3 # an object that a crop cuts keeps its label if this share of it shows

@@ -30,6 +30,7 @@ rois: 512
 border_anchors: false
 
 crop: 1024
+longest: 0.0
 on_object: 1.0
 balance: 0.5 # so that crowds of cars do not draw nearly all crops
 min_visible: 0.7

@@ -25,6 +25,7 @@ label_smoothing: 0.0
 anchor_t: 4.0
 
 crop: 0
+longest: 0.0
 on_object: 0.0
 balance: 0.0
 min_visible: 0.1

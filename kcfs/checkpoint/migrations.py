@@ -23,7 +23,7 @@ def _from_format_1(content: Content) -> Content:
     return content | {
         "pixel_rule": content["pixel_rule"] | {"picture_bands": None},
         "options": options and options | {"aoi": "touched", "class_map": None},
-        "recipe": recipe and recipe | {"ignore_cut": False},
+        "recipe": recipe and recipe | {"ignore_cut": False, "longest": 0.0},
         "history": {"splits": splits, "aoi": "touched"},
     }
 

@@ -29,15 +29,16 @@ class ImagePool:
     images: Ints
     first_objects: Ints  # where each image's objects start in `object_weights`
     object_weights: Floats  # cumulative
-    labelled: Floats  # each image's labelled share, cumulative
+    image_weights: Floats  # cumulative
 
     def any_image(self, rng: Generator) -> int:
         """The index of an image, drawn uniformly."""
         return int(self.images[rng.integers(len(self.images))])
 
-    def any_labelled_image(self, rng: Generator) -> int:
-        """The index of an image, drawn in proportion to its labelled share."""
-        return int(self.images[np.searchsorted(self.labelled, rng.random() * self.labelled[-1])])
+    def any_weighted_image(self, rng: Generator) -> int:
+        """The index of an image, drawn in proportion to its weight."""
+        point = rng.random() * self.image_weights[-1]
+        return int(self.images[np.searchsorted(self.image_weights, point)])
 
     def any_object(self, rng: Generator) -> tuple[int, int]:
         """An object drawn by its class's weight: the index of its image, and its row there."""
@@ -75,10 +76,7 @@ class CropMaker:
             return self._crop_mosaic()
         if self.settings.crop:
             return self._crop(index, self.side, self.side)
-        if mosaic:
-            source = self._image_mosaic(index)
-        else:
-            source = self.images.load(self._by_labelled_share(index))
+        source = self._image_mosaic(index) if mosaic else self.images.load(self._by_weight(index))
         centre = (0.5 + self.rng.uniform(-1, 1, 2) * self.settings.translate) * self.side
         distortion = random_distortion(self.settings, self.rng)
         matrix = translation(centre) @ distortion @ translation(-source.size / 2)
@@ -89,11 +87,11 @@ class CropMaker:
         ignore_cut = self.settings.ignore_cut
         return warp(source, matrix, width, height, min_visible, self.round_classes, ignore_cut)
 
-    def _by_labelled_share(self, index: int) -> int:
-        """Image `index` or another, so that each is shown in proportion to its labelled share."""
-        share = self.images.labelled_shares[index]
-        if share < 1 and self.rng.random() > share:
-            return self.pool.any_labelled_image(self.rng)
+    def _by_weight(self, index: int) -> int:
+        """Image `index` or another, so that each is shown in proportion to its weight."""
+        weight = self.images.weights[index]
+        if weight < 1 and self.rng.random() > weight:
+            return self.pool.any_weighted_image(self.rng)
         return index
 
     def _labelled_point(self, index: int) -> Floats:
@@ -110,14 +108,14 @@ class CropMaker:
         distortion = random_distortion(self.settings, self.rng)
         inverse = np.linalg.inv(distortion[:2, :2])
         half = np.array([width, height]) / 2
-        if len(self.pool.object_weights) and self.rng.random() < self.settings.on_object:
+        if self.pool.object_weights[-1:].any() and self.rng.random() < self.settings.on_object:
             index, row = self.pool.any_object(self.rng)
             source = self.images.load(index)
             points = corners(source.instances.boxes[[row]])[0]
             room = np.abs(half - np.ptp(points @ distortion[:2, :2].T, axis=0) / 2)
             centre = points.mean(axis=0) + inverse @ (self.rng.uniform(-1, 1, 2) * room)
         else:
-            index = self._by_labelled_share(index)
+            index = self._by_weight(index)
             source = self.images.load(index)
             centre = self._labelled_point(index)
         # Keep the window inside the image; if the window is larger, keep the image inside it.
@@ -143,7 +141,7 @@ class CropMaker:
         """Four whole images that meet at a random point of a double-sized canvas."""
         junction = (self.rng.uniform(0.5, 1.5, 2) * self.side).round()
         chosen = [index, *(self.pool.any_image(self.rng) for _ in range(3))]
-        indices = [self._by_labelled_share(one) for one in self.rng.permutation(chosen).tolist()]
+        indices = [self._by_weight(one) for one in self.rng.permutation(chosen).tolist()]
         pieces = []
         for corner, image in zip(np.ndindex(2, 2), map(self.images.load, indices), strict=True):
             x, y = junction - image.size * corner

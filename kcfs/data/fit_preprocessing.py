@@ -1,5 +1,6 @@
 """Fitting the scale and the stretch with which a network sees a dataset's images."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -7,10 +8,10 @@ import numpy as np
 
 from kcfs.data.sample import Sample
 from kcfs.io.pixels import Stretch
-from kcfs.io.preprocessing import DEFAULT_IMGSZ, EVERY_IMAGE, Scaling
+from kcfs.io.preprocessing import DEFAULT_IMGSZ, EVERY_IMAGE, PASS_MARGIN, PASS_STEP, Scaling
 from kcfs.io.scenes import Scene
 from kcfs.structures.arrays import Floats
-from kcfs.structures.boxes import areas, sides
+from kcfs.structures.boxes import areas, lengths, sides
 from kcfs.support.errors import UsageError
 from kcfs.support.options import SceneOptions
 from kcfs.support.progress import log
@@ -22,6 +23,8 @@ _BARELY_SEEN = 4  # pixels across an object: one cell of the finest map
 _UNSEEN = 2.5
 _LOST_WITHOUT_WARNING = 0.1  # a share of the objects
 _ROOM = 7 / 8  # of a training crop, for a long object
+_LONG_PERCENTILE = 90  # of a class: the objects that decide how many passes there are
+_MAX_PASSES = 4
 _MAX_GSD_SPREAD = 8
 _MANY = 10  # images, below which each keeps its own stretch
 _SAMPLED = 64  # images that a shared stretch is measured on, at most
@@ -33,12 +36,13 @@ def fit_scaling(
     each_fits: bool = False,
     scale: float | None = None,
     assumed_gsd: float | None = None,
-    crop: int = 320,
+    crop: float = 320,
 ) -> Scaling:
     """Chooses a training set's scaling: one factor, which fits the typical image into `imgsz`.
 
     Overhead images differ in extent more than in resolution, so fitting each would only vary the
     size of their objects. `each_fits` does so anyway, as YOLOv5 does; `scale` gives the factor.
+    `crop` is the side into which long objects have to fit.
     """
     fits = np.array([imgsz / max(sample.size) for sample in samples])
     if not each_fits:  # a small labelled corner is no reason to enlarge its scene
@@ -66,9 +70,32 @@ def fit_scaling(
 
 def _longest_class(samples: Sequence[Sample]) -> float:
     """The largest of the classes' median object lengths, in pixels."""
-    lengths = np.concatenate([sides(one.objects.boxes).max(axis=1) for one in samples])
+    return _longest_percentile(samples, [lengths(one.objects.boxes) for one in samples], 50)
+
+
+def _longest_percentile(samples: Sequence[Sample], own: list[Floats], percentile: float) -> float:
+    """The largest of the classes' percentiles of lengths, which are given for each sample."""
+    joined = np.concatenate(own)
     classes = np.concatenate([one.objects.classes for one in samples])
-    return max(float(np.median(lengths[classes == index])) for index in np.unique(classes))
+    return max(float(np.percentile(joined[classes == one], percentile)) for one in set(classes))
+
+
+def with_passes(samples: Sequence[Sample], scaling: Scaling, side: int, share: float) -> Scaling:
+    """Adds coarser passes until each class's objects fit into `share` of a crop of this `side`.
+
+    None are needed if a crop shows a typical image whole.
+    """
+    extents = [max(scaling.scaled(one.size, one.gsd)) for one in samples]
+    if not share * side or np.median(extents) <= side:
+        return scaling
+    own = [_scaled_lengths(one, scaling) for one in samples]
+    excess = _longest_percentile(samples, own, _LONG_PERCENTILE) / (share * side * PASS_MARGIN)
+    passes = min(1 + math.ceil(math.log(max(excess, 1), PASS_STEP)), _MAX_PASSES)
+    return replace(scaling, passes=passes, longest=share * side) if passes > 1 else scaling
+
+
+def _scaled_lengths(sample: Sample, scaling: Scaling) -> Floats:
+    return lengths(sample.objects.boxes) * scaling.choose(sample.size, sample.gsd)[0].mean()
 
 
 def require_learnable(samples: Sequence[Sample], scaling: Scaling) -> None:
@@ -101,9 +128,15 @@ def require_learnable(samples: Sequence[Sample], scaling: Scaling) -> None:
 
 
 def box_sizes(samples: Iterable[Sample], scaling: Scaling) -> Floats:
-    """The (N, 2) widths and heights of all objects' upright boxes, in pixels after scaling."""
+    """The (N, 2) widths and heights of all objects' upright boxes, in pixels after scaling.
+
+    Each object has the size that it has in the first pass that finds it.
+    """
     sizes = [sides(one.objects.xyxy) * scaling.choose(one.size, one.gsd)[0] for one in samples]
-    return np.vstack(sizes)
+    joined = np.vstack(sizes)
+    for coarseness in range(scaling.passes - 1):
+        joined[joined.max(axis=1) > scaling.lengths(coarseness)[1]] /= PASS_STEP
+    return joined
 
 
 def scaling_for(samples: Sequence[Sample], imgsz: int | None, options: SceneOptions) -> Scaling:

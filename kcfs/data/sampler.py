@@ -39,12 +39,16 @@ class CropSampler:
         self._order = lru_cache(2)(self._shuffle)
         self._pool = lru_cache(2)(self._gather)
         objects = Instances.cat([sample.objects for sample in self.images.samples])
-        class_counts = np.maximum(np.bincount(objects.classes), 1)
+        class_counts = np.maximum(
+            np.bincount(objects.classes, np.concatenate(self.images.in_pass)), 1
+        )
         self._class_weights = class_counts ** -float(settings.balance)
         self._round = round_classes(objects) if settings.degrees and objects.oriented else None
         # As many as have the pixels of one pass over the labelled ground.
         pixels = np.maximum(np.prod(self.images.sizes, axis=1), imgsz**2)
-        labelled_pixels = float(pixels @ self.images.labelled_shares)
+        labelled_pixels = float(
+            pixels @ (self.images.labelled_shares * (self.images.coarseness == 0))
+        )
         self.crops_per_epoch = max(round(labelled_pixels / self.side**2), 1)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
@@ -64,18 +68,21 @@ class CropSampler:
     def _crop(self, number: int) -> Crop:
         rng = np.random.default_rng([self.seed, number])
         epoch, position = divmod(number, self.crops_per_epoch)
-        pool = self._pool(epoch, position * self._parts // self.crops_per_epoch)
+        part = position * self._parts // self.crops_per_epoch
+        self.images.begin_part(number * self.images.parts // self.crops_per_epoch)
+        pool = self._pool(epoch, part)
         maker = CropMaker(self.images, pool, self.settings, self.side, self._round, rng)
         return maker.make(int(pool.images[position % len(pool.images)]))
 
     def _gather(self, epoch: int, part: int) -> ImagePool:
         images = np.array_split(self._order(epoch), self._parts)[part]
         classes = [self.images.samples[index].objects.classes for index in images]
+        in_pass = np.concatenate([self.images.in_pass[index] for index in images])
         return ImagePool(
             images=images,
             first_objects=np.cumsum([0, *map(len, classes)]),
-            object_weights=np.cumsum(self._class_weights[np.concatenate(classes)]),
-            labelled=np.cumsum(self.images.labelled_shares[images]),
+            object_weights=np.cumsum(self._class_weights[np.concatenate(classes)] * in_pass),
+            image_weights=np.cumsum(self.images.weights[images]),
         )
 
     def _shuffle(self, epoch: int) -> Ints:

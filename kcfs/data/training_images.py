@@ -6,14 +6,17 @@ from functools import lru_cache
 
 import numpy as np
 
-from kcfs.data.ignore import has_ignored_ground, ignore_mask
+from kcfs.data.ignore import IgnoreMask, has_ignored_ground, ignore_mask, or_blank
 from kcfs.data.sample import Sample
+from kcfs.data.shared_arrays import SharedArrays
 from kcfs.data.splits.parts import crop
 from kcfs.data.transforms import Augmentation, Crop
 from kcfs.io.images import is_raster
-from kcfs.io.preprocessing import Scaling
+from kcfs.io.pixels import Pixels
+from kcfs.io.preprocessing import PASS_STEP, Scaling
 from kcfs.io.scenes import Scene
-from kcfs.structures.boxes import areas, clip_to_window, moved
+from kcfs.structures.arrays import Floats
+from kcfs.structures.boxes import areas, clip_to_window, lengths, moved
 from kcfs.structures.instances import Instances
 from kcfs.structures.rboxes import min_area_rboxes, rboxes_to_quads
 from kcfs.structures.windows import Grid, Size
@@ -22,14 +25,18 @@ from kcfs.support.files import MIB
 _WHOLE_BYTES = 1024 * MIB
 _PART_BYTES = 192 * MIB
 _FEWEST_IN_PART = 16
+_MAPPED_IMAGES = 64  # each holds up to two files open
 _TILE = 1024
+_UNSEEN_LENGTH = 12  # pixels
+_FAR_TOO_LONG = 1.5  # times the greatest length that a pass finds
 
 
 class TrainingImages:
     """The images, or tiles of them, from which crops of `side` pixels are taken.
 
     A split that is too large to keep decoded is worked through in several `parts`, so that each
-    image is decoded once per epoch and not once per crop.
+    image is decoded once per epoch and not once per crop. An image is listed once for each pass of
+    the scaling, at that pass's size.
     """
 
     def __init__(
@@ -40,36 +47,72 @@ class TrainingImages:
         side: int,
         keep_all: bool,
     ) -> None:
-        sized = [tile for sample in samples for tile in _tiled(sample, scaling, settings, side)]
-        self.samples = [sample for sample, _ in sized]
-        self.sizes = [size for _, size in sized]
+        sized = [
+            (tile, size, coarseness)
+            for coarseness in range(scaling.passes)
+            for sample in samples
+            for tile, size in _tiled(sample, scaling, coarseness, settings, side)
+        ]
+        self.samples = [sample for sample, _, _ in sized]
+        self.sizes = [size for _, size, _ in sized]
+        self.coarseness = np.array([coarseness for _, _, coarseness in sized])
+        # For each image, a mask of the objects that its pass has to find.
+        self.in_pass = [
+            scaling.finds(_lengths_at(sample.objects, sample, size), coarseness)
+            for sample, size, coarseness in sized
+        ]
         self.labelled_shares = np.array([sample.labelled_share for sample in self.samples])
+        # How often each is drawn for a crop that is not placed on an object.
+        self.weights = self.labelled_shares / PASS_STEP**self.coarseness
         channels = [3 + has_ignored_ground(sample) for sample in self.samples]
         decoded_bytes = int(np.prod(self.sizes, axis=1) @ channels)
         parts = 1 if decoded_bytes <= _WHOLE_BYTES else math.ceil(decoded_bytes / _PART_BYTES)
         self.parts = min(parts, math.ceil(len(sized) / _FEWEST_IN_PART))
         self.load = lru_cache(None if keep_all else math.ceil(len(sized) / self.parts))(self._load)
+        self._keeps_all = keep_all or self.parts == 1
+        self._shared: SharedArrays | None = None
+
+    def share(self, arrays: SharedArrays) -> None:
+        """Keeps the decoded images where other processes find them, and not in this one."""
+        self._shared = arrays
+        self.load = lru_cache(_MAPPED_IMAGES)(self._load)
+
+    def begin_part(self, number: int) -> None:
+        """Notes that crops now come from another part, by its number since the run began."""
+        if self._shared and not self._keeps_all:
+            self._shared.enter(number)
 
     def _load(self, index: int) -> Crop:
         sample = self.samples[index]
-        pixels = Scene(sample.file).read(size=self.sizes[index])
-        if pixels.base is not None:  # a window must not keep its whole image alive
-            pixels = pixels.copy()
+        size = self.sizes[index]
+
+        def decode() -> Pixels:
+            pixels = Scene(sample.file).read(size=size)
+            return pixels if pixels.base is None else pixels.copy()  # or all its image stays alive
+
+        def draw_mask() -> IgnoreMask:
+            return or_blank(ignore_mask(sample, size), size)
+
+        keep = self._shared.get if self._shared else lambda _, compute: compute()
+        pixels = keep(f"{index}", decode)
+        ignored = keep(f"{index}-ignored", draw_mask) if has_ignored_ground(sample) else None
         objects = sample.objects
         boxes = moved(objects.boxes, np.divide(pixels.shape[1::-1], sample.size))
         if objects.oriented:
             boxes = rboxes_to_quads(min_area_rboxes(boxes))
-        ignored = ignore_mask(sample, self.sizes[index])
         return Crop(pixels, Instances(boxes, objects.classes), ignored)
 
 
 def _tiled(
-    sample: Sample, scaling: Scaling, settings: Augmentation, crop_side: int
+    sample: Sample, scaling: Scaling, coarseness: int, settings: Augmentation, crop_side: int
 ) -> list[tuple[Sample, Size]]:
     """A sample, cut into tiles if it is a large scene, each with its size after scaling."""
     if not sample.labelled_share:
         return []
-    sample, scaled = _trim_to_labelled(sample, scaling.scaled(sample.size, sample.gsd))
+    scaled = scaling.scaled(sample.size, sample.gsd, coarseness)
+    if scaling.passes > 1:
+        sample = _labelled_for_pass(sample, scaled, *scaling.lengths(coarseness))
+    sample, scaled = _trim_to_labelled(sample, scaled)
     side = max(_TILE, 2 * crop_side) if settings.crop else crop_side
     # Any window of a PNG or JPEG costs a whole decoding, so crops come from all of it at once.
     if max(scaled) <= 1.5 * side or (settings.crop and not is_raster(sample.path)):
@@ -77,6 +120,27 @@ def _tiled(
     grid = Grid(sample.size, scaled, side, side // 5)
     cut = tiles(sample, grid, settings.min_visible, settings.ignore_cut)
     return [(tile, grid.tile_size) for tile in cut]
+
+
+def _lengths_at(instances: Instances, sample: Sample, size: Size) -> Floats:
+    """The lengths of a sample's objects when it is resized to `size`."""
+    return lengths(instances.boxes) * size[0] / sample.width
+
+
+def _labelled_for_pass(sample: Sample, size: Size, shortest: float, longest: float) -> Sample:
+    """A sample without the objects that a pass could not learn (SNIP; Singh and Davis, 2018).
+
+    Those that it shrinks out of sight are ignored. Those that are far too long for it are
+    background, or it would take their pieces for short objects.
+    """
+    own = _lengths_at(sample.instances, sample, size)
+    crowd = sample.instances.crowd
+    unseen = own < min(shortest, _UNSEEN_LENGTH)
+    import os
+
+    return sample.relabelled(crowd=crowd | unseen).select(
+        crowd | (own < longest * float(os.environ.get("FAR", _FAR_TOO_LONG)))
+    )
 
 
 def _trim_to_labelled(sample: Sample, scaled: Size) -> tuple[Sample, Size]:

@@ -33,6 +33,7 @@ class Augmentation:
     """The part of a recipe that shapes the training crops. data/hyps/default.yaml explains each."""
 
     crop: Annotated[Whole, Field(le=MAX_IMGSZ), AfterValidator(_zero_or_a_size)]
+    longest: Share
     on_object: Share
     balance: Share
     min_visible: Annotated[Amount, Field(le=0.99)]

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
@@ -31,7 +32,7 @@ class Detector(Graph, ABC):
     oriented: ClassVar[bool] = False  # whether its boxes have an angle
     two_stage: ClassVar[bool] = False  # whether it pools regions, and so computes boxes midway
     loss_settings: ClassVar[type[LossSettings]]
-    recipe_variant: ClassVar[str | None] = None  # `default-<this>.yaml` changes `default.yaml`
+    recipe_variants: ClassVar[tuple[str, ...]] = ()  # `default-<each>.yaml` changes the recipe
     loss_grows_with_batch: ClassVar[bool] = False  # else the gradient is a mean over crops
 
     @property
@@ -84,8 +85,8 @@ class Detector(Graph, ABC):
         return {}
 
 
-def to_input(pixels: Pixels, device: torch.device) -> Tensor:
+def to_input(pixels: Pixels | Tensor, device: torch.device) -> Tensor:
     """Turns (B, H, W, 3) bytes into a detector's input, which is then channels-last."""
     # On a CPU, NumPy converts bytes more quickly. A GPU is sent bytes, which are smaller.
-    on_device = pixels if device.type == "cpu" else torch.from_numpy(pixels).to(device)
+    on_device = np.asarray(pixels) if device.type == "cpu" else torch.as_tensor(pixels).to(device)
     return torch.as_tensor(normalize(on_device)).permute(0, 3, 1, 2)

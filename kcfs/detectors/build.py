@@ -21,7 +21,7 @@ def read_graph(name: str | Path) -> tuple[dict[str, Any], str]:
 
 # Importing them registers their heads as modules.
 DETECTORS: dict[str, type[Detector]] = {
-    head: import_module(f"{package}.detector").DETECTOR for head, package in HEADS.items()
+    head: import_module(f"{package}.detector").DETECTORS[head] for head, package in HEADS.items()
 }
 
 

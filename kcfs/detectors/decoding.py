@@ -36,8 +36,8 @@ class Decoder(ABC):
 
 def build_decoder(graph: dict[str, Any], metadata: dict[str, Any]) -> Decoder:
     """Builds the decoder for the head in a graph's last row."""
-    package = HEADS[graph["head"][-1][2]]
-    return import_module(f"{package}.decoding").DECODER(metadata)
+    head = graph["head"][-1][2]
+    return import_module(f"{HEADS[head]}.decoding").DECODERS[head](metadata)
 
 
 class NonFiniteError(UsageError):

@@ -1,4 +1,4 @@
-"""Model YAMLs that say only how they differ from another: `base`, `attention` and `neck`."""
+"""Model YAMLs that say only how they differ from another: its neck, attention or detector."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -15,8 +15,10 @@ from kcfs.support.errors import InputError
 from kcfs.support.value_checks import choose, require_known_keys
 from kcfs.support.yamls import find_yaml, read_yaml
 
-MODEL_KEYS = ("base", "attention", "neck", *GRAPH_KEYS)
+MODEL_KEYS = ("base", "attention", "neck", "detector", *GRAPH_KEYS)
 MAX_BASES = 20
+_DENSE_HEADS = {"Dense", "OrientedDense"}
+_ANCHORS = 3  # on each level, for a graph that names none
 _ATTENTIONS = {
     "none": "nn.Identity",
     "CA": "CoordinateAttention",
@@ -25,7 +27,7 @@ _ATTENTIONS = {
 
 
 def resolve_graph(config: dict[str, Any], path: Path, depth: int = 0) -> dict[str, Any]:
-    """Expands `base`, `neck` and `attention` in the YAML at `path` into a plain YOLOv5 graph."""
+    """Expands the YAML at `path`, with its `base` and its changes, into a plain YOLOv5 graph."""
     require_known_keys(config, MODEL_KEYS, path)
     graph = {key: value for key, value in config.items() if key in GRAPH_KEYS}
     if "base" in config:
@@ -37,13 +39,15 @@ def resolve_graph(config: dict[str, Any], path: Path, depth: int = 0) -> dict[st
         graph = _with_neck(graph, _chosen("neck", config["neck"], NECKS, path), path)
     if "attention" in config:
         graph = _with_attention(graph, str(config["attention"]), path)
+    if "detector" in config:
+        graph = _with_detector(graph, _chosen("detector", config["detector"], HEADS, path), path)
     return graph
 
 
 def _with_neck(graph: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
     """Replaces a graph's `head` rows with a neck on the backbone's last row at each stride."""
-    if any(head in str(graph.get("head")) for head in HEADS.keys() - {"Detect"}):
-        cause = "'neck' is for upright models. Give this one's neck as rows of 'head'."
+    if "OrientedRCNN" in str(graph.get("head")):
+        cause = "'neck' is for one-stage models. Give this one's neck as rows of 'head'."
         raise InputError(path, cause)
     spec = parse_spec(graph | {"head": [[-1, 1, "nn.Identity", []]]}, str(path))
     backbone = Graph(replace(spec, rows=spec.rows[:-1])).layers
@@ -56,7 +60,20 @@ def _with_neck(graph: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
     one_list_per_level = isinstance(anchors, list) and len(anchors) == len(strides)
     if not (isinstance(anchors, int) or one_list_per_level):
         anchors = [COCO_ANCHORS[stride] for stride in strides]
-    return graph | {"anchors": anchors, "head": neck_rows(name, taps, len(backbone))}
+    rows = neck_rows(name, taps, len(backbone))
+    match graph.get("head"):
+        case [*_, [_, _, str(head), arguments]] if head in _DENSE_HEADS:
+            rows[-1][2:] = head, arguments
+    return graph | {"anchors": anchors, "head": rows}
+
+
+def _with_detector(graph: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
+    """Replaces the head in a graph's last row with another on the same maps."""
+    parse_spec(graph, str(path))
+    *neck, (sources, _, old, arguments) = graph["head"]
+    if name != old and not {name, old} <= _DENSE_HEADS:
+        arguments = ["nc", "anchors"] if name == "Detect" else ["nc"]
+    return {"anchors": _ANCHORS} | graph | {"head": [*neck, [sources, 1, name, arguments]]}
 
 
 def _with_attention(graph: dict[str, Any], name: str, path: Path) -> dict[str, Any]:

@@ -32,6 +32,15 @@ class TileLog:
     # From before the file changed, and so only for a tile that still has this checksum.
     by_checksum: dict[tuple[int, int | None], Instances] = field(default_factory=dict)
 
+    def part(self, start: int, count: int) -> "TileLog":
+        """The log of `count` tiles from `start` on, numbered from 0: those of one pass."""
+        own = range(start, start + count)
+        return TileLog(
+            lambda index, *entry: self.keep(start + index, *entry),
+            {index - start: found for index, found in self.finished.items() if index in own},
+            {(i - start, crc): found for (i, crc), found in self.by_checksum.items() if i in own},
+        )
+
 
 class Journal:
     """The record of a run's finished inputs and tiles: lines of JSON, in a file for each rank.

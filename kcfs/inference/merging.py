@@ -5,18 +5,27 @@ whole overlap. So only two kinds need matching across a seam: objects centred on
 two cores, and pieces of long ones.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from kcfs.inference.postprocess import NMSConfig
+from kcfs.inference.postprocess import NMSConfig, suppress
+from kcfs.io.preprocessing import Scaling
 from kcfs.ops.components import components, rows_by_number
 from kcfs.ops.sweep import touching_pairs
 from kcfs.structures.arrays import Flags, Floats, Ints
-from kcfs.structures.boxes import centres, clip_to_window, enclosing, paired_iou, shared_areas
+from kcfs.structures.boxes import (
+    centres,
+    clip_to_window,
+    enclosing,
+    lengths,
+    paired_iou,
+    shared_areas,
+)
 from kcfs.structures.instances import Instances
+from kcfs.structures.rboxes import rboxes_along_first_edge
 from kcfs.structures.windows import Grid
 
 # Two tiles may disagree about a box by this share of its sides, and by at least this many pixels.
@@ -65,6 +74,23 @@ def merge_tiles(
     parts = [merged[np.setdiff1d(np.arange(total), links)]]
     parts += [_merge_group(merged[rows], is_cut[rows]) for rows in _groups(links)]
     return Instances.cat(parts).sorted()
+
+
+def merge_passes(
+    passes: Sequence[Instances], grids: Sequence[Grid], scaling: Scaling, nms: NMSConfig
+) -> Instances:
+    """Keeps from each pass the lengths that it answers for, and suppresses what two have found."""
+    if len(passes) == 1:
+        return passes[0]
+    own = [
+        found[scaling.finds(lengths(found.boxes) * grid.scale.mean(), coarseness)]
+        for coarseness, (found, grid) in enumerate(zip(passes, grids, strict=True))
+    ]
+    merged = Instances.cat(own)
+    if sum(map(bool, own)) < 2:
+        return merged
+    boxes = rboxes_along_first_edge(merged.boxes) if merged.oriented else merged.boxes
+    return merged[suppress(replace(merged, boxes=boxes), nms)]
 
 
 def _groups(links: list[tuple[int, int]]) -> list[Ints]:

@@ -7,7 +7,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from kcfs.ops.nms import rotated_nms, upright_nms
-from kcfs.structures.arrays import to_numpy
+from kcfs.structures.arrays import Array, to_numpy
 from kcfs.structures.instances import Instances
 from kcfs.structures.rboxes import rboxes_to_quads
 
@@ -29,6 +29,13 @@ def default_nms_iou(oriented: bool, scoring: bool = False) -> float:
     return 0.1 if oriented else 0.6 if scoring else 0.45
 
 
+def suppress(candidates: Instances, config: NMSConfig) -> Array:
+    """The rows of xyxy boxes or rboxes that NMS keeps, best first."""
+    groups = 0 * candidates.classes if config.agnostic else candidates.classes
+    nms = rotated_nms if candidates.oriented else upright_nms
+    return nms(candidates.boxes, candidates.scores, groups, config.iou)
+
+
 def postprocess(candidates: Instances, config: NMSConfig) -> Instances:
     """Filters by class and applies NMS. The result is in NumPy, best first.
 
@@ -40,9 +47,7 @@ def postprocess(candidates: Instances, config: NMSConfig) -> Instances:
         candidates = candidates[(candidates.classes[:, None] == allowed).any(1)]
     if config.max_candidates and len(candidates) > config.max_candidates:
         candidates = candidates[xp.argsort(-candidates.scores)[: config.max_candidates]]
-    groups = 0 * candidates.classes if config.agnostic else candidates.classes
-    nms = rotated_nms if candidates.oriented else upright_nms
-    kept = candidates[nms(candidates.boxes, candidates.scores, groups, config.iou)].map(to_numpy)
+    kept = candidates[suppress(candidates, config)].map(to_numpy)
     boxes = kept.boxes.astype(np.float64)
     boxes = rboxes_to_quads(boxes) if kept.oriented else boxes
     return Instances(boxes, kept.classes, kept.scores.astype(np.float64))

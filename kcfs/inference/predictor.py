@@ -1,21 +1,22 @@
 """The one path from an image to detections, shared by training, val, detect and the API."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from itertools import groupby, islice, zip_longest
+from itertools import groupby, islice
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
 from kcfs.inference.backends.base import Backend
 from kcfs.inference.detections import Detections
 from kcfs.inference.journal import TileLog
-from kcfs.inference.merging import keep_owned, merge_tiles
+from kcfs.inference.merging import keep_owned, merge_passes, merge_tiles
 from kcfs.inference.postprocess import NMSConfig, postprocess
 from kcfs.inference.tiling import Tile, TilingInfo, plan_tiles
 from kcfs.io.preprocessing import Scaling
@@ -48,7 +49,7 @@ class _Job:
     """An opened image with its tiling, ready for detection."""
 
     scene: Scene
-    grid: Grid
+    grids: list[Grid]  # one for each pass
     tiling: TilingInfo
     area: "Geometry | None"  # the part of it that --aoi covers
     tile_log: TileLog | None
@@ -89,20 +90,24 @@ class Predictor:
         part lists the rest in `unread`.
         """
 
-        def load(image: ImageSource) -> tuple[_Job | InputError, Tile | None]:
+        def load(image: ImageSource) -> tuple[_Job | InputError, list[Tile]]:
             try:
                 job = self._open(image, aoi, open_log, salvage)
-                return job, self._read_tile(job, 0) if len(job.grid) == 1 else None
+                whole = job.grids if len(job.grids[0]) == 1 else []
+                return job, [self._read_tile(job.scene, grid, 0) for grid in whole]
             except InputError as error:
-                return error, None
+                return error, []
 
         with closing(self._load_and_detect(load, images, nms, batch_size, _READERS)) as results:
-            for job, instances in results:
+            for job, passes in results:
                 try:
                     if isinstance(job, InputError):
                         raise job
-                    if instances is None:
-                        instances = self._detect_tiled(job, nms, batch_size)
+                    passes = passes or [
+                        self._detect_tiled(job, coarseness, nms, batch_size)
+                        for coarseness in range(len(job.grids))
+                    ]
+                    instances = merge_passes(passes, job.grids, self.scaling, nms)
                     result = self._result(job, instances, keep_open)
                 except InputError as error:
                     if not salvage:
@@ -125,35 +130,39 @@ class Predictor:
         if scene.sources and not salvage:  # GDAL may read a missing VRT source as blank
             scene.check_intact()
         tile_log = logs(scene.file.path, scene.sources) if logs and scene.file else None
-        grid, tiling = plan_tiles(scene, self.scaling, self.backend.stride)
+        grids, tiling = plan_tiles(scene, self.scaling, self.backend.stride)
         area = aoi.on(scene) if aoi else None
         if area is not None and area.is_empty and scene.file:
             log.warning("%s lies wholly outside --aoi.", scene.file.path)
-        return _Job(scene, grid, tiling, area, tile_log)
+        return _Job(scene, grids, tiling, area, tile_log)
 
-    def _detect_tiled(self, job: _Job, nms: NMSConfig, batch_size: int | None) -> Instances:
-        """Detects in each unfinished tile of a scene, and merges the results of all."""
+    def _detect_tiled(
+        self, job: _Job, coarseness: int, nms: NMSConfig, batch_size: int | None
+    ) -> Instances:
+        """Detects in each unfinished tile of one pass over a scene, and merges those of all."""
         scene = job.scene
-        grid = job.grid
-        tile_log = job.tile_log
+        grid = job.grids[coarseness]
+        tile_log = job.tile_log and job.tile_log.part(
+            sum(map(len, job.grids[:coarseness])), len(grid)
+        )
         done = dict(tile_log.finished) if tile_log else {}
         unchanged = tile_log.by_checksum if tile_log else {}
         pending = [n for n in range(len(grid)) if n not in done and _touches(job, grid.window(n))]
         empty = Instances.empty(self.backend.oriented)
         reading = Lock()
 
-        def load(index: int) -> tuple[int | None, Tile | None]:
+        def load(index: int) -> tuple[int | None, list[Tile]]:
             with reading:
-                tile = self._read_tile(job, index)
+                tile = self._read_tile(scene, grid, index)
                 damaged = isinstance(scene, SalvagedScene) and scene.touches_unread(tile.window)
             checksum = tile.checksum(grid) if tile_log and not damaged else None
-            return checksum, None if (index, checksum) in unchanged or tile.is_blank else tile
+            return checksum, [] if (index, checksum) in unchanged or tile.is_blank else [tile]
 
         with closing(self._load_and_detect(load, pending, nms, batch_size, 1)) as results:
             title = scene.file.path.name if scene.file else "Scene"
             shown = progress(results, title, total=len(pending), unit=" windows")
-            for index, (checksum, instances) in zip(pending, shown, strict=True):
-                kept = empty if instances is None else keep_owned(instances, grid, index)
+            for index, (checksum, found) in zip(pending, shown, strict=True):
+                kept = keep_owned(found[0], grid, index) if found else empty
                 done[index] = unchanged.get((index, checksum), kept)
                 if tile_log and checksum is not None:
                     tile_log.keep(index, checksum, done[index])
@@ -161,34 +170,38 @@ class Predictor:
 
     def _load_and_detect(
         self,
-        load: Callable[[Item], tuple[Loaded, Tile | None]],
+        load: Callable[[Item], tuple[Loaded, list[Tile]]],
         items: Iterable[Item],
         nms: NMSConfig,
         batch_size: int | None,
         readers: int,
-    ) -> Generator[tuple[Loaded, Instances | None], None, None]:
-        """Loads each item, and detects in its tile if it has one: in streams, or in batches."""
+    ) -> Generator[tuple[Loaded, list[Instances]], None, None]:
+        """Loads each item, and detects in each of its tiles: in streams, or in batches."""
 
-        def detect(batch: list[tuple[Loaded, Tile | None]]) -> list[tuple[Loaded, Any]]:
-            tiles = [tile for _, tile in batch if tile]
-            instances = self._detect(tiles, nms) if tiles else []
-            return list(zip_longest((loaded for loaded, _ in batch), instances))
+        def detect(batch: list[tuple[Loaded, list[Tile]]]) -> list[tuple[Loaded, list[Instances]]]:
+            alike = zip(*(tiles for _, tiles in batch), strict=True)
+            found = [self._detect(tiles, nms) for tiles in alike]
+            return [(one[0], [each[row] for each in found]) for row, one in enumerate(batch)]
 
         if self.backend.streams and not batch_size:
             yield from self.backend.map(lambda item: detect([load(item)])[0], items)
             return
         with closing(prefetch(load, items, readers)) as loaded:
             # Only equal shapes share a batch, so that no result depends on its neighbours.
-            for shape, group in groupby(loaded, lambda one: one[1] and one[1].padded.shape):
-                size = (batch_size or _default_batch_size(shape[0] * shape[1])) if shape else 1
+            for shapes, group in groupby(
+                loaded, lambda one: [tile.padded.shape for tile in one[1]]
+            ):
+                size = (
+                    (batch_size or _default_batch_size(math.prod(shapes[0][:2]))) if shapes else 1
+                )
                 while batch := list(islice(group, size)):
                     yield from detect(batch)
 
-    def _read_tile(self, job: _Job, index: int) -> Tile:
+    def _read_tile(self, scene: Scene, grid: Grid, index: int) -> Tile:
         with self._timing("pre-process"):
-            return Tile(job.scene, job.grid, index, self.backend.stride)
+            return Tile(scene, grid, index, self.backend.stride)
 
-    def _detect(self, tiles: list[Tile], nms: NMSConfig) -> list[Instances]:
+    def _detect(self, tiles: Sequence[Tile], nms: NMSConfig) -> list[Instances]:
         """Runs the backend and NMS on tiles of one shape. The boxes are in scene pixels."""
         with self._timing("inference"):
             pixels = np.stack([tile.padded for tile in tiles])

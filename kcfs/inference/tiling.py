@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from kcfs.io.pixels import is_mostly_nodata, pad_to_stride
-from kcfs.io.preprocessing import Scaling
+from kcfs.io.preprocessing import PASS_STEP, Scaling
 from kcfs.io.scenes import Scene
 from kcfs.structures.boxes import centres, clip, moved, sides, upright
 from kcfs.structures.instances import Instances
@@ -27,23 +27,26 @@ class TilingInfo:
     scale: float
     reason: str
     windows: int
+    passes: int = 1
 
     def __str__(self) -> str:
-        windows = f"; {self.windows:,} windows" if self.windows > 1 else ""
-        return f"scaled by {self.scale:.3g}, {self.reason}{windows}"
+        coarser = [f"{self.scale / PASS_STEP**step:.2g}" for step in range(1, self.passes)]
+        passes = f", and by {' and '.join(coarser)} for long objects" if coarser else ""
+        windows = f"; {self.windows:,} windows" if self.windows > self.passes else ""
+        return f"scaled by {self.scale:.3g}, {self.reason}{passes}{windows}"
 
 
-def plan_tiles(scene: Scene, scaling: Scaling, stride: int) -> tuple[Grid, TilingInfo]:
-    """Chooses a scene's scale, and lays out the grid of its tiles."""
+def plan_tiles(scene: Scene, scaling: Scaling, stride: int) -> tuple[list[Grid], TilingInfo]:
+    """Chooses a scene's scale, and lays out a grid of tiles for each pass, finest first."""
     side = max(TILE_SIDE, int(np.max(scaling.imgsz)))
     factors, reason = scaling.choose(scene.size, scene.gsd)
     if factors.max() > MAX_ENLARGEMENT and max(factors * scene.size) > side + 1:
         path = scene.file.path if scene.file else Path("array")
         cause = f"it would be enlarged {factors.max():,.0f} times, {reason}"
         raise InputError(path, f"{cause}. Give --scale to run it anyway.")
-    scaled = scaling.scaled(scene.size, scene.gsd)
-    grid = Grid(scene.size, scaled, min(side, _MAX_TILE_SIDE), OVERLAP, stride)
-    return grid, TilingInfo(float(grid.scale[1]), reason, len(grid))
+    sizes = [scaling.scaled(scene.size, scene.gsd, step) for step in range(scaling.passes)]
+    grids = [Grid(scene.size, size, min(side, _MAX_TILE_SIDE), OVERLAP, stride) for size in sizes]
+    return grids, TilingInfo(float(grids[0].scale[1]), reason, sum(map(len, grids)), len(grids))
 
 
 class Tile:

@@ -1,5 +1,6 @@
 """What is done to every image before a network sees it: its scale, bands and stretch."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,23 +13,30 @@ from kcfs.io.arrays import read_array
 from kcfs.io.images import is_raster
 from kcfs.io.pixels import MaskedPixels, Stretch
 from kcfs.io.scenes import ImageFile
-from kcfs.structures.arrays import Floats
+from kcfs.structures.arrays import Flags, Floats
 from kcfs.structures.windows import Size
 from kcfs.support.errors import InputError
 
 DEFAULT_IMGSZ = 640
 EVERY_IMAGE = 1e9  # a `scene_below` that makes every image a scene
+PASS_STEP = 3  # each pass over an image is this many times coarser than the one before
+PASS_MARGIN = 1.25  # neighbouring passes share the lengths within this factor of their border
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scaling:
-    """The rule that decides by what factor each image is resized for the network."""
+    """The rule that decides by what factor each image is resized for the network.
+
+    Objects that would be too long for the network at that factor are left to coarser passes.
+    """
 
     imgsz: int | Sequence[int] = DEFAULT_IMGSZ  # a long side, or a height and width, to fit into
     scene_below: float = 0.1  # an image that must shrink below this factor to fit is a scene
     scene_scale: float = 1.0  # the factor by which a scene is resized instead
     gsd: float | None = None  # metres per pixel for the network; it wins where an image's is known
     assumed_gsd: float | None = None  # of images without a georeference
+    passes: int = 1
+    longest: float = 0  # in a pass's own pixels, the length at which the next pass takes over
 
     def choose(self, size: Size, gsd: tuple[float, float] | None) -> tuple[Floats, str]:
         """An image's resize factors for width and height, and a phrase that gives the reason."""
@@ -41,11 +49,21 @@ class Scaling:
             return np.full(2, fit), "to fit the image size"
         return np.full(2, self.scene_scale), "a fixed factor"
 
-    def scaled(self, size: Size, gsd: tuple[float, float] | None) -> Size:
-        """The width and height to which an image of this size and GSD is resized."""
-        factors, _ = self.choose(size, gsd)
+    def scaled(self, size: Size, gsd: tuple[float, float] | None, coarseness: int = 0) -> Size:
+        """The width and height to which an image is resized, in the first pass or a coarser one."""
+        factors = self.choose(size, gsd)[0] / PASS_STEP**coarseness
         width, height = np.maximum((factors * size).round(), 1).astype(int).tolist()
         return width, height
+
+    def lengths(self, coarseness: int) -> tuple[float, float]:
+        """The least and the greatest length of the objects that a pass finds, in its own pixels."""
+        shortest = self.longest / PASS_STEP / PASS_MARGIN if coarseness else 0
+        return shortest, self.longest * PASS_MARGIN if coarseness < self.passes - 1 else math.inf
+
+    def finds(self, lengths: Floats, coarseness: int) -> Flags:
+        """A mask of the lengths that belong to a pass, given in that pass's own pixels."""
+        shortest, longest = self.lengths(coarseness)
+        return (lengths >= shortest) & (lengths <= longest)
 
     def overridden(
         self, imgsz: int | Sequence[int] | None, scale: float | None, assumed_gsd: float | None
@@ -54,7 +72,7 @@ class Scaling:
         if scale:
             return replace(self, scene_below=EVERY_IMAGE, scene_scale=scale, gsd=None)
         if imgsz:
-            return Scaling(imgsz=imgsz, scene_below=0)
+            return Scaling(imgsz=imgsz, scene_below=0, passes=self.passes, longest=self.longest)
         return replace(self, assumed_gsd=assumed_gsd)
 
 

@@ -1,5 +1,6 @@
 """Backbones from timm, which can start from weights learned on other images."""
 
+import logging
 from typing import Self
 
 import torch
@@ -69,6 +70,8 @@ class Timm(nn.Module):
         """Loads the pretrained weights, from Hugging Face unless its cache has them."""
         from huggingface_hub.constants import HF_HUB_CACHE
 
+        # timm would warn of the classifier's weights, which a backbone has no use for.
+        logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
         try:
             pretrained = self._create(pretrained=True)
         except Exception as error:  # the HTTP clients and file readers share no narrower class

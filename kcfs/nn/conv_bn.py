@@ -3,7 +3,7 @@
 import copy
 from typing import TypeVar
 
-from torch import nn
+from torch import fx, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from kcfs.nn.backbones import Timm
@@ -29,7 +29,26 @@ def fuse_conv_bn(network: Network) -> Network:
 def _fuse_traced(body: nn.Module) -> nn.Module:
     from torch.fx.experimental.optimization import fuse  # slow to import
 
+    _split_norm_acts(body)
     try:
-        return fuse(body, inplace=True)
+        traced: fx.GraphModule = fuse(body, inplace=True)  # type: ignore[assignment]
     except (RuntimeError, TypeError, ValueError):  # not all of timm's models can be traced
         return body
+    for node in traced.graph.find_nodes(op="call_module"):
+        if isinstance(traced.get_submodule(node.target), nn.Identity):
+            node.replace_all_uses_with(node.args[0])
+            traced.graph.erase_node(node)
+    traced.graph.eliminate_dead_code()
+    traced.recompile()
+    return traced
+
+
+def _split_norm_acts(body: nn.Module) -> None:
+    """Replaces timm's joint BatchNorm and activation by two plain layers, which tracing knows."""
+    from timm.layers.norm_act import BatchNormAct2d
+
+    for name, joint in list(body.named_modules()):
+        if type(joint) is BatchNormAct2d:
+            norm = nn.BatchNorm2d(joint.num_features, joint.eps).eval().requires_grad_(False)
+            norm.load_state_dict(joint.state_dict(), strict=False, assign=True)
+            body.set_submodule(name, nn.Sequential(norm, joint.act))

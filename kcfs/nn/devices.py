@@ -1,16 +1,21 @@
 """Choosing a device and the precision that is fast on it."""
 
 import os
+import subprocess
+from functools import cache
 
 import torch
 
 from kcfs.nn.compat import cpu_has_bf16
 from kcfs.support.errors import UsageError
+from kcfs.support.progress import log
 
 
 def select_device(name: str | int = "") -> torch.device:
     """Resolves `--device`: empty (CUDA if there is one, else the CPU), cpu, mps or GPU indexes."""
     choice = str(name).strip().lower() or ("cuda" if torch.cuda.is_available() else "cpu")
+    if choice == "cpu" and not str(name).strip() and (advice := _advice_on_unused_gpu()):
+        log.warning("This runs on the CPU, as %s", advice)
     if choice not in ("cpu", "mps"):
         choice = _gpu_of_this_process(choice)
     if choice == "cpu" or (choice == "mps" and torch.backends.mps.is_available()):
@@ -19,6 +24,8 @@ def select_device(name: str | int = "") -> torch.device:
     gpus = torch.cuda.device_count()
     if index.isdecimal() and int(index) < gpus:
         return torch.device("cuda", int(index))
+    if index.isdecimal() and not gpus and (advice := _advice_on_unused_gpu()):
+        raise UsageError(f"--device {name}: {advice}")
     if choice == "mps":
         cause = "PyTorch finds no Apple GPU"
     elif index.isdecimal():
@@ -26,6 +33,29 @@ def select_device(name: str | int = "") -> torch.device:
     else:
         cause = "expected cpu, mps or a GPU's number"
     raise UsageError(f"--device {name}: {cause}. Use --device cpu, or leave the option out.")
+
+
+@cache
+def _advice_on_unused_gpu() -> str | None:
+    """Why PyTorch cannot use this computer's NVIDIA card, and what to install. None without one."""
+    if "CUDA_VISIBLE_DEVICES" in os.environ:  # the user has chosen which cards are seen
+        return None
+    try:
+        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+        cards = subprocess.run(query, capture_output=True, text=True, check=True, timeout=10).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+    card = cards.strip().partition("\n")[0]
+    if not torch.version.cuda:
+        return (
+            f"this PyTorch was built without CUDA, and cannot use the {card}. Uninstall torch and "
+            "torchvision, and install their CUDA builds as https://pytorch.org/get-started says."
+        )
+    return (
+        f"this PyTorch needs CUDA {torch.version.cuda}, which the driver of the {card} does not "
+        "offer. Update the driver, or install a build for an older CUDA from "
+        "https://pytorch.org/get-started."
+    )
 
 
 def _gpu_of_this_process(choice: str) -> str:

@@ -6,17 +6,20 @@ These are the operators that `torch.compile` emits, without its minutes of compi
 from functools import cache
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
 from kcfs.nn.blocks import Conv
 
+_ACTIVATIONS: dict[type, str] = {nn.SiLU: "swish", nn.ReLU: "relu", nn.Identity: "none"}
 
-class _ConvSiLU(nn.Module):
-    """A convolution and SiLU as one kernel, with the weights already in its layout."""
 
-    def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
+class _FusedConv(nn.Module):
+    """A convolution and an activation as one kernel, with the weights already in its layout."""
+
+    def __init__(self, conv: nn.Conv2d, activation: str, dtype: torch.dtype) -> None:
         super().__init__()
         self._dtype = dtype
+        self._activation = activation
         self._layout = (conv.padding, conv.stride, conv.dilation, conv.groups)
         self._weight = torch.ops.mkldnn._reorder_convolution_weight(
             conv.weight.to(dtype), *self._layout, [1, conv.in_channels, 64, 64]
@@ -25,21 +28,50 @@ class _ConvSiLU(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return torch.ops.mkldnn._convolution_pointwise(
-            features.to(self._dtype), self._weight, self._bias, *self._layout, "swish", [], ""
+            features.to(self._dtype),
+            self._weight,
+            self._bias,
+            *self._layout,
+            self._activation,
+            [],
+            "",
         )
 
 
 def fuse_activations(network: nn.Module, dtype: torch.dtype) -> None:
-    """Merges each SiLU into its convolution, in place, where the CPU and PyTorch allow it.
+    """Merges each activation into its convolution, in place, where the CPU and PyTorch allow it.
 
     The network must come from `fuse_conv_bn`. Afterwards it can be neither copied nor moved.
     """
     if not torch.backends.cpu.get_cpu_capability().startswith("AVX") or not _works(dtype):
         return
     for block in list(network.modules()):
-        if isinstance(block, Conv) and isinstance(block.act, nn.SiLU):
-            block.conv = _ConvSiLU(block.conv, dtype)  # type: ignore[assignment]
+        if isinstance(block, Conv) and (activation := _ACTIVATIONS.get(type(block.act))):
+            block.conv = _FusedConv(block.conv, activation, dtype)  # type: ignore[assignment]
             block.act = nn.Identity()
+        elif isinstance(block, fx.GraphModule):
+            _fuse_traced(block, dtype)
+
+
+def _fuse_traced(body: fx.GraphModule, dtype: torch.dtype) -> None:
+    """Fuses each plain convolution of a traced backbone, with the activation if one follows."""
+
+    def layer(node: fx.Node) -> nn.Module | None:
+        return body.get_submodule(str(node.target)) if node.op == "call_module" else None
+
+    for node in list(body.graph.nodes):
+        conv = layer(node)
+        if type(conv) is not nn.Conv2d or conv.padding_mode != "zeros" or conv.padding == "same":
+            continue
+        [user, *others] = node.users
+        activation = None if others else _ACTIVATIONS.get(type(layer(user)))
+        node.target = f"{node.name}_fused"
+        body.add_submodule(node.target, _FusedConv(conv, activation or "none", dtype))
+        if activation:
+            user.replace_all_uses_with(node)
+            body.graph.erase_node(user)
+    body.delete_all_unused_submodules()
+    body.recompile()
 
 
 @cache
@@ -47,7 +79,8 @@ def _works(dtype: torch.dtype) -> bool:
     """Whether this PyTorch still has the private operators, and takes our arguments for them."""
     try:
         with torch.no_grad(), torch.random.fork_rng([]):
-            _ConvSiLU(nn.Conv2d(1, 1, 1).requires_grad_(False), dtype)(torch.zeros(1, 1, 1, 1))
+            conv = nn.Conv2d(1, 1, 1).requires_grad_(False)
+            _FusedConv(conv, "swish", dtype)(torch.zeros(1, 1, 1, 1))
     except (AttributeError, RuntimeError, TypeError):
         return False
     return True

@@ -15,6 +15,11 @@ EPS = 1e-7
 SHAPE_EXPONENT = 4  # θ of Eq. 18, which the paper leaves open
 
 
+def iou(predicted: Tensor, target: Tensor) -> Tensor:
+    """The plain IoU."""
+    return _overlap(predicted, target)[0]
+
+
 def siou(predicted: Tensor, target: Tensor) -> Tensor:
     """SIoU: the IoU minus a distance cost and a shape cost (KCFS §3.5, Eq. 14-19)."""
     iou, _, enclosing = _overlap(predicted, target)

@@ -67,6 +67,11 @@ def sides(boxes: Boxes) -> Floats:
     return boxes[:, 2:] - boxes[:, :2]
 
 
+def lengths(boxes: Boxes) -> Floats:
+    """The (N,) longer sides of boxes."""
+    return sides(boxes).max(axis=1)
+
+
 def centres(boxes: Boxes) -> Floats:
     """The (N, 2) centres of boxes: the mean of each box's corners."""
     return corners(boxes).mean(axis=1)

@@ -110,3 +110,17 @@ class Batch:
     instances: Instances
     ignored: Array = None  # (B, H, W), true where nothing is learned as background
     seed: int = 0  # for a loss that samples
+    labelled_classes: Array = None  # (B, classes); the dense head learns nothing of the others
+
+    def map(self, change: Callable[[Array], Array]) -> Self:
+        """Applies a function to each array."""
+        masks = {"ignored": self.ignored, "labelled_classes": self.labelled_classes}
+        changed = {name: change(mask) for name, mask in masks.items() if mask is not None}
+        instances = self.instances.map(change)
+        return replace(self, images=change(self.images), instances=instances, **changed)
+
+    def crops(self, start: int, end: int) -> Self:
+        """The batch of only the crops from `start` up to `end`."""
+        own = self.instances[(self.instances.images >= start) & (self.instances.images < end)]
+        cut = self.map(lambda part: part[start:end])
+        return replace(cut, instances=replace(own, images=own.images - start))

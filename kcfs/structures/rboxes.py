@@ -87,6 +87,12 @@ def min_area_rboxes(points: Array) -> Array:
     return normalize_rboxes(tried[xp.arange(len(best), device=best.device), best])
 
 
+def rboxes_along_first_edge(quads: Array) -> Array:
+    """The (N, 5) rboxes of (N, 4, 2) rectangles, not normalized. `min_area_rboxes` takes any."""
+    right, down = columns(quads[:, 1] - quads[:, 0])
+    return rboxes_at(quads, array_namespace(quads).atan2(down, right))
+
+
 def rboxes_at(points: Array, angles: Array) -> Array:
     """The tightest rboxes at the given angles around (..., K, 2) points, not normalized."""
     xp = array_namespace(points)

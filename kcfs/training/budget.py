@@ -4,7 +4,8 @@ import time
 from dataclasses import dataclass
 
 _VALIDATION_SHARE = 0.05
-_REPORT_SECONDS = 8.0
+_SAVING_SECONDS = 1.0
+_PLOTTING_SECONDS = 4.0
 
 
 @dataclass
@@ -21,15 +22,22 @@ class TimeSpent:
 class Budget:
     """Tracks a run's progress against a limit in batches, in hours, or in both.
 
-    `started` is when this process began its work, by `time.monotonic`.
+    `started` is when this process began its work, by `time.monotonic`. `plots` says whether the
+    run ends by drawing them.
     """
 
     def __init__(
-        self, batches: int | None, hours: float | None, spent: TimeSpent, started: float
+        self,
+        batches: int | None,
+        hours: float | None,
+        spent: TimeSpent,
+        started: float,
+        plots: bool,
     ) -> None:
         self.batches = batches
         self.spent = spent
         self.seconds = hours and hours * 3600
+        self._report_seconds = _SAVING_SECONDS + plots * _PLOTTING_SECONDS
         self._origin = started - spent.total
 
     def elapsed(self) -> float:
@@ -44,10 +52,10 @@ class Budget:
         """
         spent = self.spent
         share = batch / self.batches if self.batches else 0.0
-        if batch == 0:
+        if batch <= 1:  # the first step starts the loader and compiles, which is no progress
             spent.before_training = self.elapsed()
         elif self.seconds:
-            closing = min(2 * spent.one_validation + _REPORT_SECONDS, self.seconds / 2)
+            closing = min(spent.one_validation + self._report_seconds, self.seconds / 2)
             usable = self.seconds - closing - spent.before_training
             used = self.elapsed() - spent.before_training
             share = max(share, used / usable if usable > 0 else 1)

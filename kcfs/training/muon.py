@@ -1,11 +1,13 @@
 """Muon (Jordan et al., 2024) for convolutions, which `torch.optim.Muon` does not take."""
 
 from collections import defaultdict
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
+from kcfs.nn.compat import add_each, lerp_each, scale_each
 from kcfs.nn.devices import fast_dtype
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -23,28 +25,39 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        """Updates every parameter that has a gradient, with decoupled weight decay."""
-        for group in self.param_groups:
-            momentum = group["momentum"]
-            by_shape = defaultdict(list)
-            for parameter in group["params"]:
-                if parameter.grad is not None:
-                    by_shape[parameter.shape].append(parameter)
-            # Layers of one shape are stacked, as one large product is quicker than many small.
-            for parameters in by_shape.values():
-                directions = torch.stack([self._direction(one, momentum) for one in parameters])
-                size = _ADAM_RMS * max(directions.shape[1:]) ** 0.5
-                for parameter, update in zip(parameters, orthogonalise(directions), strict=True):
-                    parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                    parameter.add_(update.reshape(parameter.shape), alpha=-group["lr"] * size)
+        """Updates every parameter that has a gradient, with decoupled weight decay.
 
-    def _direction(self, parameter: Tensor, momentum: float) -> Tensor:
-        assert parameter.grad is not None
+        The gradients are overwritten.
+        """
+        for group in self.param_groups:
+            parameters = [one for one in group["params"] if one.grad is not None]
+            if not parameters:
+                continue
+            directions = [parameter.grad for parameter in parameters]
+            averages = list(map(self._average, parameters))
+            lerp_each(averages, directions, 1 - group["momentum"])
+            lerp_each(directions, averages, group["momentum"])
+            scale_each(parameters, 1 - group["lr"] * group["weight_decay"])
+            by_shape = defaultdict(list)
+            for parameter in parameters:
+                by_shape[parameter.shape].append(parameter)
+            for alike in by_shape.values():
+                _descend(alike, group["lr"])
+
+    def _average(self, parameter: Tensor) -> Tensor:
         state = self.state[parameter]
         if not state:
             state["average"] = torch.zeros_like(parameter)
-        state["average"].lerp_(parameter.grad, 1 - momentum)
-        return parameter.grad.lerp(state["average"], momentum).flatten(1)
+        return state["average"]
+
+
+def _descend(parameters: list[Any], rate: float) -> None:
+    """Steps layers of one shape along their orthogonalised gradients, in one large product."""
+    # The input channels go last, as they are stored, so that the updates match their layout.
+    stacked = torch.stack([parameter.grad for parameter in parameters]).movedim(2, -1)
+    matrices = stacked.flatten(2)
+    updates = orthogonalise(matrices).float().reshape(stacked.shape).movedim(-1, 2)
+    add_each(parameters, list(updates), -rate * _ADAM_RMS * max(matrices.shape[1:]) ** 0.5)
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:

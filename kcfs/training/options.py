@@ -62,7 +62,10 @@ class TrainOptions(FolderOptions, DeviceOptions, DataOptions):
     noautoanchor: bool = option(False, "keep the anchors of the model YAML")
     compile: bool = option(False, "use torch.compile, which pays on long runs")
     workers: int | None = option(
-        None, "threads that prepare batches (default: 1 on a CPU, else up to 8)", ge=0, le=256
+        None,
+        "processes that prepare batches (default: up to 8 for a GPU; a CPU needs none)",
+        ge=0,
+        le=256,
     )
     cache: str | None = option(
         None, "keep all decoded images in memory, even past 1 GiB", choices=("ram",), bare="ram"

@@ -90,8 +90,9 @@ def load_recipe(
     overrides = {key: given[key] for key in given if key not in _ONLY_IN_YOLOV5} | (changes or {})
     require_known_keys(overrides, recipe_keys(), path)
     values = read_yaml(_FOLDER / "default.yaml") | read_yaml(_FOLDER / f"{base}.yaml")
-    if kind.recipe_variant:
-        values |= read_yaml(_FOLDER / f"{base}-{kind.recipe_variant}.yaml")
+    for variant in kind.recipe_variants:
+        own = _FOLDER / f"{base}-{variant}.yaml"  # no paper has a recipe for the dense head
+        values |= read_yaml(own if own.exists() else _FOLDER / f"default-{variant}.yaml")
     written = Recipe.from_content(values | overrides, kind, path).optimizer
     optimizer = options.optimizer or written
     suited = _OPTIMIZER_DEFAULTS[optimizer]

@@ -1,5 +1,6 @@
 """Everything that a run needs, gathered and checked before any long work."""
 
+import math
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,13 @@ import torch
 from kcfs.checkpoint.metadata import Checkpoint
 from kcfs.checkpoint.weights import load_checkpoint
 from kcfs.data.dataset import Dataset
-from kcfs.data.fit_preprocessing import box_sizes, fit_scaling, require_learnable, shared_stretch
+from kcfs.data.fit_preprocessing import (
+    box_sizes,
+    fit_scaling,
+    require_learnable,
+    shared_stretch,
+    with_passes,
+)
 from kcfs.data.splits.history import SplitHistory
 from kcfs.detectors.base import Detector
 from kcfs.detectors.build import build_detector, detector_class, read_graph
@@ -111,10 +118,18 @@ def _fit_preprocessing(
         on_pictures = not all(is_raster(sample.path) for sample in samples)
         bands = Preprocessing(bands=given.bands, picture_bands=given.bands if on_pictures else None)
     each_fits = bool(given.imgsz) or not recipe.crop
-    scaling = fit_scaling(samples, imgsz, each_fits, given.scale, given.gsd, recipe.crop)
+    room = math.inf if recipe.longest else recipe.crop
+    scaling = fit_scaling(samples, imgsz, each_fits, given.scale, given.gsd, room)
+    scaling = with_passes(samples, scaling, min(recipe.crop, imgsz), recipe.longest)
     require_learnable(samples, scaling)
     factors, reason = scaling.choose(samples[0].size, samples[0].gsd)
     log.info("Images such as %s are scaled by %.3g, %s", samples[0].id, factors[1], reason)
+    if scaling.passes > 1:
+        log.info(
+            "Objects that are then over %.0f px long are learned, and found, in %s",
+            scaling.longest,
+            "a coarser pass" if scaling.passes == 2 else f"{scaling.passes - 1} coarser passes",
+        )
     return replace(bands, scaling=scaling, stretch=shared_stretch(samples))
 
 

@@ -1,27 +1,32 @@
 """One training step: a batch in, and one safe update out."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.functional import interpolate
 from torch.nn.utils import clip_grad_norm_
 
 from kcfs.detectors.base import Detector, to_input
 from kcfs.detectors.ignore import resize_ignored
 from kcfs.nn.compat import copy_each
+from kcfs.nn.depthwise import speed_up_depthwise
 from kcfs.nn.devices import autocast
 from kcfs.structures.instances import Batch
 from kcfs.support import distributed
 from kcfs.support.errors import UsageError
+from kcfs.support.progress import log
 from kcfs.training.amp import MixedPrecision
 from kcfs.training.ddp import DataParallelLoss
 from kcfs.training.ema import ModelEMA, ema_rate
 from kcfs.training.optimizers import build_optimizers, step_optimizers
 from kcfs.training.recipe import Recipe
 from kcfs.training.schedule import Rates
+
+_FEWEST_IN_CHUNK = 2  # crops, for BatchNorm
 
 
 class TrainStep:
@@ -42,6 +47,7 @@ class TrainStep:
         self.recipe = recipe
         self.device = device
         self.ema = ModelEMA(detector, recipe)
+        speed_up_depthwise(detector)
         if compiled:  # the network alone, as the number of labels changes with every batch
             detector.run = torch.compile(detector.run)  # type: ignore[method-assign]
         self._parallel = DataParallelLoss(detector, recipe.loss, device)
@@ -49,6 +55,7 @@ class TrainStep:
         self.amp = MixedPrecision(detector, device, dtype)
         self.updates = 0
         self._summed_batches = 0
+        self._chunks = 1  # into which a batch is divided, to fit in memory
         self._momenta = {
             module: module.momentum
             for module in detector.modules()
@@ -57,11 +64,36 @@ class TrainStep:
         }
         self._parameters = list(detector.parameters())
 
-    def run(self, batch: Batch, rates: Rates, side: int | None = None) -> dict[str, float]:
-        """Trains on a batch, and returns the loss terms. `side` first resizes the crops to it."""
+    def run(self, batch: Batch, rates: Rates, side: int | None = None) -> dict[str, Tensor]:
+        """Trains on a batch, and returns the loss terms. `side` first resizes the crops to it.
+
+        It only queues work for a GPU, and never waits for a result.
+        """
         if self.recipe.ema_share:  # or BatchNorm's statistics lag far behind a young model
             for norm, momentum in self._momenta.items():
                 norm.momentum = max(momentum, ema_rate(self.updates, self.recipe.ema_share))
+        crops = len(batch.images) * distributed.world_size()
+        gain = crops if self.detector.loss_grows_with_batch else 1 / rates.batches_per_update
+        while (terms := self._learn_in_chunks(batch, gain, side)) is None:
+            self._halve_chunks(len(batch.images))
+        self._summed_batches += 1
+        if self._summed_batches >= rates.batches_per_update:
+            self._update(rates)
+        return terms
+
+    def _learn_in_chunks(
+        self, batch: Batch, gain: float, side: int | None
+    ) -> dict[str, Tensor] | None:
+        """Adds a batch's gradients and returns its loss terms, or None if memory ran out."""
+        edges = np.linspace(0, len(batch.images), self._chunks + 1).astype(int).tolist()
+        chunks = [batch.crops(*pair) for pair in pairwise(edges)] if self._chunks > 1 else [batch]
+        try:
+            parts = [self._learn(chunk, gain / len(chunks), side) for chunk in chunks]
+        except torch.OutOfMemoryError:
+            return None  # and leaving this block frees what the traceback holds
+        return {name: torch.stack([part[name] for part in parts]).mean() for name in parts[0]}
+
+    def _learn(self, batch: Batch, gain: float, side: int | None) -> dict[str, Tensor]:
         on_device = batch_to_device(batch, self.device, side)
         try:
             with autocast(self.device, self.amp.dtype):
@@ -73,16 +105,25 @@ class TrainStep:
                 f"This model cannot learn from one crop on a device ({error}). Raise --batch-size."
             ) from error
         values = torch.stack(list(terms.values()))
-        crops = len(batch.images) * distributed.world_size()
-        gain = crops if self.detector.loss_grows_with_batch else 1 / rates.batches_per_update
         with distributed.communicating():
             self.amp.scaler.scale(values.sum() * gain).backward()
             values = values.detach().clone()
             self._parallel.average([values, *self.amp.statistics])
-        self._summed_batches += 1
-        if self._summed_batches >= rates.batches_per_update:
-            self._update(rates)
-        return dict(zip(terms, values.tolist(), strict=True))
+        return dict(zip(terms, values, strict=True))
+
+    def _halve_chunks(self, crops: int) -> None:
+        """Prepares another try at a batch, in pieces of half the size."""
+        # Ranks must all run the same number of backward passes.
+        if crops // (2 * self._chunks) < _FEWEST_IN_CHUNK or distributed.world_size() > 1:
+            raise UsageError(
+                f"{self.device} ran out of memory. Free it of other programs and --resume, or "
+                "train with a smaller --batch-size."
+            )
+        self._chunks *= 2
+        self.detector.zero_grad()
+        log.warning(
+            "%s ran out of memory, so each batch now runs in %d parts.", self.device, self._chunks
+        )
 
     @torch.no_grad()
     def ema_loss(self, batch: Batch) -> dict[str, float]:
@@ -99,7 +140,7 @@ class TrainStep:
             "scaler": self.amp.scaler.state_dict(),
             "gradients": [parameter.grad for parameter in self._parameters],
             "good_statistics": self.amp.good_statistics if self._summed_batches else None,
-            "counts": [self.updates, self.amp.failures, self._summed_batches],
+            "counts": [self.updates, int(self.amp.failures), self._summed_batches],
             "overflowed": self.amp.overflowed,
         }
 
@@ -115,28 +156,35 @@ class TrainStep:
         for parameter, gradient in zip(self._parameters, state["gradients"], strict=True):
             parameter.grad = None if gradient is None else gradient.to(self.device)
         copy_each(self.amp.good_statistics, state["good_statistics"] or self.amp.statistics)
-        self.updates, self.amp.failures, self._summed_batches = state["counts"]
+        self.updates, failures, self._summed_batches = state["counts"]
+        self.amp.failures.fill_(failures)
 
     @torch.no_grad()
     def _update(self, rates: Rates) -> None:
         for optimizer in self.optimizers:
             self.amp.scaler.unscale_(optimizer)
-        if self.amp.accept(clip_grad_norm_(self._parameters, self.recipe.max_gradient)):
-            step_optimizers(self.optimizers, rates)
-            self.updates += 1
-            self.ema.update(self.updates)
+        norm = clip_grad_norm_(self._parameters, self.recipe.max_gradient)
+        self.amp.discard_overflow(norm, self._parameters)
+        step_optimizers(self.optimizers, rates)
+        self.updates += 1
+        self.ema.update(self.updates)
         self.detector.zero_grad()
         self._summed_batches = 0
 
 
 def batch_to_device(batch: Batch, device: torch.device, side: int | None = None) -> Batch:
-    """Converts a sampler's batch to tensors on a device. `side` resizes the crops to it."""
-    images = to_input(batch.images, device)
-    labels = replace(batch.instances, boxes=batch.instances.boxes.astype(np.float32))
-    labels = labels.map(lambda column: torch.from_numpy(column).to(device))
-    ignored = None if batch.ignored is None else torch.from_numpy(batch.ignored).to(device)
-    if side:
-        labels = replace(labels, boxes=labels.boxes * side / images.shape[2])
-        ignored = None if ignored is None else resize_ignored(ignored, side)
-        images = interpolate(images, (side, side), mode="bilinear")
-    return Batch(images, labels, ignored, batch.seed)
+    """Converts a loader's batch to tensors on a device. `side` resizes the crops to it."""
+    batch = batch.map(torch.as_tensor)
+    # Not every device has 64-bit floats, so the boxes are converted first.
+    batch = replace(batch, instances=replace(batch.instances, boxes=batch.instances.boxes.float()))
+    batch = batch.map(lambda part: part.to(device, non_blocking=device.type == "cuda"))
+    batch = replace(batch, images=to_input(batch.images, device))
+    if not side:
+        return batch
+    boxes = batch.instances.boxes * side / batch.images.shape[2]
+    return replace(
+        batch,
+        images=interpolate(batch.images, (side, side), mode="bilinear"),
+        instances=replace(batch.instances, boxes=boxes),
+        ignored=None if batch.ignored is None else resize_ignored(batch.ignored, side),
+    )

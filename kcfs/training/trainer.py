@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
-from kcfs.data.loader import load_batches
 from kcfs.data.sampler import CropSampler
 from kcfs.evaluation.caveats import ScoreContext
 from kcfs.evaluation.protocols import default_protocol
@@ -26,6 +27,7 @@ from kcfs.training import records
 from kcfs.training.budget import Budget, TimeSpent
 from kcfs.training.checkpointer import Checkpointer
 from kcfs.training.interrupts import deferred_interrupts
+from kcfs.training.loader import load_batches
 from kcfs.training.schedule import Rates, Schedule
 from kcfs.training.setup import TrainSetup
 from kcfs.training.step import TrainStep
@@ -34,6 +36,8 @@ from kcfs.training.validator import Validator
 
 _MIN_BATCHES_PER_EPOCH = 8  # so that a handful of images gets enough updates
 _SECONDS_BETWEEN_SAVES = 600  # within a long epoch
+_BATCHES_BETWEEN_LOGS = 50  # only then does the host wait for a GPU
+_MATURE = 0.5  # the progress from which a model is worth scoring exactly
 
 
 @dataclass
@@ -69,7 +73,9 @@ class Trainer:
         self.step = TrainStep(setup.detector, recipe, device, dtype, options.compile)
         self.validator = Validator(setup, self.step)
         self.checkpointer = Checkpointer(setup, self.step.ema.module)
-        self._final_evaluation: Evaluation | None = None  # if the last epoch was the best
+        self._best_evaluation: Evaluation | None = None  # if it was exact
+        self._unread_losses: list[dict[str, Tensor]] = []  # which are still on the device
+        self._validation_is_timed = False
         if saved := setup.checkpoint.training:
             self.step.load_state_dict(saved["step"])
             self.state = TrainState(**saved["position"])
@@ -81,7 +87,7 @@ class Trainer:
         per_epoch = self.state.batches_per_epoch
         self.schedule = Schedule(recipe, size, per_epoch, options.cos_lr)
         max_batches = options.epochs and options.epochs * per_epoch
-        self.budget = Budget(max_batches, options.time, spent, started)
+        self.budget = Budget(max_batches, options.time, spent, started, not options.noplots)
         self._saved_at = self.budget.elapsed()
 
     def run(self) -> dict[str, Any]:
@@ -90,16 +96,15 @@ class Trainer:
         stop = None
         with deferred_interrupts() as signals:
             distributed.on_main_process(self._begin)
-            on_cpu = self.device.type == "cpu"
             batches = load_batches(
-                self.sampler, self.state.batch, options.batch_size, options.workers, on_cpu
+                self.sampler, self.state.batch, options.batch_size, options.workers, self.device
             )
             logs = tensorboard_log(self.setup.folder, len(self.state.history))
             with closing(batches), logs as log_row, progress_bar("Training") as bar:
                 while not (self.state.ended or (stop := _first_signal(signals))):
                     self._step(batches, log_row)
                     left = tqdm.format_interval(self.budget.seconds_left())
-                    bar.set_postfix_str(f"{left} left", refresh=False)
+                    bar.set_postfix_str(f"{self._latest_loss()}{left} left", refresh=False)
                     bar.update(self.budget.spent.progress - bar.n)
             if (stop := stop or _first_signal(signals)) or options.nosave:
                 distributed.on_main_process(self._save)
@@ -108,7 +113,7 @@ class Trainer:
                 stop, f'Stopped. To go on, train with --resume "{self.checkpointer.last_path}"'
             )
         best = self.checkpointer.load_best()
-        evaluation = self._final_evaluation or self.validator.evaluate(best, final=True)
+        evaluation = self._best_evaluation or self.validator.evaluate(best, exact=True)
         context = self.validator.context(best, evaluation)
         return distributed.on_main_process(lambda: self._finish(evaluation, context))
 
@@ -135,12 +140,16 @@ class Trainer:
         budget = self.budget
         began = time.monotonic()
         rates = self.schedule.rates(state.batch, self._progress())
-        state.losses.append(self.step.run(next(batches), rates, self._batch_side()))
+        self._unread_losses.append(self.step.run(next(batches), rates, self._batch_side()))
         state.batch += 1
-        if not budget.spent.validating:
-            budget.spent.one_validation = (time.monotonic() - began) * self._steps_in_validation
+        if budget.seconds and not (budget.spent.validating or self._validation_is_timed):
+            self._guess_validation(time.monotonic() - began)
         state.ended = self._progress() >= 1
-        if epoch_over := state.ended or state.batch % state.batches_per_epoch == 0:
+        epoch_over = state.ended or state.batch % state.batches_per_epoch == 0
+        if epoch_over or state.batch % _BATCHES_BETWEEN_LOGS == 0:
+            self._read_losses()
+            self.step.amp.check()
+        if epoch_over:
             self._end_epoch(rates)
             log_row(state.history[-1])
         overdue = budget.elapsed() - self._saved_at > _SECONDS_BETWEEN_SAVES
@@ -148,6 +157,29 @@ class Trainer:
             self._save()
         if epoch_over and distributed.is_main_process():
             records.write_results(self.setup.folder, state.history)
+
+    def _guess_validation(self, step_seconds: float) -> None:
+        """Estimates a validation's seconds before the first: from a step, and later by a trial."""
+        spent = self.budget.spent
+        if self.state.batch > 1:  # the least so far, as one slow step must not cut the run short
+            guess = step_seconds * self._steps_in_validation
+            spent.one_validation = min(guess, spent.one_validation or guess)
+        if spent.progress >= _MATURE and distributed.world_size() == 1:
+            self._validation_is_timed = True
+            timed = self.validator.estimate_seconds(self.step.ema.module)
+            spent.one_validation = timed or spent.one_validation
+
+    def _read_losses(self) -> None:
+        """Fetches the latest loss terms from the device, all in one transfer."""
+        if unread := self._unread_losses:
+            rows = torch.stack([term for terms in unread for term in terms.values()])
+            values = rows.view(len(unread), -1).tolist()
+            self.state.losses += [dict(zip(unread[0], row, strict=True)) for row in values]
+            unread.clear()
+
+    def _latest_loss(self) -> str:
+        recent = [sum(terms.values()) for terms in self.state.losses[-_BATCHES_BETWEEN_LOGS:]]
+        return f"loss {fmean(recent):.3g}, " if recent else ""
 
     def _progress(self) -> float:
         """The share of the budget that is used, by the main process's clock, as clocks differ."""
@@ -169,9 +201,10 @@ class Trainer:
             not options.noval and distributed.on_main_process(self.budget.allows_validation)
         ):
             began = time.monotonic()
-            evaluation = self.validator.evaluate(self.step.ema.module, state.ended)
-            if self.checkpointer.note(epoch, evaluation.scores) and state.ended:
-                self._final_evaluation = evaluation
+            exact = self._progress() >= _MATURE
+            evaluation = self.validator.evaluate(self.step.ema.module, exact)
+            if self.checkpointer.note(epoch, evaluation.scores):
+                self._best_evaluation = evaluation if exact else None
             row |= records.validation_cells(evaluation.scores, self.step.ema_loss(self.val_batch))
             self.budget.note_validation(time.monotonic() - began)
             if options.patience and epoch - self.checkpointer.best.best_epoch >= options.patience:
@@ -187,6 +220,7 @@ class Trainer:
 
     def _save(self) -> None:
         self._saved_at = self.budget.elapsed()
+        self._read_losses()
         training = {"step": self.step.state_dict(), "position": asdict(self.state)}
         self.checkpointer.save(training | {"spent": asdict(self.budget.spent)})
 

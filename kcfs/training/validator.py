@@ -1,6 +1,7 @@
 """Scoring a run's model on its val split, as `val.py` would."""
 
 import math
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,7 @@ from kcfs.training.step import TrainStep
 
 _CANDIDATES_PER_OBJECT = 40
 _FEWEST_CANDIDATES = 3000
+_TIMED_EVERY = 8  # images
 _MAX_WHOLE_PIXELS = 20_000_000  # scoring more ground would overrun a budget; val.py does it
 
 
@@ -31,16 +33,27 @@ class Validator:
     setup: TrainSetup
     step: TrainStep
 
-    def evaluate(self, detector: Detector, final: bool) -> Evaluation:
+    def evaluate(self, detector: Detector, exact: bool) -> Evaluation:
         """Scores a detector on the val split.
 
         A young model gives most anchors a faint score, so NMS candidates are limited unless
-        `final`.
+        `exact`.
         """
         samples = self.setup.dataset.splits["val"]
         objects = max(len(sample.instances) for sample in samples)
-        limit = None if final else max(_CANDIDATES_PER_OBJECT * objects, _FEWEST_CANDIDATES)
+        limit = None if exact else max(_CANDIDATES_PER_OBJECT * objects, _FEWEST_CANDIDATES)
         return Evaluation(self._predict(detector, samples, limit), self.setup.dataset.names)
+
+    def estimate_seconds(self, detector: Detector) -> float | None:
+        """How long `evaluate` takes, from a share of val. None if val has too few images."""
+        samples = self.setup.dataset.splits["val"]
+        if len(samples) < 2 * _TIMED_EVERY:
+            return None
+        timed = samples[::_TIMED_EVERY]
+        pairs = self._predict(detector, timed, None)
+        began = time.monotonic()
+        Evaluation(pairs, self.setup.dataset.names)
+        return (time.monotonic() - began) * len(samples) / len(timed)
 
     def context(self, detector: Detector, evaluation: Evaluation) -> ScoreContext:
         """The caveats to the final scores: leaks, labelled areas, and whole-raster scores."""

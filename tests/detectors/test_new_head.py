@@ -21,7 +21,7 @@ class CentreDecoder(Decoder):
     def predict(self, forward, pixels, min_score):
         return [decode(table, min_score) for table in forward(pixels)[0]]
 
-DECODER = CentreDecoder
+DECODERS = {"Centres": CentreDecoder}
 """
 DETECTOR = """
 from dataclasses import dataclass
@@ -66,7 +66,7 @@ class CentreDetector(Detector):
     def export_outputs(self, images):
         return {"output0": self(images)}
 
-DETECTOR = CentreDetector
+DETECTORS = {"Centres": CentreDetector}
 """
 SCRIPT = """
 import kcfs

@@ -105,4 +105,4 @@ def _best_scores(table: Array) -> Array:
     return array_namespace(table).max(table[:, 5:], axis=1)
 
 
-DECODER = OrientedRCNNDecoder
+DECODERS = {"OrientedRCNN": OrientedRCNNDecoder}

@@ -23,7 +23,7 @@ class OrientedRCNNDetector(Detector):
     oriented = True
     two_stage = True
     loss_settings = RCNNLossSettings
-    recipe_variant = "oriented"
+    recipe_variants = ("oriented",)
     head: OrientedRCNN
 
     def forward(self, images: Tensor) -> Tensor:
@@ -76,4 +76,4 @@ class OrientedRCNNDetector(Detector):
         return torch.cat([decode_refinements(refinements, proposals), probabilities], dim=2)
 
 
-DETECTOR = OrientedRCNNDetector
+DETECTORS = {"OrientedRCNN": OrientedRCNNDetector}

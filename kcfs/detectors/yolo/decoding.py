@@ -55,4 +55,4 @@ class YoloDecoder(Decoder):
         return decode(forward(pixels), anchors, self.metadata["strides"], min_score)
 
 
-DECODER = YoloDecoder
+DECODERS = {"Detect": YoloDecoder}

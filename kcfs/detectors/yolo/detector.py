@@ -104,4 +104,4 @@ class YoloDetector(Detector):
         return self.run(self.padded(images))
 
 
-DETECTOR = YoloDetector
+DETECTORS = {"Detect": YoloDetector}

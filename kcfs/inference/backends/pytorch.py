@@ -1,6 +1,8 @@
 """Running a checkpoint in PyTorch."""
 
+import sys
 from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
 from functools import partial
 from operator import length_hint
 from pathlib import Path
@@ -18,6 +20,7 @@ from kcfs.nn.devices import autocast, precision, select_device
 from kcfs.nn.onednn import fuse_activations
 from kcfs.nn.stems import split_stems
 from kcfs.structures.instances import Instances
+from kcfs.support.errors import UsageError
 from kcfs.support.prefetch import prefetch
 
 
@@ -64,12 +67,35 @@ def _prepare(detector: Detector, device: torch.device, dtype: torch.dtype) -> Pr
     detector = fuse_conv_bn(detector)
     detector.move_to(device)
     if device.type == "cpu":
-        fuse_activations(detector, dtype)
         split_stems(detector)
+        fuse_activations(detector, dtype)
 
     @torch.inference_mode()
     def predict(pixels: Pixels, min_score: float) -> list[Instances]:
         with autocast(device, dtype):
             return detector.predict(to_input(pixels, device), min_score)
 
-    return predict
+    return _WithinMemory(predict, device)
+
+
+class _WithinMemory:
+    """A predict function that takes fewer images at once after a device has run out of memory."""
+
+    def __init__(self, predict: Predict, device: torch.device) -> None:
+        self._predict = predict
+        self._device = device
+        self._max_pixels = sys.maxsize  # of a batch
+
+    def __call__(self, pixels: Pixels, min_score: float) -> list[Instances]:
+        per_image = pixels[0].size
+        while True:
+            size = min(max(self._max_pixels // per_image, 1), len(pixels))
+            parts = (pixels[start : start + size] for start in range(0, len(pixels), size))
+            with suppress(torch.OutOfMemoryError):
+                return [found for part in parts for found in self._predict(part, min_score)]
+            if size == 1:
+                raise UsageError(
+                    f"{self._device} has too little free memory for even one window. Free it of "
+                    "other programs, or use --device cpu."
+                )
+            self._max_pixels = size // 2 * per_image

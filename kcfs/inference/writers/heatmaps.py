@@ -15,8 +15,11 @@ from kcfs.inference.detections import Detections
 from kcfs.inference.model import Model
 from kcfs.inference.tiling import Tile, plan_tiles
 from kcfs.io.pixels import Pixels
+from kcfs.io.scenes import Scene
 from kcfs.nn.conv_bn import fuse_conv_bn
-from kcfs.structures.boxes import shared_areas
+from kcfs.structures.boxes import lengths, shared_areas
+from kcfs.structures.instances import Instances
+from kcfs.structures.windows import Grid
 from kcfs.support.errors import UsageError
 from kcfs.visuals.drawing import draw_heat
 
@@ -47,19 +50,25 @@ class Heatmaps:
         """The image under its heatmap, at the size of `Detections.draw`."""
         scene = detections.scene()
         picture = scene.overview(detections.preview_side)
-        grid, _ = plan_tiles(scene, self._predictor.scaling, self._detector.stride)
+        scaling = self._predictor.scaling
+        grids, _ = plan_tiles(scene, scaling, self._detector.stride)
         heat = np.zeros(picture.shape[:2], np.float32)
-        scale = np.tile(np.divide(picture.shape[1::-1], scene.size), 2)
-        boxes = detections.boxes
+        for coarseness, grid in enumerate(grids):
+            own = lengths(detections.instances.boxes) * grid.scale.mean()
+            self._add_pass(heat, scene, grid, detections.instances[scaling.finds(own, coarseness)])
+        return draw_heat(picture, heat)
+
+    def _add_pass(self, heat: Heat, scene: Scene, grid: Grid, found: Instances) -> None:
+        """Raises `heat`, which covers the scene, to that of the objects found in one pass."""
+        scale = np.tile(np.divide(heat.shape[::-1], scene.size), 2)
         for index, window in enumerate(map(grid.window, range(len(grid)))):
-            inside = shared_areas(boxes, np.array(window, float)) > 0
-            classes = np.unique(detections.classes[inside])
+            inside = shared_areas(found.xyxy, np.array(window, float)) > 0
+            classes = np.unique(found.classes[inside])
             left, top, right, bottom = np.multiply(window, scale).round().astype(int)
             if len(classes) and (part := heat[top:bottom, left:right]).size:
                 tile = Tile(scene, grid, index, self._detector.stride)
                 for class_heat in self._heat_of_classes(tile, classes.tolist()):
                     np.maximum(part, cv2.resize(class_heat, part.shape[::-1]), out=part)
-        return draw_heat(picture, heat)
 
     def _heat_of_classes(self, tile: Tile, classes: list[int]) -> Iterator[Heat]:
         """Yields a tile's (H, W) map for each class found, scaled to peak at its best score."""

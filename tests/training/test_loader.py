@@ -3,10 +3,10 @@ from itertools import islice
 
 import numpy as np
 import pytest
+from kcfs.data.loader import load_batches
 
 import kcfs
 from kcfs.data.load import open_dataset
-from kcfs.data.loader import load_batches
 from kcfs.data.sampler import CropSampler
 from kcfs.detectors.yolo.detector import YoloDetector
 from kcfs.io.preprocessing import Scaling

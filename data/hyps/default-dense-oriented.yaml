@@ -1,0 +1,3 @@
+# What the default recipe changes for oriented boxes, after default-dense.yaml.
+balance: 0.75
+degrees: 180.0

@@ -1,0 +1,1 @@
+"""KCFS2: one dense head, without anchors, for upright and oriented boxes."""

@@ -1,0 +1,4 @@
+# kcfs2-s.yaml for oriented boxes.
+base: kcfs2-s.yaml
+nc: 15
+detector: OrientedDense
