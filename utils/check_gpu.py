@@ -20,7 +20,6 @@ import kcfs
 from kcfs.data.dataset import Dataset
 from kcfs.data.fit_preprocessing import fit_scaling
 from kcfs.data.load import load_checked_dataset
-from kcfs.data.loader import load_batches
 from kcfs.data.sample import Sample
 from kcfs.data.sampler import CropSampler
 from kcfs.detectors.base import Detector
@@ -30,6 +29,7 @@ from kcfs.nn.devices import autocast, fast_dtype, select_device
 from kcfs.structures.instances import Batch
 from kcfs.support.options import DataOptions
 from kcfs.training.batch_size import choose_batch_size
+from kcfs.training.loader import load_batches
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
 from kcfs.training.schedule import Rates
@@ -76,13 +76,12 @@ def agreement(detector: Detector, batch: Batch, device: torch.device) -> Iterato
             yield "cosine of its gradient with the CPU's", cosine, cosine > 0.98
 
 
-def per_second(step: Callable[[], object], crops: int, steps: int) -> float:
+def per_second(step: Callable[[], dict[str, torch.Tensor]], crops: int, steps: int) -> float:
     """The crops per second of a step that takes `crops` of them, after a warm-up."""
-    for _ in range(3):
-        step()
-    start = time.perf_counter()
-    for _ in range(steps):
-        step()  # which ends by reading its result, so nothing is left in the GPU's queue
+    for count in (3, steps):
+        start = time.perf_counter()
+        terms = [step() for _ in range(count)]
+        terms[-1]["box"].item()  # waits until the GPU's queue is empty
     return crops * steps / (time.perf_counter() - start)
 
 
@@ -100,7 +99,7 @@ def throughput(
     ready = sampler.batch(0, size)
     alone = per_second(lambda: step.run(ready, rates), size, steps)
     print(f"      {alone:,.0f} crops per second at a batch of {size}, without loading")
-    with closing(load_batches(sampler, 0, size, None, device.type == "cpu")) as batches:
+    with closing(load_batches(sampler, 0, size, None, device)) as batches:
         for _ in islice(batches, steps):  # fills the image cache
             pass
         fed = per_second(lambda: step.run(next(batches), rates), size, steps)
@@ -114,7 +113,7 @@ def full_size_steps(cfg: str, dataset: Dataset, device: torch.device) -> Iterato
     batch = CropSampler(samples, recipe, fit_scaling(samples, recipe.crop), seed=0).batch(0, 2)
     step = TrainStep(kcfs.build(cfg, len(dataset.names)), recipe, device, fast_dtype(device))
     losses = [sum(step.run(batch, Rates(2e-3, 2e-3, 0.9, 1)).values()) for _ in range(20)]
-    share = losses[-1] / losses[0]
+    share = float(losses[-1] / losses[0])
     yield f"share of the loss that 20 steps at {recipe.crop} px leave", share, share < 0.8
 
 
@@ -183,7 +182,7 @@ def main() -> int:
         for what, figure, passed in chain(
             agreement(detector, sampler.batch(0, 4), device),
             throughput(detector, dataset.splits["train"], device, arguments.steps),
-            full_size_steps(arguments.cfg, dataset, device) if oriented else (),
+            full_size_steps(arguments.cfg, dataset, device) if kind.two_stage else (),
             training(arguments, Path(folder)),
         ):
             print(f"{'ok' if passed else 'FAIL':<6}{what}: {figure:.4g}", flush=True)

@@ -43,7 +43,7 @@ def run(options: AnchorOptions, _started: float) -> int:
     """Fits anchors by each method, compares them, and writes those of K-means++."""
     detector = build_detector(*read_graph(options.cfg))
     if not isinstance(detector, YoloDetector):
-        raise UsageError(f"--cfg {options.cfg}: its anchors are fixed, so there are none to fit.")
+        raise UsageError(f"--cfg {options.cfg}: it has no anchors to fit.")
     samples = load_checked_dataset(options).require_split("train")
     sizes = box_sizes(samples, scaling_for(samples, options.imgsz, options))
     fits = {

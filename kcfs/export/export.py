@@ -65,10 +65,7 @@ def export(options: ExportOptions) -> None:
     detector = fuse_conv_bn(load_detector(checkpoint, weights))
     detector.predict(torch.zeros(1, 3, 4 * detector.stride, 4 * detector.stride), 1)  # refuses NaN
     if options.int8 and detector.two_stage:
-        raise UsageError(
-            "--int8 is for one-stage models, such as the upright ones: "
-            "this one computes boxes midway."
-        )
+        raise UsageError("--int8 is for one-stage models: this one computes boxes midway.")
     default_folder = weights.parent if weights.exists() and weights != SHIPPED_WEIGHTS else "."
     folder = Path(options.out or default_folder).expanduser()
     data = DataOptions(data=options.data, data_root=options.data_root)

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from kcfs.nn import onednn
+from kcfs.nn.backbones import Timm
 from kcfs.nn.blocks import Conv
 from kcfs.nn.conv_bn import fuse_conv_bn
 
@@ -53,3 +54,17 @@ def test_without_the_operators_the_network_stays_as_it_is(monkeypatch, operators
     found, wanted, has_silu = fused_output()
     assert has_silu
     assert torch.equal(found, wanted)
+
+
+@pytest.mark.parametrize("name", ["mobilenetv4_conv_small", "mobilenetv3_small_050", "resnet10t"])
+def test_a_fused_timm_backbone_gives_the_same(name):
+    torch.manual_seed(0)
+    backbone = Timm(name, [8, 32])
+    images = torch.rand(2, 3, 64, 96)
+    with torch.no_grad():
+        backbone(images)  # so that BatchNorm has statistics to merge
+        wanted = backbone.eval()(images)
+    fused = fuse_conv_bn(backbone)
+    onednn.fuse_activations(fused, torch.float32)
+    assert not any("batch_norm" in str(node.target) for node in fused.body.graph.nodes)
+    torch.testing.assert_close(fused(images), wanted, rtol=1e-3, atol=1e-4)

@@ -1,4 +1,7 @@
+import copy
 import math
+from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -41,21 +44,17 @@ def test_compiling_takes_the_whole_network_once(quick, monkeypatch):
     assert len(kcfs.load(run.weights)(np.zeros((64, 64, 3), np.uint8))) == 1
 
 
-def test_one_overflow_changes_nothing(learning):
+def test_an_overflow_teaches_nothing(learning):
     step, batch = learning
-    step.run(batch, RATES)
     models = (step.detector, step.ema.module)
-    before = [
-        {name: tensor.clone() for name, tensor in model.state_dict().items()} for model in models
-    ]
+    before = [copy.deepcopy(model.state_dict()) for model in models]
     step.detector.model[0].conv.register_forward_hook(lambda _m, _i, output: output * math.inf)
     step.run(batch, RATES)
+    decay = RATES.weights * step.recipe.weight_decay
     for model, saved in zip(models, before, strict=True):
-        assert all(
-            torch.equal(tensor, saved[name])
-            for name, tensor in model.state_dict().items()
-            if tensor.is_floating_point()
-        )
+        for name, tensor in model.state_dict().items():
+            if tensor.is_floating_point():
+                torch.testing.assert_close(tensor, saved[name], rtol=1.01 * decay, atol=0)
 
 
 def test_lasting_overflow_moves_to_full_precision(learning):
@@ -63,10 +62,48 @@ def test_lasting_overflow_moves_to_full_precision(learning):
     step.detector.model[0].conv.register_forward_hook(
         lambda _m, _i, output: output * math.inf if output.dtype != torch.float32 else output
     )
-    losses = [step.run(batch, RATES) for _ in range(25)]
-    assert (step.amp.dtype, step.updates) == (torch.float32, 5)
-    assert math.isfinite(losses[-1]["box"])
+    finite = []
+    for _ in range(22):
+        finite.append(math.isfinite(step.run(batch, RATES)["box"]))
+        step.amp.check()
+    assert finite == [False] * 20 + [True] * 2
     assert all(tensor.isfinite().all() for tensor in step.ema.module.state_dict().values())
+
+
+@pytest.mark.parametrize("cfg", ["kcfs2-n.yaml", "kcfs2-n-obb.yaml", "kcfs-n.yaml"])
+def test_a_step_never_waits_for_the_device(cfg, quick, monkeypatch):
+    """A tensor on the meta device has no values, so anything that reads one raises."""
+    monkeypatch.setattr("kcfs.training.step.autocast", lambda *_: nullcontext())
+    detector = kcfs.build(cfg, nc=2)
+    recipe = load_recipe(TrainOptions(), type(detector))
+    samples = open_dataset(quick["data"]).with_boxes(detector.oriented).samples
+    batch = CropSampler(samples, recipe, Scaling(imgsz=64), 0).batch(0, 2)
+    batch = replace(batch, ignored=np.zeros((2, 64, 64), bool))
+    step = TrainStep(detector, recipe, torch.device("meta"), torch.float32)
+    assert all(term.is_meta for term in step.run(batch, RATES).values())
+    assert step.updates == 1
+    with pytest.raises(RuntimeError, match="meta"):
+        step.amp.check()
+
+
+def test_a_batch_that_does_not_fit_in_memory_runs_in_parts(learning, quick):
+    step, _ = learning
+    samples = open_dataset(quick["data"]).samples
+    batch = CropSampler(samples, step.recipe, Scaling(imgsz=64), 0).batch(0, 8)
+    room, seen = 3, []
+
+    def limited(_module, inputs):
+        if len(inputs[0]) > room:
+            raise torch.OutOfMemoryError
+        seen.append(inputs[0])
+
+    step.detector.model[0].register_forward_pre_hook(limited)
+    assert math.isfinite(step.run(batch, RATES)["box"])
+    assert (list(map(len, seen)), step.updates) == ([2] * 4, 1)
+    assert np.allclose(torch.cat(seen).permute(0, 2, 3, 1) * 255, batch.images, atol=0.01)
+    room = 1
+    with pytest.raises(kcfs.UsageError, match=r"ran out of memory.*--batch-size"):
+        step.run(batch, RATES)
 
 
 def test_a_resumed_run_stays_in_full_precision(learning, quick):
@@ -75,6 +112,7 @@ def test_a_resumed_run_stays_in_full_precision(learning, quick):
     step.detector.model[0].conv.register_forward_hook(lambda _m, _i, output: output * math.inf)
     for _ in range(20):
         step.run(batch, RATES)
+    step.amp.check()
     for state, dtype in ((before, torch.bfloat16), (step.state_dict(), torch.float32)):
         resumed = TrainStep(kcfs.build(quick["cfg"]), step.recipe, step.device, torch.bfloat16)
         resumed.load_state_dict(state)
