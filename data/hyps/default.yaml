@@ -42,7 +42,7 @@ anchor_method: kmeans++ # how anchors are fitted: kmeans++, kmeans, or coco for 
 anchor_t: 4.0 # upright: a label matches the anchors within this factor of its sides
 angle: 1.0 # dense: the gain of the angle loss
 topk: 10 # dense: the cells that learn each label
-iou_power: 6.0 # dense: those cells have the highest IoU to this power,
+iou_power: 2.0 # dense: those cells have the highest IoU to this power,
 score_power: 0.5 # times their score to this one
 crowding: 0.5 # dense: each of a class's n labels in a crop weighs n to the power of minus this
 proposals: 2000 # oriented: the boxes that the first stage proposes for each crop

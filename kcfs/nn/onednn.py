@@ -3,12 +3,16 @@
 These are the operators that `torch.compile` emits, without its minutes of compiling.
 """
 
+import os
 from functools import cache
 
 import torch
 from torch import Tensor, fx, nn
 
 from kcfs.nn.blocks import Conv
+
+# oneDNN compiles a kernel for each layer and image shape, and by default keeps only 1,024.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "4096")
 
 _ACTIVATIONS: dict[type, str] = {nn.SiLU: "swish", nn.ReLU: "relu", nn.Identity: "none"}
 
@@ -18,24 +22,32 @@ class _FusedConv(nn.Module):
 
     def __init__(self, conv: nn.Conv2d, activation: str, dtype: torch.dtype) -> None:
         super().__init__()
-        self._dtype = dtype
-        self._activation = activation
-        self._layout = (conv.padding, conv.stride, conv.dilation, conv.groups)
-        self._weight = torch.ops.mkldnn._reorder_convolution_weight(
-            conv.weight.to(dtype), *self._layout, [1, conv.in_channels, 64, 64]
-        )
-        self._bias = conv.bias
-
-    def forward(self, features: Tensor) -> Tensor:
-        return torch.ops.mkldnn._convolution_pointwise(
-            features.to(self._dtype),
-            self._weight,
-            self._bias,
-            *self._layout,
-            self._activation,
+        self._weight = conv.weight.to(dtype)
+        self._geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
+        self._arguments = (
+            None if conv.bias is None else conv.bias.data,
+            *self._geometry,
+            activation,
             [],
             "",
         )
+        self._by_shape: dict[torch.Size, Tensor] = {}
+        self._by_layout: dict[bytes, Tensor] = {}
+
+    def forward(self, features: Tensor) -> Tensor:
+        if (packed := self._by_shape.get(features.shape)) is None:
+            packed = self._by_shape[features.shape] = self._packed_for(features.shape)
+        features = features.to(packed.dtype)
+        return torch.ops.mkldnn._convolution_pointwise.default(features, packed, *self._arguments)
+
+    def _packed_for(self, shape: torch.Size) -> Tensor:
+        """The weights in the layout that oneDNN wants for an input. Most shapes share one.
+
+        Given another, it would convert them in each call, which takes far longer than a small map.
+        """
+        packed = torch.ops.mkldnn._reorder_convolution_weight(self._weight, *self._geometry, shape)
+        layout = torch.ops.mkldnn._get_mkldnn_serialized_md(packed).numpy().tobytes()
+        return self._by_layout.setdefault(layout, packed)
 
 
 def fuse_activations(network: nn.Module, dtype: torch.dtype) -> None:
