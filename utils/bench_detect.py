@@ -1,6 +1,7 @@
 """Speed and memory from JPEG files to label files on the CPU, ours beside the peer's.
 
 Run it alone: python utils/bench_detect.py
+For oriented boxes, add: --graphs kcfs2-n-obb --data dota-small.yaml
 """
 
 import argparse
@@ -18,7 +19,6 @@ from typing import Any
 from rivals import Outcome, Peer, common_options, machine, run_ours, yolo_copy
 
 import kcfs
-from kcfs.checkpoint.metadata import SHIPPED_WEIGHTS
 from kcfs.checkpoint.weights import load_checkpoint, load_detector
 from kcfs.inference.backends.runtimes import cpu_streams
 from kcfs.nn.devices import select_device
@@ -30,6 +30,7 @@ IMGSZ = 640
 TILE = 1024  # as in ORCNN-X's Table 7
 CANDIDATES_PER_IMAGE = 50
 PEER_BATCHES = (1, 8)  # each is tried in PyTorch, and its quicker one counts
+PEER_GRAPHS = {"kcfs2-n": "yolo26n", "kcfs2-n-obb": "yolo26n-obb"}  # others meet their namesakes
 EXPORTS = {"onnx": "last.onnx", "openvino": "last_openvino_model"}
 _RUN_NUMBERS = count()
 
@@ -203,7 +204,7 @@ def compare(bench: Bench, peer: Peer, graph: str, data: Path, exports: list[str]
     )
     peer.run(
         "train",
-        model=f"{graph}.yaml",
+        model=f"{PEER_GRAPHS.get(graph, graph)}.yaml",
         data=data,
         epochs=2,
         imgsz=160,
@@ -222,8 +223,7 @@ def compare(bench: Bench, peer: Peer, graph: str, data: Path, exports: list[str]
     row = figures_of_ours(bench, folder / "ours/weights/last.pt") | figures_of_peer(
         bench, peer, folder / "peer/weights/last.pt"
     )
-    allowance = row["ours_gflops"] / row["peer_gflops"]
-    row["ratio_per_flop"] = allowance * row["ours"] / row["peer"]
+    row["ratio"] = row["ours"] / row["peer"]
     if exports:
         run_ours("export", "--weights", folder / "ours/weights/last.pt", "--include", *exports)
     for kind in exports:
@@ -241,7 +241,7 @@ def compare(bench: Bench, peer: Peer, graph: str, data: Path, exports: list[str]
             theirs = partial(detect_peer, peer, folder / "peer/weights" / EXPORTS[kind], 1)
             rates.append(bench.measure(theirs, row["peer_conf"])["rate"])
         row[f"peer_{kind}"] = max(rates)
-        row[f"{kind}_ratio_per_flop"] = allowance * row[f"ours_{kind}"] / max(rates)
+        row[f"{kind}_ratio"] = row[f"ours_{kind}"] / max(rates)
     return row
 
 
@@ -250,7 +250,10 @@ def from_files_to_labels(arguments: argparse.Namespace) -> tuple[dict[str, dict[
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         peer = Peer(arguments.peer_env, scratch)
-        data = yolo_copy(arguments, scratch / "data")
+        oriented = {kcfs.build(f"{graph}.yaml").oriented for graph in arguments.graphs}
+        if len(oriented) > 1:
+            raise SystemExit("--graphs: time the upright ones and the oriented ones separately.")
+        data = yolo_copy(arguments, scratch / "data", any(oriented))
         bench = Bench(
             sorted((data.parent / "images/val").iterdir()),
             scratch,
@@ -261,15 +264,16 @@ def from_files_to_labels(arguments: argparse.Namespace) -> tuple[dict[str, dict[
             graph: compare(bench, peer, graph, data, arguments.exports)
             for graph in arguments.graphs
         }
-        figures[arguments.weights.stem] = figures_of_ours(bench, arguments.weights)
+        if arguments.weights:
+            figures[arguments.weights.stem] = figures_of_ours(bench, arguments.weights)
     return figures, f"ultralytics {peer.version}"
 
 
 def main() -> None:
     """Runs the benchmark, and prints its table."""
     parser = common_options(__doc__)
-    parser.add_argument("--graphs", nargs="*", default=["yolov5s", "yolov5n"])
-    parser.add_argument("--weights", type=Path, default=SHIPPED_WEIGHTS, help="timed on its own")
+    parser.add_argument("--graphs", nargs="*", default=["kcfs2-n"])
+    parser.add_argument("--weights", type=Path, help="a checkpoint to time on its own")
     parser.add_argument("--exports", nargs="*", default=list(EXPORTS), choices=EXPORTS)
     parser.add_argument("--networks", nargs="+", help="only time these graphs, such as orcnn-x-50")
     parser.add_argument("--device", default="cpu", help="for --networks")

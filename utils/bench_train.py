@@ -1,7 +1,8 @@
 """Accuracy for the same wall-clock time of training on the CPU, ours beside the peer's.
 
 Run it alone: python utils/bench_train.py --minutes 30
-For oriented boxes, add: --cfg orcnn-x-tiny.yaml --data dota-small.yaml
+For a peer that starts from COCO, add: --coco-start yolov5n.pt --peer-models
+For oriented boxes, add: --cfg kcfs2-n-obb.yaml --data dota-small.yaml
 """
 
 import argparse
@@ -10,7 +11,8 @@ import json
 import math
 import shutil
 import tempfile
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +34,6 @@ Result = dict[str, Any]
 PEER_SAVING = {"save_txt": True, "save_conf": True, "max_det": 3000, "device": "cpu", "name": "val"}
 PEER_SETTINGS = {
     "device": "cpu",
-    "pretrained": False,
     "cache": "ram",
     "channels_last": True,
     "deterministic": False,
@@ -89,16 +90,18 @@ class Race:
         curve = read_curve(run, "metrics/mAP_0.5")
         return self.score(run / "val/labels") | {"seconds": outcome.seconds, "curve": curve}
 
-    def theirs(self, model: str, imgsz: int) -> Result:
+    def theirs(self, model: str, imgsz: int, start: Path | None = None) -> Result:
         """Trains one of the peer's models, and returns its scores, seconds and learning curve.
 
+        It begins with the weights in `start`, or else with random ones.
         Its `time` leaves out start-up and the final validation, so it gets those for free.
         """
         run = self.scratch / f"{model}-{imgsz}"
         data = self.peer_data(imgsz)
         outcome = self.peer.run(
             "train",
-            model=f"{model}.yaml",
+            model=start or f"{model}.yaml",
+            pretrained=bool(start),
             time=self.hours,
             project=self.scratch,
             name=run.name,
@@ -213,48 +216,58 @@ def plot(path: Path, runs: dict[str, Result], title: str) -> None:
         drawn.legend(loc="outside right upper", frameon=False)
 
 
-def summary(own: Result, best: Result) -> tuple[float | None, str]:
-    """The seconds at which we reach the best peer's final score, and a sentence on the result."""
+def summary(own: Result, best: Result) -> str:
+    """Two sentences: our lead, and when we reach the best peer's final score."""
     reached = next((seconds for seconds, map50 in own["curve"] if map50 >= best["map50"]), None)
     when = f"in {reached / best['seconds']:.0%} of its time" if reached else "never"
     lead = own["map50"] - best["map50"]
-    return reached, f"Our lead over the best peer is {lead:+.3f} mAP50. We reach its score {when}."
+    return f"Our lead over the best peer is {lead:+.3f} mAP50. We reach its score {when}."
+
+
+def entrants(
+    race: Race, arguments: argparse.Namespace
+) -> Iterator[tuple[str, Callable[[], Result]]]:
+    """Each entrant's name, with a function that trains and scores it. Ours comes first."""
+    flags = ["--cfg", arguments.cfg, *(["--no-pretrained"] if arguments.no_pretrained else [])]
+    yield " ".join(flags[1:]), partial(race.ours, "ours", *flags)
+    models = race.peer_models if arguments.peer_models is None else arguments.peer_models
+    for imgsz in arguments.peer_imgsz or [race.peer_imgsz]:
+        for model in models:
+            yield f"{model} at {imgsz}", partial(race.theirs, model, imgsz)
+        if arguments.coco_start:
+            start = race.peer.pretrained_yolov5n(arguments.coco_start)
+            yield f"yolov5n from COCO at {imgsz}", partial(race.theirs, "coco", imgsz, start)
 
 
 def main() -> None:
     """Runs the race, prints its table, and plots it."""
     parser = common_options(__doc__)
     parser.add_argument("--minutes", type=float, required=True, help="for each model")
-    parser.add_argument("--cfg", default="kcfs-n.yaml", help="ours")
+    parser.add_argument("--cfg", default="kcfs2-n.yaml", help="ours")
     parser.add_argument(
         "--no-pretrained", action="store_true", help="for a --cfg with a timm backbone"
     )
-    parser.add_argument("--pretrained-cfg", help="also train this graph with a timm backbone")
-    parser.add_argument("--peer-models", nargs="*", help="(default: its nano models)")
+    parser.add_argument("--peer-models", nargs="*", help="from random weights (default: its nanos)")
+    parser.add_argument("--coco-start", type=Path, help="YOLOv5's yolov5n.pt, for one more peer")
     parser.add_argument("--peer-imgsz", type=int, nargs="+", help="each is tried")
     parser.add_argument("--plot", type=Path, default=Path("runs/bench/train.png"))
     arguments = parser.parse_args()
     kind = OrientedRace if kcfs.build(arguments.cfg).oriented else Race
+    # Each finished row is saved at once, and a race that is started again keeps those rows.
+    saved = arguments.json
+    finished = json.loads(saved.read_text()) if saved and saved.exists() else {}
+    runs: dict[str, Result] = {}
     with tempfile.TemporaryDirectory() as scratch:
         race = kind(arguments, Path(scratch))
-        flags = ["--no-pretrained"] if arguments.no_pretrained else []
-        own = race.ours("ours", "--cfg", arguments.cfg, *flags)
-        pretrained = arguments.pretrained_cfg and race.ours(
-            "pretrained", "--cfg", arguments.pretrained_cfg
+        setting = f"{machine()}, ultralytics {race.peer.version}"
+        rows = finished.setdefault(
+            f"{arguments.data}, {arguments.minutes:g} minutes, {setting}", {}
         )
-        peers = {
-            f"{model} at {imgsz}": race.theirs(model, imgsz)
-            for model in (
-                kind.peer_models if arguments.peer_models is None else arguments.peer_models
-            )
-            for imgsz in arguments.peer_imgsz or [kind.peer_imgsz]
-        }
-    runs = {
-        " ".join([arguments.cfg, *flags]): own,
-        **({arguments.pretrained_cfg: pretrained} if pretrained else {}),
-        **peers,
-    }
-    rows = [
+        for name, train in entrants(race, arguments):
+            runs[name] = rows[name] = rows.get(name) or train()
+            if saved:
+                saved.write_text(json.dumps(finished))
+    table = [
         (
             name,
             f"{run['map50']:.3f}",
@@ -264,17 +277,10 @@ def main() -> None:
         )
         for name, run in runs.items()
     ]
-    setting = f"{machine()}, ultralytics {race.peer.version}"
-    reached = None
-    print(setting, format_table([("Model", "mAP50", "", "mAP50-95", "Seconds"), *rows]), sep="\n")
+    print(setting, format_table([("Model", "mAP50", "", "mAP50-95", "Seconds"), *table]), sep="\n")
+    own, *peers = runs.values()
     if peers:
-        reached, words = summary(own, max(peers.values(), key=lambda run: run["map50"]))
-        print(words)
-    if arguments.json:
-        figures = {"ours": own, "pretrained": pretrained, "peers": peers}
-        arguments.json.write_text(
-            json.dumps(figures | {"seconds_to_best_peer": reached, "setting": setting})
-        )
+        print(summary(own, max(peers, key=lambda run: run["map50"])))
     plot(arguments.plot, runs, setting)
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import torch
 
+from kcfs.checkpoint.weights import load_checkpoint
 from kcfs.data.convert import convert
 from kcfs.data.load import load_checked_dataset
 from kcfs.nn.devices import fast_dtype
@@ -22,6 +23,12 @@ from kcfs.support.files import cache_folder
 from kcfs.support.options import DataOptions
 
 _PEER_EXPORTS = ("onnx", "onnxruntime", "onnxslim", "openvino")
+_LOAD_AND_SAVE = """
+import sys, torch, ultralytics
+model = ultralytics.YOLO("yolov5n.yaml")
+assert not model.model.load_state_dict(torch.load(sys.argv[1]), strict=False).unexpected_keys
+model.save(sys.argv[2])
+"""
 
 
 @dataclass(frozen=True)
@@ -51,12 +58,12 @@ def common_options(description: str | None, peer: bool = True) -> argparse.Argum
     return parser
 
 
-def yolo_copy(arguments: argparse.Namespace, folder: Path) -> Path:
+def yolo_copy(arguments: argparse.Namespace, folder: Path, oriented: bool = False) -> Path:
     """Converts the dataset to YOLO's format, which both sides read, and returns its YAML."""
     dataset = load_checked_dataset(
-        DataOptions(data=arguments.data, data_root=arguments.data_root), None
+        DataOptions(data=arguments.data, data_root=arguments.data_root), None, oriented
     )
-    convert(dataset, "yolo", folder)
+    convert(dataset, "yolo-obb" if oriented else "yolo", folder)
     return folder / "data.yaml"
 
 
@@ -89,16 +96,32 @@ class Peer:
 
     def run(self, mode: str, **settings: object) -> Outcome:
         """Runs the peer without a network, with `settings` as its key=value arguments."""
-        variables = {
+        variables = self._variables()
+        if str(settings.get("model")).endswith((".pt", ".yaml")):  # its exports are slower for it
+            variables["PYTHONPATH"] = str(self._scratch)
+        words = [f"{key}={value}" for key, value in settings.items()]
+        return _run(["unshare", "-rn", self._program, mode, *words], variables, self._scratch)
+
+    def pretrained_yolov5n(self, official: Path) -> Path:
+        """Saves the peer's YOLOv5n with the backbone and neck of YOLOv5's COCO checkpoint.
+
+        Its head differs from YOLOv5's, and so starts from random weights.
+        """
+        weights = load_checkpoint(official).weights
+        body = {name: one for name, one in weights.items() if not name.startswith("model.24.")}
+        torch.save(body, tensors := self._scratch / "coco-tensors.pt")
+        command = [self._program.with_name("python"), "-c", _LOAD_AND_SAVE, tensors]
+        path = self._scratch / "yolov5n-coco.pt"
+        _run(["unshare", "-rn", *command, path], self._variables(), self._scratch)
+        return path
+
+    def _variables(self) -> dict[str, str]:
+        return {
             "YOLO_OFFLINE": "1",
             "YOLO_AUTOINSTALL": "false",
             "YOLO_CONFIG_DIR": str(self._scratch),
             "OMP_NUM_THREADS": str(torch.get_num_threads()),
         }
-        if str(settings.get("model")).endswith((".pt", ".yaml")):  # its exports are slower for it
-            variables["PYTHONPATH"] = str(self._scratch)
-        words = [f"{key}={value}" for key, value in settings.items()]
-        return _run(["unshare", "-rn", self._program, mode, *words], variables, self._scratch)
 
 
 def machine() -> str:

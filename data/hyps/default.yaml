@@ -40,7 +40,7 @@ label_smoothing: 0.0 # how far class targets move from one-hot towards uniform
 anchors: 0 # anchors per level; 0 keeps the model YAML's
 anchor_method: kmeans++ # how anchors are fitted: kmeans++, kmeans, or coco for YOLOv5's own
 anchor_t: 4.0 # upright: a label matches the anchors within this factor of its sides
-angle: 1.0 # dense: the gain of the angle loss
+angle: 2.0 # dense: the gain of the angle loss
 topk: 10 # dense: the cells that learn each label
 iou_power: 2.0 # dense: those cells have the highest IoU to this power,
 score_power: 0.5 # times their score to this one

@@ -36,7 +36,7 @@ def fit_scaling(
     each_fits: bool = False,
     scale: float | None = None,
     assumed_gsd: float | None = None,
-    crop: float = 320,
+    crop: int = 320,
 ) -> Scaling:
     """Chooses a training set's scaling: one factor, which fits the typical image into `imgsz`.
 

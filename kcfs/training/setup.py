@@ -1,6 +1,5 @@
 """Everything that a run needs, gathered and checked before any long work."""
 
-import math
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -118,8 +117,7 @@ def _fit_preprocessing(
         on_pictures = not all(is_raster(sample.path) for sample in samples)
         bands = Preprocessing(bands=given.bands, picture_bands=given.bands if on_pictures else None)
     each_fits = bool(given.imgsz) or not recipe.crop
-    room = math.inf if recipe.longest else recipe.crop
-    scaling = fit_scaling(samples, imgsz, each_fits, given.scale, given.gsd, room)
+    scaling = fit_scaling(samples, imgsz, each_fits, given.scale, given.gsd, recipe.crop)
     scaling = with_passes(samples, scaling, min(recipe.crop, imgsz), recipe.longest)
     require_learnable(samples, scaling)
     factors, reason = scaling.choose(samples[0].size, samples[0].gsd)
