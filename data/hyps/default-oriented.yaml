@@ -1,4 +1,4 @@
-# What the default recipe changes for an oriented model. default.yaml explains the keys.
+# What the default recipe changes for ORCNN-X. default.yaml explains the keys.
 backbone_lr: 0.15
 freeze_stem: true
 box: 1.0

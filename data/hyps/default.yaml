@@ -1,6 +1,6 @@
 # The default recipe, made for overhead images and for runs of any length.
 # A file for --hyp needs only the keys that it changes.
-# For an oriented model, default-oriented.yaml changes some of them first.
+# Some are changed first: by default-dense.yaml for KCFS2, and default-oriented.yaml for ORCNN-X.
 
 # Defaults for --epochs and --batch-size
 epochs: 100 # the length of the run
@@ -29,29 +29,29 @@ ema: true # whether to validate and save a moving average of the weights (EMA)
 ema_share: 0.05 # the EMA spans this share of the run so far; 0 is YOLOv5's rule
 
 # Loss
-box_loss: siou # the IoU loss of upright boxes: siou, giou, diou, or ciou as in stock YOLOv5
+box_loss: siou # the IoU loss of one-stage models: siou, giou, diou, or ciou as in stock YOLOv5
 box: 0.05 # the gain of the box loss
-obj: 1.0 # the gain of the objectness loss, and of an oriented model's proposal loss
+obj: 1.0 # the gain of the objectness loss, and of ORCNN-X's proposal loss
 cls: 0.5 # the gain of the class loss
-obj_pw: 1.0 # upright: the weight of positives in the objectness loss
-cls_pw: 1.0 # upright: the weight of positives in the class loss
-fl_gamma: 0.0 # upright: the focal loss's exponent; 0 is plain cross-entropy
+obj_pw: 1.0 # YOLOv5: the weight of positives in the objectness loss
+cls_pw: 1.0 # YOLOv5: the weight of positives in the class loss
+fl_gamma: 0.0 # one stage: the focal loss's exponent; 0 is plain cross-entropy
 label_smoothing: 0.0 # how far class targets move from one-hot towards uniform
 anchors: 0 # anchors per level; 0 keeps the model YAML's
 anchor_method: kmeans++ # how anchors are fitted: kmeans++, kmeans, or coco for YOLOv5's own
-anchor_t: 4.0 # upright: a label matches the anchors within this factor of its sides
-angle: 2.0 # dense: the gain of the angle loss
-topk: 10 # dense: the cells that learn each label
-iou_power: 2.0 # dense: those cells have the highest IoU to this power,
+anchor_t: 4.0 # YOLOv5: a label matches the anchors within this factor of its sides
+angle: 2.0 # KCFS2: the gain of the angle loss
+topk: 10 # KCFS2: the cells that learn each label
+iou_power: 2.0 # KCFS2: those cells have the highest IoU to this power,
 score_power: 0.5 # times their score to this one
-crowding: 0.5 # dense: each of a class's n labels in a crop weighs n to the power of minus this
-proposals: 2000 # oriented: the boxes that the first stage proposes for each crop
-rois: 512 # oriented: the proposals of each crop that the second stage learns from
-border_anchors: true # oriented: whether anchors that cross a crop's border are trained too
+crowding: 0.5 # KCFS2: each of a class's n labels in a crop weighs n to the power of minus this
+proposals: 2000 # ORCNN-X: the boxes that the first stage proposes for each crop
+rois: 512 # ORCNN-X: the proposals of each crop that the second stage learns from
+border_anchors: true # ORCNN-X: whether anchors that cross a crop's border are trained too
 
 # Crops and augmentation
 crop: 320 # the side of a training crop in pixels; 0 trains on whole images
-longest: 0.5 # objects longer than this share of a crop are learned, and found, in coarser passes; 0 has one pass
+longest: 0.5 # objects longer than this share of a crop go to coarser passes; 0 has one pass
 on_object: 0.8 # the share of crops that are placed on an object; the rest fall anywhere
 balance: 0.5 # 0 picks a crop's object evenly among objects, and 1 evenly among classes
 min_visible: 0.3 # an object that a crop cuts keeps its label if this share of it shows

@@ -136,11 +136,8 @@ def _labelled_for_pass(sample: Sample, size: Size, shortest: float, longest: flo
     own = _lengths_at(sample.instances, sample, size)
     crowd = sample.instances.crowd
     unseen = own < min(shortest, _UNSEEN_LENGTH)
-    import os
 
-    return sample.relabelled(crowd=crowd | unseen).select(
-        crowd | (own < longest * float(os.environ.get("FAR", _FAR_TOO_LONG)))
-    )
+    return sample.relabelled(crowd=crowd | unseen).select(crowd | (own < longest * _FAR_TOO_LONG))
 
 
 def _trim_to_labelled(sample: Sample, scaled: Size) -> tuple[Sample, Size]:

@@ -21,11 +21,11 @@ def open_training_data(
     if oriented and not dataset.has_corners:
         raise UsageError(
             f"{dataset.origin}: its labels are upright boxes, from which this model cannot learn "
-            "angles. Use --cfg kcfs.yaml, or labels with corners."
+            "angles. Use --cfg kcfs2-n.yaml, or labels with corners."
         )
     if oriented and not dataset.has_angles:
         log.warning(
-            "All labels lie along the images' edges. If the objects do not, use --cfg kcfs.yaml."
+            "All labels lie along the images' edges. If the objects do not, use an upright --cfg."
         )
     counts = [f"{len(dataset.require_split(split)):,} {split}" for split in ("train", "val")]
     images = " and ".join(counts)

@@ -23,7 +23,7 @@ class TrainOptions(FolderOptions, DeviceOptions, DataOptions):
     """The options of `kcfs train` and `kcfs.train`."""
 
     cfg: str | None = option(
-        None, "a model YAML, such as kcfs-n.yaml (default: that of --weights, or else kcfs.yaml)"
+        None, "a model YAML, such as kcfs2-n.yaml (default: that of --weights, or else kcfs.yaml)"
     )
     weights: str | None = option(
         None, "a checkpoint of kcfs or YOLOv5 to fine-tune (default: random weights)"
