@@ -83,13 +83,15 @@ def _longest_percentile(samples: Sequence[Sample], own: list[Floats], percentile
 def with_passes(samples: Sequence[Sample], scaling: Scaling, side: int, share: float) -> Scaling:
     """Adds coarser passes until each class's objects fit into `share` of a crop of this `side`.
 
-    None are needed if a crop shows a typical image whole.
+    They cost time, so there are none if crops can show a typical image whole, or every class.
     """
     extents = [max(scaling.scaled(one.size, one.gsd)) for one in samples]
     if not share * side or np.median(extents) <= side:
         return scaling
     own = [_scaled_lengths(one, scaling) for one in samples]
-    excess = _longest_percentile(samples, own, _LONG_PERCENTILE) / (share * side * PASS_MARGIN)
+    if (length := _longest_percentile(samples, own, _LONG_PERCENTILE)) <= _ROOM * side:
+        return scaling
+    excess = length / (share * side * PASS_MARGIN)
     passes = min(1 + math.ceil(math.log(max(excess, 1), PASS_STEP)), _MAX_PASSES)
     return replace(scaling, passes=passes, longest=share * side) if passes > 1 else scaling
 

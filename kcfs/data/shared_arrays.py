@@ -17,20 +17,18 @@ class SharedArrays:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._generation = 0
+        self.generation = 0
 
     def enter(self, generation: int) -> None:
         """Moves on to a later generation of arrays."""
-        if generation == self._generation:
-            return
-        self._generation = generation
+        self.generation = generation
         for old in self._folder.iterdir():
             if int(old.name) <= generation - _GENERATIONS_KEPT:
                 shutil.rmtree(old, ignore_errors=True)
 
     def get(self, name: str, compute: Callable[[], Pixels]) -> Pixels:
         """The array of this name, read-only. The first process to ask for it computes it."""
-        path = self._folder / str(self._generation) / f"{name}.npy"
+        path = self._folder / str(self.generation) / f"{name}.npy"
         try:
             if not path.exists():
                 with FileLock(path.with_suffix(".lock")):

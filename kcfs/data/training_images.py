@@ -79,7 +79,8 @@ class TrainingImages:
 
     def begin_part(self, number: int) -> None:
         """Notes that crops now come from another part, by its number since the run began."""
-        if self._shared and not self._keeps_all:
+        if self._shared and not self._keeps_all and number != self._shared.generation:
+            self.load.cache_clear()
             self._shared.enter(number)
 
     def _load(self, index: int) -> Crop:

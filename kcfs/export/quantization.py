@@ -46,7 +46,7 @@ def calibration_images(
 def quantize(model: Any, images: Sequence[NDArray[np.float32]]) -> Any:
     """Quantises an OpenVINO model up to its logits, and leaves box decoding in floats."""
     nncf = import_extra("nncf")
-    nncf.set_log_level(logging.ERROR)
+    logging.getLogger("nncf").setLevel(logging.ERROR)
     network = {node.get_friendly_name() for node in logits_only(model).get_ops()}
     # Decoding adds offsets to pixel positions, which 8 bits cannot hold.
     names = (node.get_friendly_name() for node in model.get_ops())
@@ -56,5 +56,5 @@ def quantize(model: Any, images: Sequence[NDArray[np.float32]]) -> Any:
         nncf.Dataset(images),
         preset=nncf.QuantizationPreset.MIXED,
         subset_size=len(images),
-        ignored_scope=nncf.IgnoredScope(decoding, validate=False),
+        ignored_scope=nncf.Scope(decoding, validate=False),
     )

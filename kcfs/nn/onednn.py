@@ -24,7 +24,7 @@ class _FusedConv(nn.Module):
         super().__init__()
         self._weight = conv.weight.to(dtype)
         self._geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
-        self._arguments = (
+        self._arguments: tuple[object, ...] = (
             None if conv.bias is None else conv.bias.data,
             *self._geometry,
             activation,

@@ -28,7 +28,7 @@ from tests.helpers import ROOT, write
         ("train --cache disk", "--cache disk"),
         ("train --resume", "no such run"),
         ("val --dnn", "YOLOv5's --dnn"),
-        ("anchors --cfg orcnn-x-tiny.yaml", "none to fit"),
+        ("anchors --cfg orcnn-x-tiny.yaml", "no anchors to fit"),
         ("ablate", "required: STUDY"),
         ("ablate kcfs-tabel9.yaml", "Did you mean 'kcfs-table9.yaml'"),
         ("ablate kcfs-table2.yaml", "RSOD"),

@@ -23,7 +23,7 @@ OBJECTS = [
 ]
 
 
-@pytest.mark.parametrize(("length", "passes"), [(200, 1), (201, 2), (600, 2), (601, 3)])
+@pytest.mark.parametrize(("length", "passes"), [(280, 1), (281, 2), (600, 2), (601, 3)])
 def test_a_rare_long_class_decides_the_number_of_passes(length, passes):
     sample = make_sample([[0, 0, 20, 20]] * 99 + [[0, 0, 30, length]], [0] * 99 + [1])
     assert with_passes([sample], Scaling(scene_below=9), 320, 0.5).passes == passes

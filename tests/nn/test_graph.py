@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import kcfs
+from kcfs.detectors.dense.detector import DenseDetector
 from kcfs.detectors.build import build_detector
 from kcfs.structures.instances import Batch, Instances
 from kcfs.training.options import TrainOptions
@@ -41,5 +42,6 @@ def test_every_graph_takes_any_size_and_trains_every_parameter(cfg):
         Batch(torch.rand(2, 3, 64, 64), labels), load_recipe(TrainOptions(), type(model)).loss
     )
     sum(terms.values()).backward()
-    assert output.shape[::2] == (2, 8)
+    box_columns = 4 if type(model) is DenseDetector else 5  # with an objectness or an angle
+    assert output.shape[::2] == (2, box_columns + 3)
     assert all(one.grad is not None and one.grad.isfinite().all() for one in model.parameters())

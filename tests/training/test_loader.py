@@ -65,7 +65,7 @@ def test_a_script_without_a_main_guard_runs_once(quick, tmp_path):
     assert (tmp_path / "runs/train/exp/weights/best.pt").exists()
 
 
-def test_eight_workers_decode_an_image_at_most_once_in_a_pass(quick, tmp_path, monkeypatch):
+def test_eight_workers_decode_each_image_once_in_a_pass(quick, tmp_path, monkeypatch):
     for name, value in (("_WHOLE_BYTES", 1), ("_PART_BYTES", 1), ("_FEWEST_IN_PART", 2)):
         monkeypatch.setattr(f"kcfs.data.training_images.{name}", value)
     recipe = load_recipe(TrainOptions(), YoloDetector)
@@ -85,6 +85,5 @@ def test_eight_workers_decode_an_image_at_most_once_in_a_pass(quick, tmp_path, m
     for number in range(3 * workers[0].crops_per_epoch):
         workers[number % 8].batch(number, 1)
     assert workers[0].images.parts == 5
-    assert len(decoded) == 10
-    assert max(decoded.values()) <= 3
+    assert list(decoded.values()) == [3] * 10
     assert len(list(cache.iterdir())) == 4  # of 15 parts so far

@@ -21,7 +21,7 @@ def test_training_fits_a_few_images(fitted):
 def test_a_seed_fixes_the_run_and_no_run_is_overwritten(quick):
     runs = [
         kcfs.train(**quick, seed=seed, workers=workers)
-        for seed, workers in ((1, 0), (1, 3), (2, 0))
+        for seed, workers in ((1, 0), (1, 2), (2, 0))
     ]
     first, again, other = (weights_of(run)["model.0.conv.weight"] for run in runs)
     assert torch.equal(first, again)

@@ -71,7 +71,7 @@ def in_frame_of(points: Tensor, boxes: Tensor) -> Tensor:
     offsets = points - boxes[..., :2]
     if boxes.shape[-1] == 4:
         return offsets
-    return torch.stack(rotate(*offsets.unbind(dim=-1), -boxes[..., 4]), dim=-1)
+    return torch.stack(rotate(offsets[..., 0], offsets[..., 1], -boxes[..., 4]), dim=-1)
 
 
 @torch.no_grad()
