@@ -25,6 +25,7 @@ from kcfs.io.scenes import ImageSource, Scene
 from kcfs.structures.boxes import centred_in
 from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Grid, Window
+from kcfs.support.allocator import release_freed_memory
 from kcfs.support.errors import InputError
 from kcfs.support.prefetch import prefetch
 from kcfs.support.progress import log, progress
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 
 _GPU_BATCH_PIXELS = 16 * 640**2
 _READERS = 4
+_MANY_TILES = 16  # after so many of a large scene, and after its last, memory is released
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
@@ -166,6 +168,8 @@ class Predictor:
                 done[index] = unchanged.get((index, checksum), kept)
                 if tile_log and checksum is not None:
                     tile_log.keep(index, checksum, done[index])
+                if len(grid) > _MANY_TILES and (len(grid) - index) % _MANY_TILES == 1:
+                    release_freed_memory()
         return merge_tiles(done, grid, nms, self.backend.oriented)
 
     def _load_and_detect(

@@ -19,3 +19,9 @@ def keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 1 << 30)
         mallopt(_M_MMAP_THRESHOLD, 1 << 28)
         mallopt(_M_ARENA_MAX, 1)  # or each thread would keep freed blocks of its own
+
+
+def release_freed_memory() -> None:
+    """Returns the gaps in glibc's heap to the system. They grow during a long job."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
