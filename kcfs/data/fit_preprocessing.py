@@ -16,6 +16,8 @@ from kcfs.support.errors import UsageError
 from kcfs.support.options import SceneOptions
 from kcfs.support.progress import log
 
+_DEFAULT_CROP = 320  # as in data/hyps/default.yaml
+_DEFAULT_LONGEST = 0.5  # likewise
 _SMALL_PERCENTILE = 10
 _TOO_SMALL = 12  # pixels across a small object
 _WELL_SEEN = 24  # pixels across a small object
@@ -36,7 +38,7 @@ def fit_scaling(
     each_fits: bool = False,
     scale: float | None = None,
     assumed_gsd: float | None = None,
-    crop: int = 320,
+    crop: int = _DEFAULT_CROP,
 ) -> Scaling:
     """Chooses a training set's scaling: one factor, which fits the typical image into `imgsz`.
 
@@ -142,8 +144,10 @@ def box_sizes(samples: Iterable[Sample], scaling: Scaling) -> Floats:
 
 
 def scaling_for(samples: Sequence[Sample], imgsz: int | None, options: SceneOptions) -> Scaling:
-    """The scaling that `fit_scaling` chooses for these options, at its default crop size."""
-    return fit_scaling(samples, imgsz or DEFAULT_IMGSZ, bool(imgsz), options.scale, options.gsd)
+    """The scaling that training chooses for these options, under the default recipe."""
+    side = imgsz or DEFAULT_IMGSZ
+    scaling = fit_scaling(samples, side, bool(imgsz), options.scale, options.gsd)
+    return with_passes(samples, scaling, min(_DEFAULT_CROP, side), _DEFAULT_LONGEST)
 
 
 def shared_stretch(samples: Sequence[Sample]) -> Stretch | None:

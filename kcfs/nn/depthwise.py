@@ -48,7 +48,7 @@ class _Convolution(torch.autograd.Function):
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None]:
         features, weight = context.saved_tensors
         stride, pad, *_ = context.layout
-        gradient = gradients[0].contiguous(memory_format=torch.channels_last)
+        gradient = gradients[0].to(features.dtype).contiguous(memory_format=torch.channels_last)
         dtype = torch.float32 if stride > 1 else weight.dtype
         of_input = conv2d_input(
             features.shape, weight.to(dtype), gradient.to(dtype), *context.layout

@@ -113,6 +113,9 @@ def _from_processes(
                 if isinstance(result.value, UsageError):
                     raise result.value
                 yield result.value
+        except RuntimeError as error:
+            cause = str(error).partition("\n")[0].rstrip(". ")
+            raise UsageError(f"Loading batches failed: {cause}. Try fewer --workers.") from error
         finally:
             del results  # which ends the workers, before their cache is removed
 

@@ -20,3 +20,16 @@ def test_its_gradients_are_pytorch_s(kernel, stride, size):
         for conv in (plain, quick)
     )
     torch.testing.assert_close(found, wanted)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_it_learns_in_mixed_precision(dtype):
+    torch.manual_seed(0)
+    plain = nn.Conv2d(4, 4, 5, 2, 2, groups=4, bias=False)
+    speed_up_depthwise(quick := copy.deepcopy(plain))
+    features = torch.rand(2, 4, 8, 8).to(dtype)
+    with torch.autocast("cpu", torch.bfloat16):
+        output = quick(features)
+    output.sum().backward()
+    plain(features.float()).sum().backward()
+    torch.testing.assert_close(quick.weight.grad, plain.weight.grad, rtol=0.02, atol=0)

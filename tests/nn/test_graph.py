@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import kcfs
-from kcfs.detectors.dense.detector import DenseDetector
 from kcfs.detectors.build import build_detector
+from kcfs.detectors.dense.detector import DenseDetector
 from kcfs.structures.instances import Batch, Instances
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import load_recipe
