@@ -42,7 +42,9 @@ class Validator:
         samples = self.setup.dataset.splits["val"]
         objects = max(len(sample.instances) for sample in samples)
         limit = None if exact else max(_CANDIDATES_PER_OBJECT * objects, _FEWEST_CANDIDATES)
-        return Evaluation(self._predict(detector, samples, limit), self.setup.dataset.names)
+        return Evaluation(
+            _predict(self._predictor(detector), samples, limit), self.setup.dataset.names
+        )
 
     def estimate_seconds(self, detector: Detector) -> float | None:
         """How long `evaluate` takes, from a share of val. None if val has too few images."""
@@ -50,9 +52,9 @@ class Validator:
         if len(samples) < 2 * _TIMED_EVERY:
             return None
         timed = samples[::_TIMED_EVERY]
-        pairs = self._predict(detector, timed, None)
+        predictor = self._predictor(detector)  # which costs the same for any number of images
         began = time.monotonic()
-        Evaluation(pairs, self.setup.dataset.names)
+        Evaluation(_predict(predictor, timed, None), self.setup.dataset.names)
         return (time.monotonic() - began) * len(samples) / len(timed)
 
     def context(self, detector: Detector, evaluation: Evaluation) -> ScoreContext:
@@ -65,17 +67,20 @@ class Validator:
         pixels = sum(math.prod(scaling.scaled(sample.size, sample.gsd)) for sample in whole)
         if not has_objects(whole) or pixels > _MAX_WHOLE_PIXELS:
             return context
-        pairs = self._predict(detector, whole, None)
+        pairs = _predict(self._predictor(detector), whole, None)
         scores = Evaluation(pairs, dataset.names, confidence=evaluation.confidence).scores
         return replace(context, whole_raster=scores)
 
-    def _predict(
-        self, detector: Detector, samples: list[Sample], max_candidates: int | None
-    ) -> Iterable[tuple[Sample, Detections]]:
+    def _predictor(self, detector: Detector) -> Predictor:
         noamp = self.setup.options.noamp or self.step.amp.overflowed
         backend = TorchBackend(detector, self.step.device, noamp)
         scaling = self.setup.checkpoint.preprocessing.scaling
-        iou = default_nms_iou(detector.oriented, scoring=True)
-        nms = NMSConfig(confidence=SCORING_CONFIDENCE, iou=iou, max_candidates=max_candidates)
-        predictor = Predictor(backend, self.setup.dataset.names, scaling)
-        return zip(samples, predict_samples(predictor, samples, nms), strict=True)
+        return Predictor(backend, self.setup.dataset.names, scaling)
+
+
+def _predict(
+    predictor: Predictor, samples: list[Sample], max_candidates: int | None
+) -> Iterable[tuple[Sample, Detections]]:
+    iou = default_nms_iou(predictor.backend.oriented, scoring=True)
+    nms = NMSConfig(confidence=SCORING_CONFIDENCE, iou=iou, max_candidates=max_candidates)
+    return zip(samples, predict_samples(predictor, samples, nms), strict=True)

@@ -3,7 +3,7 @@
 import pytest
 
 import kcfs
-from kcfs.training.validator import Validator
+from kcfs.training import validator
 from tests.helpers import scenes, write, write_dataset
 from tests.runs import after_each_batch
 
@@ -12,12 +12,11 @@ from tests.runs import after_each_batch
 @pytest.mark.parametrize("start_up", [0, 40])
 def test_a_run_ends_close_to_its_time(quick, tmp_path, monkeypatch, start_up, noval):
     """A step takes 1 s, after any compiling in the first, and scoring an image takes 0.25 s."""
-    clock, predict = [1.0], Validator._predict
+    clock, predict = [1.0], validator.predict_samples
 
-    def slow_predict(*arguments):
-        for pair in predict(*arguments):
-            clock[0] += 0.25
-            yield pair
+    def slow_predict(predictor, samples, nms):
+        clock[0] += 0.25 * len(samples)
+        return predict(predictor, samples, nms)
 
     def tick(batch):
         clock[0] += 1 + start_up * (batch == 1)
@@ -25,7 +24,7 @@ def test_a_run_ends_close_to_its_time(quick, tmp_path, monkeypatch, start_up, no
     for module in ("budget", "train", "trainer", "validator"):
         fake = type("Clock", (), {"monotonic": lambda: clock[0]})
         monkeypatch.setattr(f"kcfs.training.{module}.time", fake)
-    monkeypatch.setattr(Validator, "_predict", slow_predict)
+    monkeypatch.setattr(validator, "predict_samples", slow_predict)
     after_each_batch(monkeypatch, tick)
     write_dataset(tmp_path / "big", scenes(16))
     data = write(tmp_path / "big/data.yaml", {"train": "images", "val": "images"})
