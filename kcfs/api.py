@@ -59,7 +59,7 @@ def load(
 ) -> Model:
     """Loads a trained model. Call it on paths or RGB arrays to get one `Detections` per image.
 
-    `options` are `scale`, `gsd`, `bands` and `augment`.
+    `options` are `boxes`, `scale`, `gsd`, `bands` and `augment`.
     """
     device = None if device is None else str(device)  # it may be a `torch.device`
     given = {"weights": weights, "device": device, "imgsz": imgsz, "noamp": noamp}

@@ -24,7 +24,6 @@ from kcfs.data.load import load_checked_dataset
 from kcfs.data.sample import Sample
 from kcfs.evaluation.scores import Evaluation
 from kcfs.inference.options import SCORING_CONFIDENCE
-from kcfs.inference.postprocess import default_nms_iou
 from kcfs.io.pixels import GREY, Pixels
 from kcfs.io.scenes import Scene
 from kcfs.structures.boxes import shared_areas
@@ -161,10 +160,10 @@ def seams(weights: Path, samples: list[Sample], scratch: Path) -> dict[str, dict
     figures = {}
     for name, way in ways.items():
         map50 = Evaluation(
-            way(SCORING_CONFIDENCE, default_nms_iou(model.oriented, scoring=True)), model.names
+            way(SCORING_CONFIDENCE, model.predictor.default_iou(scoring=True)), model.names
         ).scores.map50
         start = time.perf_counter()
-        pairs = way(model.confidence, default_nms_iou(model.oriented))
+        pairs = way(model.confidence, model.predictor.default_iou())
         seconds = time.perf_counter() - start
         figures[name] = {"map50": map50, "doubled": doubled_share(pairs), "seconds": seconds}
     return figures

@@ -45,6 +45,7 @@ topk: 10 # KCFS2: the cells that learn each label
 iou_power: 2.0 # KCFS2: those cells have the highest IoU to this power,
 score_power: 0.5 # times their score to this one
 crowding: 0.5 # KCFS2: each of a class's n labels in a crop weighs n to the power of minus this
+unlabelled_score: 1.0 # KCFS2: the score not to exceed for a class that an image does not label
 proposals: 2000 # ORCNN-X: the boxes that the first stage proposes for each crop
 rois: 512 # ORCNN-X: the proposals of each crop that the second stage learns from
 border_anchors: true # ORCNN-X: whether anchors that cross a crop's border are trained too
@@ -52,8 +53,10 @@ border_anchors: true # ORCNN-X: whether anchors that cross a crop's border are t
 # Crops and augmentation
 crop: 320 # the side of a training crop in pixels; 0 trains on whole images
 longest: 0.5 # objects longer than this share of a crop go to coarser passes; 0 has one pass
+any_scale: false # true learns every object at every size, for images of unknown resolution
 on_object: 0.8 # the share of crops that are placed on an object; the rest fall anywhere
 balance: 0.5 # 0 picks a crop's object evenly among objects, and 1 evenly among classes
+variety: 0.0 # 0 picks it evenly among a class's objects, and 1 evenly among that class's images
 min_visible: 0.3 # an object that a crop cuts keeps its label if this share of it shows
 ignore_cut: true # true ignores an object cut below min_visible; false learns it as background
 mosaic: 0.5 # the chance that a crop is made of four images
@@ -69,3 +72,8 @@ transpose: 0.5 # the chance of swapping x and y; with the flips it gives all qua
 hsv_h: 0.015 # random hue, by a factor of 1 ± hsv_h
 hsv_s: 0.5 # random saturation, by a factor of 1 ± hsv_s
 hsv_v: 0.3 # random brightness, by a factor of 1 ± hsv_v
+sensor: 0.0 # the chance of another gamma, contrast and white balance, grey or swapped bands
+haze: 0.0 # the chance of haze
+blur: 0.0 # the chance of blur, or of sharpening
+noise: 0.0 # the chance of noise
+jpeg: 0.0 # the chance of strong JPEG compression

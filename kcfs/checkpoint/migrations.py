@@ -28,8 +28,18 @@ def _from_format_1(content: Content) -> Content:
     }
 
 
+def _from_format_2(content: Content) -> Content:
+    options = content["options"]
+    recipe = content["recipe"]
+    unchanged = dict.fromkeys(("variety", "sensor", "haze", "blur", "noise", "jpeg"), 0.0)
+    return content | {
+        "options": options and options | {"boxes": None},
+        "recipe": recipe and recipe | unchanged | {"any_scale": False, "unlabelled_score": 1.0},
+    }
+
+
 # The first takes format 1 to format 2, and so on.
-_MIGRATIONS: tuple[Callable[[Content], Content], ...] = (_from_format_1,)
+_MIGRATIONS: tuple[Callable[[Content], Content], ...] = (_from_format_1, _from_format_2)
 FORMAT_VERSION = len(_MIGRATIONS) + 1
 
 

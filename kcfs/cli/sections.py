@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 _SECTIONS = {
     "main": (
-        "study source cfg weights predictions data task include to time epochs seeds width resume"
+        "study source cfg weights predictions data boxes task include to time epochs seeds width "
+        "resume"
     ),
     "settings": "",  # all that are not listed
     "data": (

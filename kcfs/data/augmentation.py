@@ -1,11 +1,14 @@
 """Making one augmented training crop: placing it, mosaics, mixup and colour."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from numpy.random import Generator
 
-from kcfs.data.training_images import TrainingImages
+from kcfs.data.degradations import degrade
+from kcfs.data.training_images import FAR_TOO_LONG, TrainingImages
 from kcfs.data.transforms import (
     Augmentation,
     Crop,
@@ -16,10 +19,15 @@ from kcfs.data.transforms import (
     translation,
     warp,
 )
+from kcfs.io.preprocessing import PASS_MARGIN, PASS_STEP
 from kcfs.structures.arrays import Floats, Ints
-from kcfs.structures.boxes import corners
+from kcfs.structures.boxes import corners, lengths
 
 _CENTRE_STEP = 8  # pixels between the points that a window on partly labelled ground may take
+_ENLARGED = 0.2  # the share of the finest pass's crops that `any_scale` enlarges further
+_MAX_ZOOM = 4
+_SPECK = 5  # pixels along an object that is too small to tell from the ground
+_SMALLEST_PIECE = 80  # pixels across
 
 
 @dataclass(frozen=True)
@@ -68,17 +76,15 @@ class CropMaker:
         if self.rng.random() < self.settings.mixup:
             other = self._compose(self.pool.any_image(self.rng))
             crop = mixup(crop, other, self.rng.beta(32, 32))
-        return random_hsv(crop, self.settings, self.rng)
+        return degrade(random_hsv(crop, self.settings, self.rng), self.settings, self.rng)
 
     def _compose(self, index: int) -> Crop:
         mosaic = self.rng.random() < self.settings.mosaic
-        if self.settings.crop and mosaic:
-            return self._crop_mosaic()
         if self.settings.crop:
-            return self._crop(index, self.side, self.side)
+            return self._patchwork(index, mosaic)
         source = self._image_mosaic(index) if mosaic else self.images.load(self._by_weight(index))
         centre = (0.5 + self.rng.uniform(-1, 1, 2) * self.settings.translate) * self.side
-        distortion = random_distortion(self.settings, self.rng)
+        distortion = self._sparing(source, random_distortion(self.settings, self.rng))
         matrix = translation(centre) @ distortion @ translation(-source.size / 2)
         return self._warp(source, matrix, self.side, self.side)
 
@@ -103,20 +109,48 @@ class CropMaker:
                 return np.asarray((self.rng.choice(points) + self.rng.random(2)) * _CENTRE_STEP)
         return self.rng.random(2) * source.size
 
+    def _sparing(self, source: Crop, distortion: Floats) -> Floats:
+        """The distortion or, as a turn voids labels without an angle, often one without a turn."""
+        no_angle = source.instances.no_angle
+        if no_angle is None or not no_angle.any() or self.rng.random() > 0.5 + 0.5 * no_angle.all():
+            return distortion
+        unturned = replace(self.settings, degrees=0, shear=0, perspective=0)
+        return random_distortion(unturned, self.rng)
+
+    def _any_zoom(self, index: int, length: float) -> float:
+        """A zoom that spans the gap between two passes, and keeps this length in its own."""
+        zoom = PASS_STEP ** self.rng.uniform(-0.5, 0.5)
+        if not self.images.coarseness[index] and self.rng.random() < _ENLARGED:
+            zoom = math.exp(self.rng.uniform(math.log(PASS_STEP) / 2, math.log(_MAX_ZOOM)))
+        return min(zoom, self.images.longest * PASS_MARGIN / max(length, 1))
+
     def _crop(self, index: int, width: int, height: int) -> Crop:
-        """A crop that holds a random object anywhere in it, or else any part of image `index`."""
+        """A crop that holds a random object anywhere in it, or else any part of image `index`.
+
+        With `any_scale` it is no larger than its image.
+        """
         distortion = random_distortion(self.settings, self.rng)
-        inverse = np.linalg.inv(distortion[:2, :2])
-        half = np.array([width, height]) / 2
+        rows: list[int] = []
         if self.pool.object_weights[-1:].any() and self.rng.random() < self.settings.on_object:
-            index, row = self.pool.any_object(self.rng)
-            source = self.images.load(index)
-            points = corners(source.instances.boxes[[row]])[0]
-            room = np.abs(half - np.ptp(points @ distortion[:2, :2].T, axis=0) / 2)
-            centre = points.mean(axis=0) + inverse @ (self.rng.uniform(-1, 1, 2) * room)
+            index, *rows = self.pool.any_object(self.rng)
         else:
             index = self._by_weight(index)
-            source = self.images.load(index)
+        source = self.images.load(index)
+        boxes = source.instances.boxes[rows]
+        distortion = self._sparing(source, distortion)
+        linear = distortion[:2, :2]
+        if self.settings.any_scale:
+            linear *= self._any_zoom(index, lengths(boxes).max(initial=0))
+            source = self._learnable(source, math.sqrt(abs(np.linalg.det(linear))))
+            extent = np.linalg.norm(linear * source.size, axis=1).clip(_SMALLEST_PIECE)
+            width, height = np.minimum([width, height], extent).astype(int).tolist()
+        inverse = np.linalg.inv(linear)
+        half = np.array([width, height]) / 2
+        if rows:
+            points = corners(boxes)[0]
+            room = np.abs(half - np.ptp(points @ linear.T, axis=0) / 2)
+            centre = points.mean(axis=0) + inverse @ (self.rng.uniform(-1, 1, 2) * room)
+        else:
             centre = self._labelled_point(index)
         # Keep the window inside the image; if the window is larger, keep the image inside it.
         # A turned window's corners may stick out, or the image's corners would never be shown.
@@ -128,14 +162,32 @@ class CropMaker:
         matrix = translation(half) @ distortion @ translation(-centre)
         return self._warp(source, matrix, width, height)
 
-    def _crop_mosaic(self) -> Crop:
-        x, y = (self.rng.uniform(0.3, 0.7, 2) * self.side).astype(int).tolist()
-        pieces = [
-            (self._crop(self.pool.any_image(self.rng), width, height), left, top)
-            for left, width in ((0, x), (x, self.side - x))
-            for top, height in ((0, y), (y, self.side - y))
-        ]
-        return paste(pieces, self.side)
+    def _learnable(self, source: Crop, zoom: float) -> Crop:
+        """An image without the labels that a zoom makes specks, or far too long for one pass."""
+        own = lengths(source.instances.boxes) * zoom
+        kept = (own >= _SPECK) & (own < self.images.longest * FAR_TOO_LONG)
+        return replace(source, instances=source.instances[kept])
+
+    def _patchwork(self, index: int, mosaic: bool) -> Crop:
+        """One crop or a mosaic of four. If one falls short of its place, others fill the rest."""
+        places = [(0, 0, self.side, self.side)]
+        if mosaic:
+            x, y = (self.rng.uniform(0.3, 0.7, 2) * self.side).astype(int).tolist()
+            spans = product(((0, x), (x, self.side - x)), ((0, y), (y, self.side - y)))
+            places = [(left, top, width, height) for (left, width), (top, height) in spans]
+        pieces: list[tuple[Crop, int, int]] = []
+        while places:
+            left, top, width, height = places.pop(0)
+            index = self.pool.any_image(self.rng) if mosaic or pieces else index
+            piece = self._crop(index, width, height)
+            pieces.append((piece, left, top))
+            down, across = piece.pixels.shape[:2]
+            rest = (
+                (left + across, top, width - across, down),
+                (left, top + down, width, height - down),
+            )
+            places += [place for place in rest if min(place[2:]) >= _SMALLEST_PIECE]
+        return piece if across == down == self.side else paste(pieces, self.side)
 
     def _image_mosaic(self, index: int) -> Crop:
         """Four whole images that meet at a random point of a double-sized canvas."""

@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from kcfs.data.dataset import Dataset
-from kcfs.data.sample import Sample
+from kcfs.data.sample import DROPPED, Sample
 from kcfs.support.errors import InputError, UsageError, as_sentence, suggest
 from kcfs.support.files import fold_name
 
 MAX_CLASSES = 10_000
-_DROPPED = -1
 
 
 def unique_names(written: list[str], path: Path) -> list[str]:
@@ -126,14 +125,13 @@ def map_classes(dataset: Dataset, mapping: Mapping[str, str]) -> Dataset:
     if not (names := list(dict.fromkeys(new for _, new in pairs if new))):
         raise UsageError("The class map drops every class.")
     indices = {name: index for index, name in enumerate(names)}
-    numbers = np.array([indices.get(new, _DROPPED) for _, new in pairs])
+    numbers = np.array([indices.get(new, DROPPED) for _, new in pairs])
     own_ids = next((sample.coco.categories for sample in dataset.samples if sample.coco), {})
     ids = {new: own_ids[old] for old, new in reversed(pairs) if old in own_ids}
 
     def renumber(sample: Sample) -> Sample:
         coco = sample.coco and replace(sample.coco, categories=ids)
-        classes = numbers[sample.instances.classes]
-        return replace(sample, coco=coco).relabelled(classes=classes).select(classes != _DROPPED)
+        return replace(sample, coco=coco).renumbered(numbers)
 
     return replace(dataset.map_samples(renumber), names=names)
 

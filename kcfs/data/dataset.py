@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from kcfs.data.problems import Problem
 from kcfs.data.sample import Sample, has_objects
 from kcfs.io.preprocessing import Preprocessing
@@ -30,6 +32,8 @@ class Dataset:
     # Whole rasters, of which the splits have only the window around the labelled ground.
     partly_labelled: list[Sample] = field(default_factory=list)
     aoi: str | None = None  # None if the labelled ground was inferred
+    # The least and the greatest length of a class's objects, by name, where the YAML gives them.
+    metres: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def samples(self) -> list[Sample]:
@@ -49,6 +53,11 @@ class Dataset:
         """The images that are in no split, as they would have joined two."""
         used = {sample.path for samples in self.splits.values() for sample in samples}
         return [sample for sample in self.uncut if sample.path not in used]
+
+    @property
+    def is_mixture(self) -> bool:
+        """Whether it is made of several datasets."""
+        return any(sample.subset for sample in self.samples)
 
     @property
     def has_corners(self) -> bool:
@@ -80,8 +89,10 @@ class Dataset:
 
     def with_one_class(self) -> "Dataset":
         """The dataset with all classes merged into one, called "item" if there were several."""
-        merged = self.map_samples(lambda one: one.relabelled(classes=0 * one.instances.classes))
-        return replace(merged, names=self.names if len(self.names) == 1 else ["item"])
+        if len(self.names) == 1:
+            return self
+        zeros = np.zeros(len(self.names), np.int64)
+        return replace(self.map_samples(lambda one: one.renumbered(zeros)), names=["item"])
 
     def preprocessed(self, preprocessing: Preprocessing) -> "Dataset":
         """The dataset with its images read in these bands, and with this stretch."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kcfs.data.dataset import Dataset
 from kcfs.data.sample import Sample
 from kcfs.io.pixels import Stretch
 from kcfs.io.preprocessing import DEFAULT_IMGSZ, EVERY_IMAGE, PASS_MARGIN, PASS_STEP, Scaling
@@ -27,6 +28,8 @@ _LOST_WITHOUT_WARNING = 0.1  # a share of the objects
 _ROOM = 7 / 8  # of a training crop, for a long object
 _LONG_PERCENTILE = 90  # of a class: the objects that decide how many passes there are
 _MAX_PASSES = 4
+_ANY_LENGTH = (0.0, 1e9)  # metres
+_SHORTEST_SEEN = 16  # pixels along the shortest object there can be, where there is a choice
 _MAX_GSD_SPREAD = 8
 _MANY = 10  # images, below which each keeps its own stretch
 _SAMPLED = 64  # images that a shared stretch is measured on, at most
@@ -96,6 +99,26 @@ def with_passes(samples: Sequence[Sample], scaling: Scaling, side: int, share: f
     excess = length / (share * side * PASS_MARGIN)
     passes = min(1 + math.ceil(math.log(max(excess, 1), PASS_STEP)), _MAX_PASSES)
     return replace(scaling, passes=passes, longest=share * side) if passes > 1 else scaling
+
+
+def any_scale(side: int, share: float, scale: float | None, gsd: float | None) -> Scaling:
+    """The scaling of a model for any resolution: images as they are, in every pass that fits."""
+    return Scaling(
+        scene_below=EVERY_IMAGE,
+        scene_scale=scale or 1,
+        assumed_gsd=gsd,
+        passes=_MAX_PASSES,
+        longest=share * side,
+    )
+
+
+def with_metres(scaling: Scaling, dataset: Dataset, shrinks: bool) -> Scaling:
+    """Adds the lengths that a dataset's YAML gives. `shrinks` lets them limit the resolution."""
+    if not dataset.metres.keys() & dataset.names:
+        return scaling
+    metres = [list(dataset.metres.get(name, _ANY_LENGTH)) for name in dataset.names]
+    finest = min(least for least, _ in metres) / _SHORTEST_SEEN
+    return replace(scaling, metres=metres, finest_gsd=finest if shrinks and finest else None)
 
 
 def _scaled_lengths(sample: Sample, scaling: Scaling) -> Floats:

@@ -11,9 +11,11 @@ from kcfs.data.demo import demo_dataset
 from kcfs.data.discovery.config import DatasetConfig, read_dataset_config
 from kcfs.data.discovery.labels import FoundLabels, find_labels
 from kcfs.data.discovery.listing import UNSPLIT, FileTree
+from kcfs.data.discovery.mixture import is_mixture, read_mixture
 from kcfs.data.formats import FORMAT_NAMES
 from kcfs.data.formats.base import Annotation
 from kcfs.data.label_checks import build_sample
+from kcfs.data.mixture import mix
 from kcfs.data.problems import PROBLEMS_SHOWN, Problems, raise_errors
 from kcfs.data.sample import Sample
 from kcfs.data.splits.areas import ALL, TOUCHED, Areas, inferred_areas, labelled_part, stated_areas
@@ -24,7 +26,7 @@ from kcfs.data.splits.places import with_tile_place
 from kcfs.io.scenes import ImageFile, Scene
 from kcfs.support.errors import InputError, UsageError, suggest
 from kcfs.support.files import fold_name
-from kcfs.support.options import DataOptions
+from kcfs.support.options import DataOptions, flag
 from kcfs.support.progress import log, progress
 
 _UNLABELLED = "{count:,} of its images lie outside the labelled area, so they are left out."
@@ -42,13 +44,37 @@ def load_dataset(
     If splits have to be made, each image keeps the one that `history` gave it. Without
     `keep_splits`, an image that repeats anything trained on is moved out of val and test.
     """
+    history = history or SplitHistory()
+    if is_mixture(options.data):
+        return _load_mixture(options, history, keep_splits)
+    dataset = _load_one(options, history, oriented, keep_splits)
+    problems = Problems(dataset.problems)
+    report_leaks(dataset.splits, problems)
+    return replace(dataset, problems=sorted(problems.found, key=lambda one: not one.error))
+
+
+def _load_mixture(options: DataOptions, history: SplitHistory, keep_splits: bool) -> Dataset:
+    if given := [
+        key for key in ("format", "labels", "class_field", "aoi") if getattr(options, key)
+    ]:
+        raise UsageError(f"{flag(given[0])} is for one dataset. Say it in that set's own YAML.")
+    config = read_mixture(str(options.data), options.data_root)
+    datasets = {}
+    for name, entry in config.sets.items():
+        own = DataOptions(data=entry.data, data_root=entry.data_root, bands=options.bands)
+        datasets[name] = map_classes(_load_one(own, history, False, keep_splits), entry.class_map)
+    return map_classes(mix(config, datasets), parse_class_map(options.class_map or []))
+
+
+def _load_one(
+    options: DataOptions, history: SplitHistory, oriented: bool, keep_splits: bool
+) -> Dataset:
     config = _dataset_config(options, oriented)
     problems = Problems()
     tree = FileTree(config.root)
     found = find_labels(config, config.format, tree, problems)
     classes = Classes(config.names or found.names, others=config.class_map)
     names, files = classes.settle(_read_samples(found, classes, tree, options, problems))
-    history = history or SplitHistory()
     aoi = config.aoi
     if not aoi and keep_splits and any(map(history.trained_on, files)):
         aoi = history.aoi
@@ -81,9 +107,7 @@ def load_dataset(
     )
     dataset = map_classes(dataset, config.class_map)
     if "train" in splits and "val" not in splits:
-        dataset = _with_made_splits(dataset, history, keep_splits, problems)
-    report_leaks(dataset.splits, problems)
-    problems.found.sort(key=lambda problem: not problem.error)
+        return _with_made_splits(dataset, history, keep_splits, problems)
     return dataset
 
 

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from kcfs.io.pixels import Stretch
 from kcfs.io.scenes import ImageFile, Scene
-from kcfs.structures.arrays import Array, Floats
+from kcfs.structures.arrays import Array, Flags, Floats, Ints
 from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Size, Window
 
 if TYPE_CHECKING:
     from shapely import Geometry
+
+DROPPED = -1  # in place of a class's new index
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,15 @@ class Place:
 
     frame: int  # stands for the Earth, for the scene that a tile was cut from, or for a file
     corners: Floats  # (4, 2) in that frame, clockwise from the first pixel
+
+
+@dataclass(frozen=True, slots=True)
+class Subset:
+    """One of the datasets that a mixture is made of."""
+
+    name: str
+    share: float  # of the training crops, relative to the other sets' shares
+    oriented: bool  # whether its own labels have corners
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,6 +63,8 @@ class Sample:
     stretch: Stretch | None = None
     region: Window | None = None  # if it is only this part of its file
     labelled_area: "Geometry | None" = None  # if only this part of it was labelled
+    labelled_classes: Flags | None = None  # a mask, if it may show others without a label
+    subset: Subset | None = None
     fingerprint: NDArray[np.uint8] | None = None  # by which copies of the image are known
     place: Place | None = None
 
@@ -89,6 +102,15 @@ class Sample:
     def relabelled(self, **columns: Array) -> "Sample":
         """The sample with other values in some columns of its labels."""
         return replace(self, instances=replace(self.instances, **columns))
+
+    def renumbered(self, numbers: Ints) -> "Sample":
+        """The sample with each class's index replaced by its entry in `numbers`, or `DROPPED`."""
+        classes = numbers[self.instances.classes]
+        sample = self.relabelled(classes=classes).select(classes != DROPPED)
+        if self.labelled_classes is None:
+            return sample
+        unlabelled = numbers[~self.labelled_classes]
+        return replace(sample, labelled_classes=~np.isin(range(numbers.max() + 1), unlabelled))
 
     def with_boxes(self, oriented: bool) -> "Sample":
         """The sample with oriented labels, or with upright ones."""

@@ -1,5 +1,6 @@
 """Choosing the images of each training batch."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -7,11 +8,11 @@ import numpy as np
 
 from kcfs.data.augmentation import CropMaker, ImagePool
 from kcfs.data.ignore import or_blank
-from kcfs.data.sample import Sample
+from kcfs.data.sample import Sample, Subset
 from kcfs.data.training_images import TrainingImages
 from kcfs.data.transforms import Augmentation, Crop, round_classes
 from kcfs.io.preprocessing import Scaling
-from kcfs.structures.arrays import Ints
+from kcfs.structures.arrays import Flags, Floats, Ints
 from kcfs.structures.instances import Batch, Instances
 
 
@@ -39,10 +40,7 @@ class CropSampler:
         self._order = lru_cache(2)(self._shuffle)
         self._pool = lru_cache(2)(self._gather)
         objects = Instances.cat([sample.objects for sample in self.images.samples])
-        class_counts = np.maximum(
-            np.bincount(objects.classes, np.concatenate(self.images.in_pass)), 1
-        )
-        self._class_weights = class_counts ** -float(settings.balance)
+        self._object_weights = _object_weights(self.images, settings)
         self._round = round_classes(objects) if settings.degrees and objects.oriented else None
         # As many as have the pixels of one pass over the labelled ground.
         pixels = np.maximum(np.prod(self.images.sizes, axis=1), imgsz**2)
@@ -63,7 +61,8 @@ class CropSampler:
             ignored = np.stack([or_blank(crop.ignored, (self.side,) * 2) > 0 for crop in crops])
         images = np.stack([crop.pixels for crop in crops])
         instances = Instances.batched([crop.instances for crop in crops])
-        return Batch(images, instances, ignored, seed=hash((self.seed, number, share.start or 0)))
+        seed = hash((self.seed, number, share.start or 0))
+        return Batch(images, instances, ignored, seed, _class_maps(crops))
 
     def _crop(self, number: int) -> Crop:
         rng = np.random.default_rng([self.seed, number])
@@ -76,14 +75,35 @@ class CropSampler:
 
     def _gather(self, epoch: int, part: int) -> ImagePool:
         images = np.array_split(self._order(epoch), self._parts)[part]
-        classes = [self.images.samples[index].objects.classes for index in images]
-        in_pass = np.concatenate([self.images.in_pass[index] for index in images])
+        weights = [self._object_weights[index] for index in images]
         return ImagePool(
             images=images,
-            first_objects=np.cumsum([0, *map(len, classes)]),
-            object_weights=np.cumsum(self._class_weights[np.concatenate(classes)] * in_pass),
+            first_objects=np.cumsum([0, *map(len, weights)]),
+            object_weights=np.cumsum(np.concatenate(weights)),
             image_weights=np.cumsum(self.images.weights[images]),
         )
 
     def _shuffle(self, epoch: int) -> Ints:
         return np.random.default_rng([self.seed, epoch, 1]).permutation(len(self.images.samples))
+
+
+def _class_maps(crops: Sequence[Crop]) -> Flags | None:
+    maps = [crop.labelled_classes for crop in crops]
+    if all(one is None for one in maps):
+        return None
+    return np.stack(np.broadcast_arrays(*(True if one is None else one for one in maps)))
+
+
+def _object_weights(images: TrainingImages, settings: Augmentation) -> list[Floats]:
+    """How often a crop is placed on each object of each image: by set, class and image."""
+    classes = [sample.objects.classes for sample in images.samples]
+    slots = 1 + max(own.max(initial=0) for own in classes)
+    counts: dict[Subset | None, Floats] = defaultdict(lambda: np.zeros(slots))
+    weights = []
+    for sample, own, in_pass in zip(images.samples, classes, images.in_pass, strict=True):
+        weights.append(in_pass / np.bincount(own, in_pass)[own].clip(1) ** settings.variety)
+        counts[sample.subset] += np.bincount(own, weights[-1], slots)
+    for sample, own, weight in zip(images.samples, classes, weights, strict=True):
+        weight /= counts[sample.subset][own].clip(1) ** settings.balance
+    factors = images.set_factors(np.array([own.sum() for own in weights]))
+    return [own * factor for own, factor in zip(weights, factors, strict=True)]

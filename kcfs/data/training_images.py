@@ -1,13 +1,14 @@
 """A split's images as training reads them: scaled, cut into tiles if they are large, and cached."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from kcfs.data.ignore import IgnoreMask, has_ignored_ground, ignore_mask, or_blank
-from kcfs.data.sample import Sample
+from kcfs.data.sample import Sample, Subset
 from kcfs.data.shared_arrays import SharedArrays
 from kcfs.data.splits.parts import crop
 from kcfs.data.transforms import Augmentation, Crop
@@ -15,7 +16,7 @@ from kcfs.io.images import is_raster
 from kcfs.io.pixels import Pixels
 from kcfs.io.preprocessing import PASS_STEP, Scaling
 from kcfs.io.scenes import Scene
-from kcfs.structures.arrays import Floats
+from kcfs.structures.arrays import Flags, Floats
 from kcfs.structures.boxes import areas, clip_to_window, lengths, moved
 from kcfs.structures.instances import Instances
 from kcfs.structures.rboxes import min_area_rboxes, rboxes_to_quads
@@ -28,7 +29,8 @@ _FEWEST_IN_PART = 16
 _MAPPED_IMAGES = 64  # each holds up to two files open
 _TILE = 1024
 _UNSEEN_LENGTH = 12  # pixels
-_FAR_TOO_LONG = 1.5  # times the greatest length that a pass finds
+FAR_TOO_LONG = 1.5  # times the greatest length that a pass finds
+_SMALLEST_IMAGE = 96  # pixels along an image that a coarser pass of any scale still learns from
 
 
 class TrainingImages:
@@ -58,12 +60,17 @@ class TrainingImages:
         self.coarseness = np.array([coarseness for _, _, coarseness in sized])
         # For each image, a mask of the objects that its pass has to find.
         self.in_pass = [
-            scaling.finds(_lengths_at(sample.objects, sample, size), coarseness)
+            _in_pass(_lengths_at(sample.objects, sample, size), scaling, coarseness, settings)
             for sample, size, coarseness in sized
         ]
+        self.longest = scaling.lengths(0)[1]
         self.labelled_shares = np.array([sample.labelled_share for sample in self.samples])
         # How often each is drawn for a crop that is not placed on an object.
         self.weights = self.labelled_shares / PASS_STEP**self.coarseness
+        if any(sample.subset for sample in samples):
+            self.weights = self.weights * self.set_factors(self.weights)
+            self.weights /= self.weights.max()
+        self._labels = lru_cache(None)(self._scale_labels)
         channels = [3 + has_ignored_ground(sample) for sample in self.samples]
         decoded_bytes = int(np.prod(self.sizes, axis=1) @ channels)
         parts = 1 if decoded_bytes <= _WHOLE_BYTES else math.ceil(decoded_bytes / _PART_BYTES)
@@ -71,6 +78,14 @@ class TrainingImages:
         self.load = lru_cache(None if keep_all else math.ceil(len(sized) / self.parts))(self._load)
         self._keeps_all = keep_all or self.parts == 1
         self._shared: SharedArrays | None = None
+
+    def set_factors(self, weights: Floats) -> Floats:
+        """A factor for each image's weight, so that those of each set add up to its share."""
+        subsets = [sample.subset for sample in self.samples]
+        totals: dict[Subset | None, float] = defaultdict(float)
+        for subset, weight in zip(subsets, weights.tolist(), strict=True):
+            totals[subset] += weight
+        return np.array([(one.share if one else 1) / (totals[one] or 1) for one in subsets])
 
     def share(self, arrays: SharedArrays) -> None:
         """Keeps the decoded images where other processes find them, and not in this one."""
@@ -97,11 +112,23 @@ class TrainingImages:
         keep = self._shared.get if self._shared else lambda _, compute: compute()
         pixels = keep(f"{index}", decode)
         ignored = keep(f"{index}-ignored", draw_mask) if has_ignored_ground(sample) else None
+        classes = None if sample.labelled_classes is None else sample.labelled_classes[None, None]
+        return Crop(pixels, self._labels(index), ignored, classes)
+
+    def _scale_labels(self, index: int) -> Instances:
+        sample = self.samples[index]
         objects = sample.objects
-        boxes = moved(objects.boxes, np.divide(pixels.shape[1::-1], sample.size))
+        boxes = moved(objects.boxes, np.divide(self.sizes[index], sample.size))
         if objects.oriented:
             boxes = rboxes_to_quads(min_area_rboxes(boxes))
-        return Crop(pixels, Instances(boxes, objects.classes), ignored)
+        return Instances(boxes, objects.classes, no_angle=objects.no_angle)
+
+
+def _in_pass(own: Floats, scaling: Scaling, coarseness: int, settings: Augmentation) -> Flags:
+    """A mask of the objects, by their lengths in a pass, on which its crops may be placed."""
+    if not settings.any_scale:
+        return scaling.finds(own, coarseness)
+    return (own >= _UNSEEN_LENGTH * bool(coarseness)) & (own <= scaling.lengths(coarseness)[1])
 
 
 def _tiled(
@@ -111,7 +138,13 @@ def _tiled(
     if not sample.labelled_share:
         return []
     scaled = scaling.scaled(sample.size, sample.gsd, coarseness)
-    if scaling.passes > 1:
+    if settings.any_scale:  # each crop's zoom decides which objects it can learn
+        if coarseness and max(scaled) < _SMALLEST_IMAGE:
+            return []
+        limit = scaling.lengths(coarseness)[1] * FAR_TOO_LONG * PASS_STEP
+        own = _lengths_at(sample.instances, sample, scaled)
+        sample = sample.select(sample.instances.crowd | (own < limit))
+    elif scaling.passes > 1:
         sample = _labelled_for_pass(sample, scaled, *scaling.lengths(coarseness))
     sample, scaled = _trim_to_labelled(sample, scaled)
     side = max(_TILE, 2 * crop_side) if settings.crop else crop_side
@@ -138,7 +171,7 @@ def _labelled_for_pass(sample: Sample, size: Size, shortest: float, longest: flo
     crowd = sample.instances.crowd
     unseen = own < min(shortest, _UNSEEN_LENGTH)
 
-    return sample.relabelled(crowd=crowd | unseen).select(crowd | (own < longest * _FAR_TOO_LONG))
+    return sample.relabelled(crowd=crowd | unseen).select(crowd | (own < longest * FAR_TOO_LONG))
 
 
 def _trim_to_labelled(sample: Sample, scaled: Size) -> tuple[Sample, Size]:

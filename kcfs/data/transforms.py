@@ -1,5 +1,6 @@
 """Transforms that act on an image and its boxes together."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -10,8 +11,9 @@ from numpy.random import Generator
 from pydantic import AfterValidator, Field
 
 from kcfs.data.ignore import IgnoreMask, or_blank, with_boxes
+from kcfs.data.sample import Sample
 from kcfs.io.pixels import GREY, Pixels
-from kcfs.structures.arrays import Floats, Ints
+from kcfs.structures.arrays import Flags, Floats, Ints
 from kcfs.structures.boxes import areas, centres, clip, corners, is_oriented, sides, upright
 from kcfs.structures.instances import Instances
 from kcfs.structures.quads import shared_quad_areas
@@ -20,6 +22,8 @@ from kcfs.support.options import MAX_IMGSZ, MIN_IMGSZ
 from kcfs.support.value_checks import Amount, Share, Whole
 
 _MIN_SIDE = 2.0
+_ENOUGH_ANGLES = 10  # labels of a class
+CLASS_MAP_STRIDE = 8  # pixels to a cell of `labelled_classes`
 
 
 def _zero_or_a_size(side: int) -> int:
@@ -34,8 +38,10 @@ class Augmentation:
 
     crop: Annotated[Whole, Field(le=MAX_IMGSZ), AfterValidator(_zero_or_a_size)]
     longest: Share
+    any_scale: bool
     on_object: Share
     balance: Share
+    variety: Share
     min_visible: Annotated[Amount, Field(le=0.99)]
     ignore_cut: bool
     mosaic: Share
@@ -51,6 +57,11 @@ class Augmentation:
     hsv_h: Share
     hsv_s: Share
     hsv_v: Share
+    sensor: Share
+    haze: Share
+    blur: Share
+    noise: Share
+    jpeg: Share
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,7 @@ class Crop:
     pixels: Pixels
     instances: Instances
     ignored: IgnoreMask | None = None  # where nothing is learned as background
+    labelled_classes: Flags | None = None  # (rows, columns, classes), a coarse map; None is all
 
     @property
     def size(self) -> Floats:
@@ -100,15 +112,19 @@ def warp(
 
     With `ignore_cut`, what shows of the others becomes ignored ground.
     Oriented boxes of the `unturned` classes stay upright squares, which is how they are labelled.
+    A label without an angle cannot be turned, so a turn makes it ignored ground.
     """
     size = (width, height)
     pixels = _resample(crop.pixels, matrix, size, GREY)
     ignored = None if crop.ignored is None else _resample(crop.ignored, matrix, size, 0)
-    points = corners(crop.instances.boxes) @ matrix[:, :2].T + matrix[:, 2]
-    whole = points[..., :2] / points[..., 2:].clip(1e-6)
-    whole = whole if crop.instances.oriented else upright(whole)
+    points = matrix[:, :2] @ corners(crop.instances.boxes).T.reshape(2, -1) + matrix[:, 2:]
+    points = (points[:2] / points[2].clip(1e-6)).reshape(2, 4, -1)
+    # Most of a scene's objects are far away, and clipping is what takes time.
+    near = ((points.max(axis=1) > 0) & (points.min(axis=1) < [[width], [height]])).all(axis=0)
+    instances = crop.instances[near]
+    whole = points.T[near] if instances.oriented else upright(points.T[near])
     if unturned is not None:
-        rows = np.isin(crop.instances.classes, unturned)
+        rows = np.isin(instances.classes, unturned)
         middles = centres(whole[rows])
         reach = np.sqrt(areas(whole[rows]))[:, None] / 2
         whole[rows] = corners(np.hstack([middles - reach, middles + reach]))
@@ -121,9 +137,18 @@ def warp(
     most = np.minimum(sides(whole), max(width, height)).prod(axis=1)
     sliver = (sides(boxes) < np.minimum(sides(whole), _MIN_SIDE) - 1e-6).any(axis=1)
     kept = (visible > min_visible * most) & ~sliver
-    if ignore_cut:
-        ignored = with_boxes(ignored, boxes[~kept & (visible > 0)], size)
-    return Crop(pixels, replace(crop.instances, boxes=boxes)[kept], ignored)
+    unknown = ~kept & ignore_cut
+    if instances.no_angle is not None and _turns(matrix):
+        unknown |= instances.no_angle
+    ignored = with_boxes(ignored, boxes[unknown & (visible > 0)], size)
+    classes = crop.labelled_classes
+    classes = None if classes is None else np.asarray(classes.all(axis=(0, 1), keepdims=True))
+    return Crop(pixels, replace(instances, boxes=boxes)[kept & ~unknown], ignored, classes)
+
+
+def _turns(matrix: Floats) -> bool:
+    """Whether a matrix takes upright boxes to others."""
+    return bool(np.count_nonzero(np.abs(matrix[:, :2]) > 1e-9) > 2)
 
 
 def _resample(image: Pixels, matrix: Floats, size: Size, border: int) -> Pixels:
@@ -139,23 +164,43 @@ def _resample(image: Pixels, matrix: Floats, size: Size, border: int) -> Pixels:
 
 def round_classes(objects: Instances) -> Ints:
     """The classes whose oriented labels are nearly all upright squares, such as storage tanks."""
+    objects = objects if objects.no_angle is None else objects[~objects.no_angle]
     bounds = upright(objects.boxes)
     lengths = np.sort(sides(bounds), axis=1)
     plain = (areas(objects.boxes) > 0.9 * areas(bounds)) & (lengths[:, 0] > 0.75 * lengths[:, 1])
     return np.flatnonzero(np.bincount(objects.classes, plain) > 0.7 * np.bincount(objects.classes))
 
 
+def classes_with_angles(samples: Sequence[Sample], count: int) -> Flags:
+    """A mask of the classes that are not round, and have enough angles to learn from."""
+    objects = Instances.cat([sample.objects for sample in samples])
+    angled = objects if objects.no_angle is None else objects[~objects.no_angle]
+    enough = np.minimum(np.bincount(objects.classes, minlength=count) / 2, _ENOUGH_ANGLES)
+    has_angle = np.bincount(angled.classes, minlength=count) > enough
+    has_angle[round_classes(objects)] = False
+    return has_angle
+
+
 def paste(pieces: Sequence[tuple[Crop, int, int]], side: int) -> Crop:
     """Lays crops on a grey square, each with its top-left corner at the given x and y."""
     canvas = np.full((side, side, 3), GREY, np.uint8)
     ignored = None
+    classes = None
     for crop, x, y in pieces:
         _lay(crop.pixels, canvas, x, y)
+        if (own := crop.labelled_classes) is not None:
+            cells = math.ceil(side / CLASS_MAP_STRIDE)
+            classes = np.ones((cells, cells, own.shape[2]), bool) if classes is None else classes
+            left, top = np.maximum([x, y], 0) // CLASS_MAP_STRIDE
+            right, bottom = np.ceil(np.add(crop.size, [x, y]).clip(0) / CLASS_MAP_STRIDE).astype(
+                int
+            )
+            classes[top:bottom, left:right] &= own
         if crop.ignored is not None:
             ignored = or_blank(ignored, (side, side))
             _lay(crop.ignored, ignored, x, y)
     placed = Instances.cat([crop.instances.moved(shift=(x, y)) for crop, x, y in pieces])
-    return Crop(canvas, replace(placed, boxes=clip(placed.boxes, side, side)), ignored)
+    return Crop(canvas, replace(placed, boxes=clip(placed.boxes, side, side)), ignored, classes)
 
 
 def _lay(image: Pixels, canvas: Pixels, x: int, y: int) -> None:
@@ -168,7 +213,10 @@ def mixup(first: Crop, second: Crop, share: float) -> Crop:
     pixels = cv2.addWeighted(first.pixels, share, second.pixels, 1 - share, 0)
     masks = [crop.ignored for crop in (first, second) if crop.ignored is not None]
     instances = Instances.cat([first.instances, second.instances])
-    return Crop(np.asarray(pixels, np.uint8), instances, np.max(masks, axis=0) if masks else None)
+    maps = [crop.labelled_classes for crop in (first, second) if crop.labelled_classes is not None]
+    ignored = np.max(masks, axis=0) if masks else None
+    classes = maps[0] & maps[-1] if maps else None
+    return Crop(np.asarray(pixels, np.uint8), instances, ignored, classes)
 
 
 def random_hsv(crop: Crop, settings: Augmentation, rng: Generator) -> Crop:

@@ -9,5 +9,6 @@ HEADS = {
     "Detect": "kcfs.detectors.yolo",
     "Dense": "kcfs.detectors.dense",
     "OrientedDense": "kcfs.detectors.dense",
+    "DualDense": "kcfs.detectors.dense",
     "OrientedRCNN": "kcfs.detectors.orcnn",
 }

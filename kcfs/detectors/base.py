@@ -30,6 +30,7 @@ class Detector(Graph, ABC):
     """A graph that ends in a detection head. Its images are (B, 3, H, W) RGB, from 0 to 1."""
 
     oriented: ClassVar[bool] = False  # whether its boxes have an angle
+    dual: ClassVar[bool] = False  # whether each also comes with an upright box, as `tight_xyxy`
     two_stage: ClassVar[bool] = False  # whether it pools regions, and so computes boxes midway
     loss_settings: ClassVar[type[LossSettings]]
     recipe_variants: ClassVar[tuple[str, ...]] = ()  # `default-<each>.yaml` changes the recipe

@@ -25,6 +25,7 @@ class Decoder(ABC):
     """
 
     oriented: ClassVar[bool] = False
+    dual: ClassVar[bool] = False
 
     def __init__(self, metadata: dict[str, Any]) -> None:
         self.metadata = metadata

@@ -17,7 +17,7 @@ from kcfs.support.yamls import find_yaml, read_yaml
 
 MODEL_KEYS = ("base", "attention", "neck", "detector", *GRAPH_KEYS)
 MAX_BASES = 20
-_DENSE_HEADS = {"Dense", "OrientedDense"}
+DENSE_HEADS = {"Dense", "OrientedDense", "DualDense"}
 _ANCHORS = 3  # on each level, for a graph that names none
 _ATTENTIONS = {
     "none": "nn.Identity",
@@ -62,7 +62,7 @@ def _with_neck(graph: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
         anchors = [COCO_ANCHORS[stride] for stride in strides]
     rows = neck_rows(name, taps, len(backbone))
     match graph.get("head"):
-        case [*_, [_, _, str(head), arguments]] if head in _DENSE_HEADS:
+        case [*_, [_, _, str(head), arguments]] if head in DENSE_HEADS:
             rows[-1][2:] = head, arguments
     return graph | {"anchors": anchors, "head": rows}
 
@@ -71,7 +71,7 @@ def _with_detector(graph: dict[str, Any], name: str, path: Path) -> dict[str, An
     """Replaces the head in a graph's last row with another on the same maps."""
     parse_spec(graph, str(path))
     *neck, (sources, _, old, arguments) = graph["head"]
-    if name != old and not {name, old} <= _DENSE_HEADS:
+    if name != old and not {name, old} <= DENSE_HEADS:
         arguments = ["nc", "anchors"] if name == "Detect" else ["nc"]
     return {"anchors": _ANCHORS} | graph | {"head": [*neck, [sources, 1, name, arguments]]}
 

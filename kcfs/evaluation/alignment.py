@@ -12,6 +12,7 @@ from kcfs.data.splits.history import SplitHistory
 from kcfs.data.splits.leaks import leaked
 from kcfs.evaluation.synonyms import find_synonyms
 from kcfs.inference.detections import Detections
+from kcfs.structures.instances import Instances
 from kcfs.support.errors import UsageError
 from kcfs.support.progress import log
 
@@ -55,16 +56,24 @@ class ClassAlignment:
             )
 
 
-def of_one_kind(
+def comparable(
     samples: list[Sample], detections: list[Detections]
-) -> tuple[list[Sample], list[Detections]]:
-    """Makes both labels and detections upright, unless both are oriented."""
-    if detections[0].oriented and samples[0].instances.oriented:
-        return samples, detections
-    return (
-        [sample.with_boxes(oriented=False) for sample in samples],
-        [replace(one, instances=replace(one.instances, boxes=one.boxes)) for one in detections],
-    )
+) -> list[tuple[Sample, Detections]]:
+    """Pairs each image with its detections of the classes that it labels, in one kind of box.
+
+    That is upright unless both are oriented. In a mixture, each set has its own kind.
+    """
+    oriented = detections[0].oriented and samples[0].instances.oriented
+    pairs = []
+    for sample, found in zip(samples, detections, strict=True):
+        instances = found.instances
+        if not oriented or (sample.subset and not sample.subset.oriented):
+            instances = Instances(found.boxes, found.classes, found.scores).as_kind(oriented)
+        if sample.labelled_classes is not None:
+            instances = instances[~np.isin(found.classes, np.flatnonzero(~sample.labelled_classes))]
+        labels = sample if oriented else sample.with_boxes(oriented=False)
+        pairs.append((labels, replace(found, instances=instances)))
+    return pairs
 
 
 def choose_samples(dataset: Dataset, task: str, history: SplitHistory) -> tuple[str, list[Sample]]:

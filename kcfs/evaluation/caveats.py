@@ -1,9 +1,10 @@
 """The caveats that are reported beside a score."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from kcfs.data.dataset import Dataset
+from kcfs.data.sample import Sample
 from kcfs.data.splits.history import SplitHistory
 from kcfs.data.splits.leaks import leaked
 from kcfs.evaluation.scores import Evaluation, Scores
@@ -21,9 +22,11 @@ class ScoreContext:
     whole_raster: Scores | None = None
     synonyms: dict[str, str] = field(default_factory=dict)
     unscored_classes: dict[str, int] = field(default_factory=dict)  # object counts, by class name
+    per_set: dict[str, Scores] = field(default_factory=dict)  # of a mixture
 
     def metrics(self) -> dict[str, Any]:
         """The entries that the caveats add to `metrics.json`."""
+        per_set = {name: asdict(scores) for name, scores in self.per_set.items()}
         return {
             "leaked_images": len(self.leaked_ids),
             "leaked_ids": self.leaked_ids,
@@ -32,11 +35,15 @@ class ScoreContext:
             "whole_raster": _brief(self.whole_raster),
             "synonyms": self.synonyms,
             "unscored_classes": self.unscored_classes,
+            **({"per_set": per_set} if per_set else {}),
         }
 
     def notes(self, scores: Scores) -> list[str]:
         """The caveats as sentences, which are printed below the table of scores."""
-        lines = []
+        lines = [
+            f"On {name}, {_in_words(own)}, with {'oriented' if own.oriented else 'upright'} boxes."
+            for name, own in self.per_set.items()
+        ]
         if self.unscored_classes:
             listed = ", ".join(f"{name} ({n:,})" for name, n in self.unscored_classes.items())
             lines.append(
@@ -70,7 +77,17 @@ def data_context(
         leaked_ids=[samples[row].id for row in rows],
         without_leaked=evaluation.without(rows) if rows else None,
         labelled_area={raster.id: raster.labelled_share for raster in rasters},
+        per_set=_per_set(evaluation, samples),
     )
+
+
+def _per_set(evaluation: Evaluation, samples: list[Sample]) -> dict[str, Scores]:
+    per_set = {}
+    for subset in dict.fromkeys(sample.subset for sample in samples if sample.subset):
+        others = [row for row, sample in enumerate(samples) if sample.subset != subset]
+        if scores := evaluation.without(others):
+            per_set[subset.name] = replace(scores, oriented=scores.oriented and subset.oriented)
+    return per_set
 
 
 def _brief(scores: Scores | None) -> dict[str, float] | None:

@@ -32,7 +32,7 @@ class ValOptions(PredictionOptions, DataOptions):
     )
     iou_thres: float | None = option(
         None,
-        "overlap at which the weaker of two boxes is dropped (default: 0.6, or 0.1 if oriented)",
+        "overlap at which the weaker of two boxes is dropped (default: 0.1 to 0.6, by the model)",
         "--iou",
         ge=0,
         le=1,

@@ -72,7 +72,8 @@ class Evaluation:
         pairs = list(pairs)
         self.names = names
         self.oriented = pairs[0][1].oriented
-        self.protocol_name = protocol or default_protocol(self.oriented)
+        # One protocol must serve all the sets of a mixture, also those of upright boxes.
+        self.protocol_name = protocol or default_protocol(self.oriented and not pairs[0][0].subset)
         self.protocol = PROTOCOLS[self.protocol_name]
         self.images = match_images(pairs, self.protocol, max_size)
         self.outcomes = Outcomes(self.images)

@@ -1,4 +1,4 @@
-"""The other names that datasets give to the shipped model's classes."""
+"""The other names that datasets give to the usual classes of aerial images."""
 
 from collections.abc import Sequence
 
@@ -15,9 +15,14 @@ _SAME = (
     ("harbor", "harbour"),
     ("bridge",),
     ("vehicle",),
+    ("swimming pool", "pool"),
+    ("soccer field", "soccer ball field", "football field", "football pitch"),
 )
-# A model's vehicle stands for all of these, but its car is no truck.
-_KINDS = {"vehicle": ("car", "small vehicle", "large vehicle", "truck", "bus", "van")}
+# A model's class stands for its kinds too, and for theirs. But its car is no truck.
+_KINDS = {
+    "vehicle": ("car", "small vehicle", "small car", "van", "large vehicle"),
+    "large vehicle": ("truck", "bus"),
+}
 
 
 def find_synonyms(dataset_names: Sequence[str], model_names: Sequence[str]) -> dict[str, str]:
@@ -33,7 +38,9 @@ def find_synonyms(dataset_names: Sequence[str], model_names: Sequence[str]) -> d
     synonyms = {}
     for name in dataset_names:
         meaning = _meaning(name)
-        same = by_meaning.get(meaning) or by_meaning.get(_BROADER.get(meaning, ""), [])
+        while meaning not in by_meaning and meaning in _BROADER:
+            meaning = _BROADER[meaning]
+        same = by_meaning.get(meaning, [])
         if name_key(name) not in known and len(same) == 1 and name_key(same[0]) not in labelled:
             synonyms[name] = same[0]
     return synonyms
@@ -50,6 +57,6 @@ def _meaning(name: str) -> str:
     return next((_MEANINGS[form] for form in forms if form in _MEANINGS), word)
 
 
-_BROADER = {_squeezed(kind): name for name, kinds in _KINDS.items() for kind in kinds}
+_BROADER = {_squeezed(kind): _squeezed(name) for name, kinds in _KINDS.items() for kind in kinds}
 _MEANINGS = {_squeezed(name): _squeezed(names[0]) for names in _SAME for name in names}
 _MEANINGS |= {kind: kind for kind in _BROADER}

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kcfs.data.dataset import Dataset
+from kcfs.data.discovery.mixture import is_mixture
 from kcfs.data.load import load_checked_dataset
 from kcfs.data.sample import Sample, has_objects
 from kcfs.data.splits.history import SplitHistory
-from kcfs.evaluation.alignment import ClassAlignment, align_classes, choose_samples, of_one_kind
+from kcfs.evaluation.alignment import ClassAlignment, align_classes, choose_samples, comparable
 from kcfs.evaluation.caveats import ScoreContext, data_context
 from kcfs.evaluation.labelled_area import on_labelled_ground, whole_rasters
 from kcfs.evaluation.options import ValOptions
@@ -20,7 +21,7 @@ from kcfs.evaluation.scores import Evaluation
 from kcfs.inference.detections import Detections
 from kcfs.inference.model import Model, choose_weights
 from kcfs.inference.options import SCORING_CONFIDENCE, NMSOptions
-from kcfs.inference.postprocess import NMSConfig, default_nms_iou
+from kcfs.inference.postprocess import NMSConfig
 from kcfs.inference.predictor import Predictor
 from kcfs.support import distributed
 from kcfs.support.errors import UsageError
@@ -59,6 +60,8 @@ def score(options: ValOptions) -> Scored:
         model = Model(options)
         options = _with_trained_dataset(options, model)
     history = SplitHistory.from_content(model.checkpoint.history if model else {})
+    if model and model.dual and not options.boxes and is_mixture(options.data):
+        model.oriented = model.predictor.oriented = True  # each set then takes its own kind
     dataset = load_checked_dataset(options, history, oriented=not model or model.oriented)
     if model:
         dataset = dataset.preprocessed(model.checkpoint.preprocessing.with_bands(options.bands))
@@ -70,13 +73,13 @@ def score(options: ValOptions) -> Scored:
 
     def evaluate(samples: list[Sample], confidence: float | None) -> Evaluation:
         detections = list(map(classes.renumbered, source.detections(samples)))
-        pairs = zip(*of_one_kind(list(map(classes.scored, samples)), detections), strict=True)
+        pairs = comparable(list(map(classes.scored, samples)), detections)
         return Evaluation(pairs, classes.names, options.protocol, confidence, options.max_size)
 
     # A threshold is a setting, so the test split must not choose its own.
     confidence = model.checkpoint.confidence if model and split == "test" else None
     evaluation = evaluate(samples, confidence)
-    if model and model.oriented and not evaluation.oriented:
+    if model and model.oriented and not (model.dual or evaluation.oriented):
         log.info("The labels are upright, so each detection counts as the upright box around it.")
     whole = whole_rasters(samples, dataset, history.recognising(dataset.files))
     context = replace(
@@ -122,7 +125,7 @@ class _ModelSource:
 
     def detections(self, samples: Sequence[Sample]) -> list[Detections]:
         options = self.options
-        nms = self.model.nms_config(_nms_options(options, self.model.oriented))
+        nms = self.model.nms_config(_nms_options(options, self.model.predictor.default_iou(True)))
         return predict_samples(self.model.predictor, samples, nms, options.batch_size)
 
 
@@ -160,12 +163,11 @@ def predict_samples(
     return distributed.gather_shards(list(map(on_labelled_ground, shown, shard)))
 
 
-def _nms_options(options: ValOptions, oriented: bool) -> NMSOptions:
+def _nms_options(options: ValOptions, default_iou: float) -> NMSOptions:
     """The NMS options for scoring. `--task speed` keeps the thresholds of detection."""
     nms = NMSOptions(max_det=options.max_det, agnostic_nms=options.single_cls)
     if options.task == "speed":
         return nms
-    default_iou = default_nms_iou(oriented, scoring=True)
     iou = default_iou if options.iou_thres is None else options.iou_thres
     lowest = SCORING_CONFIDENCE if options.conf_thres is None else options.conf_thres
     return replace(nms, conf_thres=lowest, iou_thres=iou)

@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +81,8 @@ class Journal:
         version = self._opened[path] = (stamp(path), _digest(sources))
 
         def keep(index: int, checksum: int, objects: Instances) -> None:
-            parts = [part.tolist() for part in (objects.boxes, objects.scores, objects.classes)]
+            columns = (objects.boxes, objects.scores, objects.classes, objects.tight_xyxy)
+            parts = [column.tolist() for column in columns if column is not None]
             self._append(version, {"window": index, "checksum": checksum, "found": parts})
 
         log = TileLog(keep)
@@ -106,8 +107,9 @@ class Journal:
             self._results[version[0]][version[1]] = entry["result"]
             self._tiles.pop(path, None)
         else:
-            boxes, scores, classes = entry["found"]
-            objects = Instances(np.array(boxes), np.array(classes, np.int64), np.array(scores))
+            boxes, scores, classes, *tight = map(np.array, entry["found"])
+            objects = Instances(boxes, classes.astype(np.int64), scores)
+            objects = replace(objects, tight_xyxy=tight[0]) if tight else objects
             self._tiles[path].append((version, entry["window"], entry.get("checksum"), objects))
 
 

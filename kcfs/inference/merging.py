@@ -82,15 +82,20 @@ def merge_passes(
     """Keeps from each pass the lengths that it answers for, and suppresses what two have found."""
     if len(passes) == 1:
         return passes[0]
-    own = [
-        found[scaling.finds(lengths(found.boxes) * grid.scale.mean(), coarseness)]
-        for coarseness, (found, grid) in enumerate(zip(passes, grids, strict=True))
-    ]
+    own = [of_pass(found, grids, scaling, coarseness) for coarseness, found in enumerate(passes)]
     merged = Instances.cat(own)
     if sum(map(bool, own)) < 2:
         return merged
     boxes = rboxes_along_first_edge(merged.boxes) if merged.oriented else merged.boxes
     return merged[suppress(replace(merged, boxes=boxes), nms)]
+
+
+def of_pass(
+    found: Instances, grids: Sequence[Grid], scaling: Scaling, coarseness: int
+) -> Instances:
+    """The objects whose lengths one of an image's passes answers for."""
+    own = lengths(found.boxes) * grids[coarseness].scale.mean()
+    return found[replace(scaling, passes=len(grids)).finds(own, coarseness)]
 
 
 def _groups(links: list[tuple[int, int]]) -> list[Ints]:
@@ -135,7 +140,10 @@ def _merge_group(members: Instances, cut: Flags) -> Instances:
     """One object from its boxes: the best whole one or, of only pieces, the box around them."""
     candidates = members if cut.all() else members[~cut]
     best = candidates[np.array([candidates.scores.argmax()])]
-    return replace(best, boxes=enclosing(members.boxes)) if cut.all() else best
+    if not cut.all():
+        return best
+    tight = None if best.tight_xyxy is None else enclosing(members.tight_xyxy)
+    return replace(best, boxes=enclosing(members.boxes), tight_xyxy=tight)
 
 
 def _is_cut(instances: Instances, grid: Grid, index: int) -> Flags:

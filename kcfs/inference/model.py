@@ -12,7 +12,7 @@ from kcfs.inference.backends.base import Backend
 from kcfs.inference.backends.exported import is_exported, open_exported
 from kcfs.inference.detections import Detections
 from kcfs.inference.options import DEFAULT_CONFIDENCE, ModelOptions, NMSOptions
-from kcfs.inference.postprocess import NMSConfig, default_nms_iou
+from kcfs.inference.postprocess import NMSConfig
 from kcfs.inference.predictor import Predictor
 from kcfs.inference.tta import TTABackend
 from kcfs.io.scenes import ImageSource
@@ -34,17 +34,27 @@ class Model:
         self.path = Path(options.weights or SHIPPED_WEIGHTS).expanduser()
         backend, self.checkpoint = open_backend(self.path, options.device, options.noamp)
         self.names = self.checkpoint.names
-        self.oriented = backend.oriented
+        self.dual = backend.dual
+        self.oriented = backend.oriented and not self.dual
+        if options.boxes:
+            self.oriented = options.boxes == "oriented"
+        if self.oriented and not backend.oriented:
+            raise UsageError(
+                f"--boxes oriented: {self.path} has learned only upright boxes. Train a model with "
+                "--cfg kcfs2-n-obb.yaml, or leave out --boxes."
+            )
         self.confidence = self.checkpoint.confidence or DEFAULT_CONFIDENCE
         self.preprocessing = self.checkpoint.preprocessing.with_bands(options.bands)
-        if options.gsd and not self.preprocessing.scaling.gsd:
+        scaling = self.preprocessing.scaling
+        if options.gsd and not (scaling.gsd or scaling.metres):
             raise UsageError(
                 f"--gsd: the training images of {self.path} had no one ground resolution to "
                 "match. Give --scale instead."
             )
-        scaling = self.preprocessing.scaling.overridden(options.imgsz, options.scale, options.gsd)
+        scaling = scaling.overridden(options.imgsz, options.scale, options.gsd)
         backend = TTABackend(backend) if options.augment else backend
         self.predictor = Predictor(backend, self.names, scaling)
+        self.predictor.oriented = self.oriented
 
     def __call__(self, source: Source | Sequence[Source], **options: Any) -> list[Detections]:
         """Detects objects, and returns one `Detections` for each image.
@@ -74,7 +84,7 @@ class Model:
         classes = options.classes
         return NMSConfig(
             confidence=self.confidence if options.conf_thres is None else options.conf_thres,
-            iou=default_nms_iou(self.oriented) if options.iou_thres is None else options.iou_thres,
+            iou=self.predictor.default_iou() if options.iou_thres is None else options.iou_thres,
             max_detections=options.max_det,
             classes=None if classes is None else list(map(self._class_index, classes)),
             agnostic=options.agnostic_nms,

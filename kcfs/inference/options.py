@@ -2,6 +2,7 @@
 
 from kcfs.support.errors import UsageError
 from kcfs.support.options import (
+    BOX_KINDS,
     DeviceOptions,
     FolderOptions,
     ImageSize,
@@ -25,7 +26,7 @@ class NMSOptions(Options):
     )
     iou_thres: float | None = option(
         None,
-        "overlap at which the weaker of two boxes is dropped (default: 0.45, or 0.1 if oriented)",
+        "overlap at which the weaker of two boxes is dropped (default: 0.1 to 0.45, by the model)",
         "--iou",
         ge=0,
         le=1,
@@ -41,6 +42,9 @@ class ModelOptions(DeviceOptions, SceneOptions):
 
     weights: str | None = option(
         None, "a checkpoint or an exported model (default: the shipped NWPU model)"
+    )
+    boxes: str | None = option(
+        None, "the kind of box to give (default: upright, if the model has it)", choices=BOX_KINDS
     )
     imgsz: list[ImageSize] | None = imgsz_option(
         "long side, or height and width, to scale images to (default: as trained)"

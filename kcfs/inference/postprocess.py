@@ -24,9 +24,12 @@ class NMSConfig:
     agnostic: bool = False  # whether a box suppresses those of other classes too
 
 
-def default_nms_iou(oriented: bool, scoring: bool = False) -> float:
-    """The default IoU threshold of NMS. It is low for oriented boxes, which hardly overlap."""
-    return 0.1 if oriented else 0.6 if scoring else 0.45
+def default_nms_iou(oriented: bool, scoring: bool = False, dual: bool = False) -> float:
+    """The default IoU threshold of NMS. It is low for oriented boxes, which hardly overlap.
+
+    Some classes of a `dual` head have no angle, so theirs overlap more.
+    """
+    return 0.3 if dual else 0.1 if oriented else 0.6 if scoring else 0.45
 
 
 def suppress(candidates: Instances, config: NMSConfig) -> Array:
@@ -50,4 +53,5 @@ def postprocess(candidates: Instances, config: NMSConfig) -> Instances:
     kept = candidates[suppress(candidates, config)].map(to_numpy)
     boxes = kept.boxes.astype(np.float64)
     boxes = rboxes_to_quads(boxes) if kept.oriented else boxes
-    return Instances(boxes, kept.classes, kept.scores.astype(np.float64))
+    tight = None if kept.tight_xyxy is None else kept.tight_xyxy.astype(np.float64)
+    return Instances(boxes, kept.classes, kept.scores.astype(np.float64), tight_xyxy=tight)

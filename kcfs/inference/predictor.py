@@ -17,12 +17,12 @@ from kcfs.inference.backends.base import Backend
 from kcfs.inference.detections import Detections
 from kcfs.inference.journal import TileLog
 from kcfs.inference.merging import keep_owned, merge_passes, merge_tiles
-from kcfs.inference.postprocess import NMSConfig, postprocess
+from kcfs.inference.postprocess import NMSConfig, default_nms_iou, postprocess
 from kcfs.inference.tiling import Tile, TilingInfo, plan_tiles
 from kcfs.io.preprocessing import Scaling
 from kcfs.io.salvage import SalvagedScene
 from kcfs.io.scenes import ImageSource, Scene
-from kcfs.structures.boxes import centred_in
+from kcfs.structures.boxes import centred_in, clip
 from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Grid, Window
 from kcfs.support.allocator import release_freed_memory
@@ -64,6 +64,7 @@ class Predictor:
         self.backend = backend
         self.names = list(names)
         self.scaling = scaling
+        self.oriented = backend.oriented  # of the results; NMS always uses the backend's own boxes
         self._seconds: dict[str, float] = defaultdict(float)  # so far, by stage
         self._images = 0
 
@@ -117,6 +118,10 @@ class Predictor:
                     yield error
                 else:
                     yield result.first(nms.max_detections)
+
+    def default_iou(self, scoring: bool = False) -> float:
+        """The IoU threshold of NMS that suits the backend's boxes, for detection or for scoring."""
+        return default_nms_iou(self.backend.oriented, scoring, self.backend.dual)
 
     def describe_speed(self) -> str:
         """The mean time of each stage so far, as a sentence."""
@@ -217,6 +222,11 @@ class Predictor:
     def _result(self, job: _Job, instances: Instances, keep_open: bool) -> Detections:
         self._images += 1
         scene = job.scene
+        instances = self.scaling.plausible(instances, scene.gsd)
+        if instances.oriented and not self.oriented:
+            instances = Instances(
+                clip(instances.xyxy, *scene.size), instances.classes, instances.scores
+            )
         result = Detections(
             instances if job.area is None else instances[centred_in(instances.boxes, job.area)],
             self.names,

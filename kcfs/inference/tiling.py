@@ -9,7 +9,7 @@ import numpy as np
 from kcfs.io.pixels import is_mostly_nodata, pad_to_stride
 from kcfs.io.preprocessing import PASS_STEP, Scaling
 from kcfs.io.scenes import Scene
-from kcfs.structures.boxes import centres, clip, moved, sides, upright
+from kcfs.structures.boxes import centres, clip, sides, upright
 from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Grid
 from kcfs.support.errors import InputError
@@ -38,6 +38,7 @@ class TilingInfo:
 
 def plan_tiles(scene: Scene, scaling: Scaling, stride: int) -> tuple[list[Grid], TilingInfo]:
     """Chooses a scene's scale, and lays out a grid of tiles for each pass, finest first."""
+    scaling = scaling.for_image(scene.size, scene.gsd)
     side = max(TILE_SIDE, int(np.max(scaling.imgsz)))
     factors, reason = scaling.choose(scene.size, scene.gsd)
     if factors.max() > MAX_ENLARGEMENT and max(factors * scene.size) > side + 1:
@@ -70,12 +71,16 @@ class Tile:
     def to_scene(self, instances: Instances) -> Instances:
         """Moves boxes into the scene's pixels, and drops those on padding or on nodata."""
         size = np.array(self.pixels.shape[1::-1])
-        boxes = clip(moved(instances.boxes, shift=(-self.left, -self.top)), *size)
+        instances = instances.moved(shift=(-self.left, -self.top))
+        boxes = clip(instances.boxes, *size)
+        tight = None if instances.tight_xyxy is None else clip(instances.tight_xyxy, *size)
         kept = np.asarray((sides(boxes) > 0).all(axis=1))
+        if tight is not None:
+            kept &= (sides(tight) > 0).all(axis=1)
         if self._valid is not None:
             x, y = centres(boxes).astype(int).clip(0, size - 1).T
             for row in np.flatnonzero(kept & ~self._valid[y, x]):
                 left, top, right, bottom = upright(boxes[[row]])[0].clip(0).astype(int)
                 kept[row] = not is_mostly_nodata(self._valid[top : bottom + 1, left : right + 1])
         scale = np.subtract(self.window[2:], self.window[:2]) / size
-        return replace(instances, boxes=moved(boxes, scale, self.window[:2]))[kept]
+        return replace(instances, boxes=boxes, tight_xyxy=tight)[kept].moved(scale, self.window[:2])

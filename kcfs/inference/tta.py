@@ -37,8 +37,14 @@ class Transform(NamedTuple):
 
     def undo(self, instances: Instances, height: int, width: int) -> Instances:
         """Maps boxes back onto the original tile of this size, as (N, 5) rboxes."""
-        boxes = instances.boxes
-        rboxes = boxes if instances.oriented else _add_column(xyxy_to_cxcywh(boxes), 0)
+        tight = instances.tight_xyxy
+        tight = None if tight is None else rboxes_to_xyxy(self._undo(tight, height, width))
+        return replace(
+            instances, boxes=self._undo(instances.boxes, height, width), tight_xyxy=tight
+        )
+
+    def _undo(self, boxes: Array, height: int, width: int) -> Array:
+        rboxes = boxes if boxes.shape[1] == 5 else _add_column(xyxy_to_cxcywh(boxes), 0)
         x, y, long, short = columns(rboxes[:, :4] / self.scale)
         angle = rboxes[:, 4]
         if self.transpose:
@@ -47,7 +53,7 @@ class Transform(NamedTuple):
         x = width - x if self.fliplr else x
         y = height - y if self.flipud else y
         angle = -angle if self.fliplr != self.flipud else angle
-        return replace(instances, boxes=np.column_stack([x, y, long, short, angle]))
+        return np.column_stack([x, y, long, short, angle])
 
 
 # Scales in eighths keep the sides of a padded tile whole.
@@ -66,6 +72,7 @@ class TTABackend(Backend):
         self._backend = backend
         self.stride = backend.stride
         self.oriented = backend.oriented
+        self.dual = backend.dual
         self.streams = backend.streams
         self.device = backend.device
         self.map = backend.map  # type: ignore[method-assign]
@@ -98,10 +105,15 @@ def _vote(votes: Instances) -> Instances:
     groups = groups[groups < len(kept)]
     best = np.zeros((len(kept), len(TRANSFORMS)), np.float32)
     np.maximum.at(best, (groups, votes.images), votes.scores)
-    terms = _add_column(align_rboxes(votes.boxes, kept.boxes[groups, 4]), 1)
-    sums = np.zeros((len(kept), 6), np.float32)
-    np.add.at(sums, groups, terms * votes.scores[:, None])
-    return Instances(sums[:, :5] / sums[:, 5:].clip(1e-12), kept.classes, best.mean(axis=1))
+
+    def mean(boxes: Array) -> Array:
+        sums = np.zeros((len(kept), boxes.shape[1] + 1), np.float32)
+        np.add.at(sums, groups, _add_column(boxes, 1) * votes.scores[:, None])
+        return sums[:, :-1] / sums[:, -1:].clip(1e-12)
+
+    boxes = mean(align_rboxes(votes.boxes, kept.boxes[groups, 4]))
+    tight = None if votes.tight_xyxy is None else mean(votes.tight_xyxy)
+    return Instances(boxes, kept.classes, best.mean(axis=1), tight_xyxy=tight)
 
 
 def _add_column(table: Array, value: float) -> Array:

@@ -14,6 +14,8 @@ from kcfs.io.images import is_raster
 from kcfs.io.pixels import MaskedPixels, Stretch
 from kcfs.io.scenes import ImageFile
 from kcfs.structures.arrays import Flags, Floats
+from kcfs.structures.boxes import lengths, moved
+from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Size
 from kcfs.support.errors import InputError
 
@@ -37,13 +39,41 @@ class Scaling:
     assumed_gsd: float | None = None  # of images without a georeference
     passes: int = 1
     longest: float = 0  # in a pass's own pixels, the length at which the next pass takes over
+    finest_gsd: float | None = None  # an image that is known to be finer is shrunk to this
+    metres: Sequence[Sequence[float]] | None = None  # each class's least and greatest length
+
+    def known_gsd(self, gsd: tuple[float, float] | None) -> tuple[float, float] | None:
+        """An image's metres across and down a pixel: its own, or else those that are assumed."""
+        return gsd or ((self.assumed_gsd,) * 2 if self.assumed_gsd else None)
+
+    def for_image(self, size: Size, gsd: tuple[float, float] | None) -> Self:
+        """The rule without the passes whose objects could not be in this image, or on Earth."""
+        longest = math.hypot(*self.scaled(size, gsd))
+        if self.metres and (known := self.known_gsd(gsd)):
+            per_metre = (self.choose(size, gsd)[0] / known).max()
+            longest = min(longest, max(greatest for _, greatest in self.metres) * per_metre)
+        limits = self.longest * PASS_MARGIN * PASS_STEP ** np.arange(self.passes - 1)
+        return replace(self, passes=1 + int((limits < longest).sum()))
+
+    def plausible(self, found: Instances, gsd: tuple[float, float] | None) -> Instances:
+        """The detections that have a length of their class, as far as `metres` and the GSD say."""
+        if not (self.metres and (known := self.known_gsd(gsd))):
+            return found
+        least, greatest = np.array(self.metres)[found.classes].T
+        own = lengths(moved(found.boxes, known))
+        return found[(own >= least) & (own <= greatest)]
 
     def choose(self, size: Size, gsd: tuple[float, float] | None) -> tuple[Floats, str]:
         """An image's resize factors for width and height, and a phrase that gives the reason."""
-        image_gsd = gsd or (self.assumed_gsd and (self.assumed_gsd, self.assumed_gsd))
+        image_gsd = self.known_gsd(gsd)
         if self.gsd and image_gsd:
             reason = f"from {image_gsd[1]:.3g} to the model's {self.gsd:.3g} m per pixel"
             return np.divide(image_gsd, self.gsd), reason
+        if self.finest_gsd and image_gsd and max(image_gsd) < self.finest_gsd:
+            reason = (
+                f"from {image_gsd[1]:.3g} to {self.finest_gsd:.3g} m per pixel, which is enough"
+            )
+            return np.divide(image_gsd, self.finest_gsd), reason
         fit = float((np.broadcast_to(self.imgsz, 2) / size[::-1]).min())
         if fit >= self.scene_below:
             return np.full(2, fit), "to fit the image size"
@@ -69,10 +99,11 @@ class Scaling:
         self, imgsz: int | Sequence[int] | None, scale: float | None, assumed_gsd: float | None
     ) -> "Scaling":
         """A copy that obeys a user's `scale`, else their `imgsz`, else their `assumed_gsd`."""
+        fixed = replace(self, gsd=None, finest_gsd=None, assumed_gsd=None)
         if scale:
-            return replace(self, scene_below=EVERY_IMAGE, scene_scale=scale, gsd=None)
+            return replace(fixed, scene_below=EVERY_IMAGE, scene_scale=scale)
         if imgsz:
-            return Scaling(imgsz=imgsz, scene_below=0, passes=self.passes, longest=self.longest)
+            return replace(fixed, imgsz=imgsz, scene_below=0)
         return replace(self, assumed_gsd=assumed_gsd)
 
 

@@ -29,7 +29,8 @@ class Instances:
     difficult: Array = None  # labels that are learned, but not scored
     crowd: Array = None  # regions that are neither learned nor scored
     offcut: Array = None  # crowds that are slivers of objects which another part of a scene counts
-    tight_xyxy: Array = None  # of oriented labels: the upright boxes as their file gives them
+    tight_xyxy: Array = None  # of oriented boxes: the upright ones that a file or a head gives too
+    no_angle: Array = None  # oriented labels that are only upright boxes, as their angle is unknown
 
     @classmethod
     def labels(cls, boxes: Boxes, classes: Ints, **columns: Array) -> Self:
@@ -81,7 +82,7 @@ class Instances:
         """The same objects with oriented boxes, or with upright ones."""
         if oriented:
             return replace(self, boxes=corners(self.boxes), tight_xyxy=self.xyxy)
-        return replace(self, boxes=self.xyxy, tight_xyxy=None)
+        return replace(self, boxes=self.xyxy, tight_xyxy=None, no_angle=None)
 
     def moved(self, scale: ArrayLike = 1, shift: ArrayLike = 0) -> Self:
         """Scales the boxes and then shifts them, each by one number or by an x and a y."""
@@ -110,7 +111,8 @@ class Batch:
     instances: Instances
     ignored: Array = None  # (B, H, W), true where nothing is learned as background
     seed: int = 0  # for a loss that samples
-    labelled_classes: Array = None  # (B, classes); the dense head learns nothing of the others
+    # (B, rows, columns, classes), a coarse map of each crop. The others are not background there.
+    labelled_classes: Array = None
 
     def map(self, change: Callable[[Array], Array]) -> Self:
         """Applies a function to each array."""

@@ -14,6 +14,7 @@ from kcfs.support.value_checks import choose, explain
 
 MIN_IMGSZ = 64
 MAX_IMGSZ = 16_384
+BOX_KINDS = ("upright", "oriented")
 _FINDING_THE_RUN = ("resume", "project", "name", "exist_ok")
 _CONFIG = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
 

@@ -7,6 +7,8 @@ from kcfs.data.dataset import Dataset
 from kcfs.data.load import absolute_aoi, load_checked_dataset
 from kcfs.data.splits.history import SplitHistory
 from kcfs.data.splits.leaks import leaked
+from kcfs.detectors.base import Detector
+from kcfs.detectors.dense.detector import DenseDetector
 from kcfs.support.errors import UsageError
 from kcfs.support.files import BUNDLED
 from kcfs.support.progress import log
@@ -14,10 +16,13 @@ from kcfs.training.options import TrainOptions
 
 
 def open_training_data(
-    options: TrainOptions, history: SplitHistory, oriented: bool, resuming: bool
+    options: TrainOptions, history: SplitHistory, kind: type[Detector], resuming: bool
 ) -> Dataset:
     """Loads and checks the dataset for a run, and logs its size and any leak into val."""
-    dataset = load_checked_dataset(options, history, oriented, keep_splits=resuming)
+    dataset = load_checked_dataset(options, history, kind.oriented, keep_splits=resuming)
+    if not issubclass(kind, DenseDetector):
+        _require_full_labels(dataset)
+    oriented = kind.oriented and not kind.dual
     if oriented and not dataset.has_corners:
         raise UsageError(
             f"{dataset.origin}: its labels are upright boxes, from which this model cannot learn "
@@ -40,6 +45,18 @@ def open_training_data(
             len(val),
         )
     return dataset.with_one_class() if options.single_cls else dataset
+
+
+def _require_full_labels(dataset: Dataset) -> None:
+    """Refuses a mixture with labels that only the dense head can learn without harm."""
+    for sample in dataset.splits.get("train", []):
+        no_angle = sample.instances.no_angle is not None and sample.instances.no_angle.any()
+        if no_angle or sample.labelled_classes is not None:
+            lack = "has labels without an angle" if no_angle else "does not label every class"
+            raise UsageError(
+                f"{dataset.origin}: {sample.id} {lack}, which only a KCFS2 model can allow for. "
+                "Use --cfg kcfs2-aerial.yaml, or kcfs2-n.yaml."
+            )
 
 
 def with_absolute_data(options: TrainOptions, dataset: Dataset) -> TrainOptions:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from kcfs.support.errors import UsageError
 from kcfs.support.options import (
+    BOX_KINDS,
     DataOptions,
     DeviceOptions,
     FolderOptions,
@@ -26,7 +27,13 @@ class TrainOptions(FolderOptions, DeviceOptions, DataOptions):
         None, "a model YAML, such as kcfs2-n.yaml (default: that of --weights, or else kcfs.yaml)"
     )
     weights: str | None = option(
-        None, "a checkpoint of kcfs or YOLOv5 to fine-tune (default: random weights)"
+        None,
+        "a checkpoint of kcfs or YOLOv5 to fine-tune (default: random weights)",
+    )
+    boxes: str | None = option(
+        None,
+        "the kind of box for a KCFS2 model to learn (default: upright, or its own)",
+        choices=BOX_KINDS,
     )
     no_pretrained: bool = option(False, "start a timm backbone from random weights too")
     hyp: str = option("default", "the recipe: default, paper, or a YAML of your own")

@@ -74,17 +74,20 @@ def recipe_keys(kinds: Iterable[type[Detector]] = DETECTORS.values()) -> set[str
     return {entry.name for one in settings for entry in fields(one)} - {"loss"}
 
 
+def _bundled_base(path: Path) -> str | None:
+    stem = path.stem.partition("-")[0]
+    return stem if path.resolve().parent == _FOLDER.resolve() and stem in _BASES else None
+
+
 def load_recipe(
     options: TrainOptions, kind: type[Detector], changes: dict[str, Any] | None = None
 ) -> Recipe:
     """Loads the recipe that `--hyp` names for a kind of detector. `changes` override its keys."""
     path = find_yaml(options.hyp, "data/hyps", "--hyp")
-    stem = path.stem.partition("-")[0]
-    bundled = path.resolve().parent == _FOLDER.resolve() and stem in _BASES
+    bundled = _bundled_base(path)
     given = {} if bundled else read_yaml(path)
     # YOLOv5's own files, known by these keys, were tuned for its way of training.
-    base = "paper" if given.keys() & set(_ONLY_IN_YOLOV5) else "default"
-    base = stem if bundled else base
+    base = bundled or ("paper" if given.keys() & set(_ONLY_IN_YOLOV5) else "default")
     if given.get("copy_paste"):
         raise InputError(path, "copy_paste needs outlines, which kcfs does not use. Set it to 0.")
     overrides = {key: given[key] for key in given if key not in _ONLY_IN_YOLOV5} | (changes or {})
@@ -102,4 +105,6 @@ def load_recipe(
     if options.label_smoothing is not None:
         values["label_smoothing"] = options.label_smoothing
     values["optimizer"] = optimizer
+    if values["any_scale"] and not (values["crop"] and values["longest"]):
+        raise InputError(path, "any_scale needs a 'crop' and a 'longest' above 0.")
     return Recipe.from_content(values, kind, path)

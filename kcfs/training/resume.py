@@ -38,7 +38,7 @@ def set_up_resumed_run(given: TrainOptions, path: Path, checkpoint: Checkpoint) 
     detector = load_detector(checkpoint, path)
     recipe = Recipe.from_content(checkpoint.recipe, type(detector), path)
     history = SplitHistory.from_content(checkpoint.history)
-    dataset = open_training_data(options, history, detector.oriented, resuming=True)
+    dataset = open_training_data(options, history, type(detector), resuming=True)
     dataset = dataset.preprocessed(checkpoint.preprocessing.with_bands(options.bands))
     if dataset.names != checkpoint.names:
         raise InputError(

@@ -8,18 +8,20 @@ import numpy as np
 import torch
 
 from kcfs.checkpoint.metadata import Checkpoint
-from kcfs.checkpoint.weights import load_checkpoint
 from kcfs.data.dataset import Dataset
 from kcfs.data.fit_preprocessing import (
+    any_scale,
     box_sizes,
     fit_scaling,
     require_learnable,
     shared_stretch,
+    with_metres,
     with_passes,
 )
 from kcfs.data.splits.history import SplitHistory
+from kcfs.data.transforms import classes_with_angles
 from kcfs.detectors.base import Detector
-from kcfs.detectors.build import build_detector, detector_class, read_graph
+from kcfs.detectors.build import build_detector
 from kcfs.io.images import is_raster
 from kcfs.io.preprocessing import DEFAULT_IMGSZ, Preprocessing
 from kcfs.support import distributed
@@ -30,7 +32,8 @@ from kcfs.training.batch_size import choose_batch_size
 from kcfs.training.data import open_training_data, with_absolute_data
 from kcfs.training.options import TrainOptions
 from kcfs.training.recipe import Recipe, load_recipe
-from kcfs.training.transfer import freeze, start_backbones, transfer_weights
+from kcfs.training.start import Start
+from kcfs.training.transfer import freeze, start_backbones, transfer_outputs, transfer_weights
 
 _DEFAULT_PATIENCE = 100
 
@@ -49,17 +52,15 @@ class TrainSetup:
 
 def set_up_new_run(given: TrainOptions, device: torch.device) -> TrainSetup:
     """Opens the data, builds the detector, and settles all that the options leave open."""
-    source = load_checkpoint(given.weights) if given.weights else None
-    if source and not given.cfg:
-        graph = source.graph
-        origin = str(given.weights)
-    else:
-        graph, origin = read_graph(given.cfg or "kcfs.yaml")
-    kind = detector_class(graph, origin)
-    recipe = load_recipe(given, kind)
+    start = Start.of(given)
+    source = start.source
+    origin = start.origin
+    load_recipe(given, start.kind)  # so that a mistake in it does not wait for a large dataset
     history = SplitHistory.from_content(source.history if source else {})
-    dataset = open_training_data(given, history, kind.oriented, resuming=False)
-    graph = graph | {"nc": len(dataset.names)}
+    dataset = open_training_data(given, history, start.kind, resuming=False)
+    start = start.suited_to(dataset)
+    recipe = load_recipe(given, start.kind)
+    graph = start.graph | {"nc": len(dataset.names)}
     if recipe.anchors:
         graph["anchors"] = recipe.anchors
     with torch.random.fork_rng([]):
@@ -68,6 +69,8 @@ def set_up_new_run(given: TrainOptions, device: torch.device) -> TrainSetup:
     freeze(detector, given, recipe)
     _log_layers(detector, origin)
     has_anchors = source is not None and transfer_weights(detector, source, given)
+    if source:
+        transfer_outputs(detector, dataset.names, source, Path(str(given.weights)))
     start_backbones(detector, source, given)
     imgsz = given.imgsz or _default_imgsz(recipe, source)
     imgsz += -imgsz % detector.stride
@@ -77,6 +80,9 @@ def set_up_new_run(given: TrainOptions, device: torch.device) -> TrainSetup:
     if not given.noautoanchor:
         sizes = box_sizes(samples, preprocessing.scaling)
         detector.fit_priors(sizes, recipe.loss, given.seed, has_anchors)
+    if detector.dual:
+        has_angle = classes_with_angles(samples, len(dataset.names))
+        detector.head.has_angle.copy_(torch.from_numpy(has_angle))
     batch_size = choose_batch_size(given, recipe, detector, samples, preprocessing.scaling, device)
     options = with_absolute_data(given, dataset)
     options = replace(options, imgsz=imgsz, batch_size=batch_size, **_budget(given, recipe))
@@ -117,8 +123,13 @@ def _fit_preprocessing(
         on_pictures = not all(is_raster(sample.path) for sample in samples)
         bands = Preprocessing(bands=given.bands, picture_bands=given.bands if on_pictures else None)
     each_fits = bool(given.imgsz) or not recipe.crop
-    scaling = fit_scaling(samples, imgsz, each_fits, given.scale, given.gsd, recipe.crop)
-    scaling = with_passes(samples, scaling, min(recipe.crop, imgsz), recipe.longest)
+    side = min(recipe.crop, imgsz)
+    if recipe.any_scale:
+        scaling = any_scale(side, recipe.longest, given.scale, given.gsd)
+    else:
+        scaling = fit_scaling(samples, imgsz, each_fits, given.scale, given.gsd, recipe.crop)
+        scaling = with_passes(samples, scaling, side, recipe.longest)
+    scaling = with_metres(scaling, dataset, shrinks=recipe.any_scale)
     require_learnable(samples, scaling)
     factors, reason = scaling.choose(samples[0].size, samples[0].gsd)
     log.info("Images such as %s are scaled by %.3g, %s", samples[0].id, factors[1], reason)

@@ -214,7 +214,8 @@ class Trainer:
         state.losses = []
         if not distributed.is_main_process():
             return
-        log.info(records.describe_row(row, default_protocol(self.setup.detector.oriented)))
+        oriented = self.setup.detector.oriented and not self.setup.dataset.is_mixture
+        log.info(records.describe_row(row, default_protocol(oriented)))
         if options.save_period > 0 and epoch % options.save_period == 0:
             self.checkpointer.save_epoch(epoch)
 

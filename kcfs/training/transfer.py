@@ -1,11 +1,17 @@
 """Starting from weights that were learned before, and holding some of them fixed."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from torch import Tensor
 
 from kcfs.checkpoint.metadata import Checkpoint
+from kcfs.checkpoint.weights import load_detector
+from kcfs.data.classes import name_key
 from kcfs.detectors.base import Detector
+from kcfs.detectors.dense.head import Dense
+from kcfs.detectors.variants import DENSE_HEADS
+from kcfs.evaluation.synonyms import find_synonyms
 from kcfs.nn.backbones import Timm
 from kcfs.support.errors import UsageError
 from kcfs.support.progress import log
@@ -42,6 +48,24 @@ def transfer_weights(detector: Detector, source: Checkpoint, options: TrainOptio
     detector.load_state_dict(matched, strict=False)
     log.info("Took %d of %d tensors from %s", len(matched), len(state), options.weights)
     return any(name.endswith("anchors") for name in matched)
+
+
+def transfer_outputs(detector: Detector, names: list[str], source: Checkpoint, path: Path) -> None:
+    """Keeps a dense head's boxes, and what it knows of the classes whose names match."""
+    if not (
+        isinstance(head := detector.head, Dense) and source.graph["head"][-1][2] in DENSE_HEADS
+    ):
+        return
+    other = load_detector(source, path).head
+    if [one.in_channels for one in head.outputs] != [one.in_channels for one in other.outputs]:
+        return
+    synonyms = find_synonyms(names, source.names)
+    known = {name_key(name): index for index, name in enumerate(source.names)}
+    keys = (name_key(synonyms.get(name, name)) for name in names)
+    classes = {index: known[key] for index, key in enumerate(keys) if key in known}
+    head.take_outputs(other, classes)
+    if classes:
+        log.info("It keeps what it knows of %s", ", ".join(names[index] for index in classes))
 
 
 def start_backbones(detector: Detector, source: Checkpoint | None, options: TrainOptions) -> None:

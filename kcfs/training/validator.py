@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from kcfs.data.sample import Sample, has_objects
 from kcfs.data.splits.history import SplitHistory
 from kcfs.detectors.base import Detector
+from kcfs.evaluation.alignment import comparable
 from kcfs.evaluation.caveats import ScoreContext, data_context
 from kcfs.evaluation.labelled_area import whole_rasters
 from kcfs.evaluation.scores import Evaluation
@@ -15,7 +16,7 @@ from kcfs.evaluation.validate import predict_samples
 from kcfs.inference.backends.pytorch import TorchBackend
 from kcfs.inference.detections import Detections
 from kcfs.inference.options import SCORING_CONFIDENCE
-from kcfs.inference.postprocess import NMSConfig, default_nms_iou
+from kcfs.inference.postprocess import NMSConfig
 from kcfs.inference.predictor import Predictor
 from kcfs.training.setup import TrainSetup
 from kcfs.training.step import TrainStep
@@ -81,6 +82,6 @@ class Validator:
 def _predict(
     predictor: Predictor, samples: list[Sample], max_candidates: int | None
 ) -> Iterable[tuple[Sample, Detections]]:
-    iou = default_nms_iou(predictor.backend.oriented, scoring=True)
+    iou = predictor.default_iou(scoring=True)
     nms = NMSConfig(confidence=SCORING_CONFIDENCE, iou=iou, max_candidates=max_candidates)
-    return zip(samples, predict_samples(predictor, samples, nms), strict=True)
+    return comparable(samples, predict_samples(predictor, samples, nms))

@@ -4,10 +4,12 @@ import json
 import shutil
 
 import pytest
+import torch
 
 import kcfs
 from kcfs.checkpoint.weights import load_checkpoint
-from tests.helpers import ROOT
+from tests.helpers import ROOT, write
+from tests.networks import TINY_DENSE
 
 STORED = ROOT / "tests/fixtures/format1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -54,6 +56,29 @@ def test_what_an_old_checkpoint_learned_stays_out_of_val(name):
     ).read_text()
     old, new = load_checkpoint(STORED / name), load_checkpoint(tuned.weights)
     assert set(old.history["splits"]["train"]) <= set(new.history["splits"]["train"])
+
+
+def test_a_dense_run_of_format_2_gets_the_recipe_that_it_had(quick, tmp_path):
+    run = kcfs.train(**quick | {"cfg": write(tmp_path / "dense.yaml", TINY_DENSE), "epochs": 1})
+    today = load_checkpoint(run.weights)
+    content = torch.load(run.weights) | {"kcfs_format": 2}
+    del content["options"]["boxes"], content["scaling"]["metres"], content["scaling"]["finest_gsd"]
+    for key in [
+        "any_scale",
+        "variety",
+        "sensor",
+        "haze",
+        "blur",
+        "noise",
+        "jpeg",
+        "unlabelled_score",
+    ]:
+        del content["recipe"][key]
+    torch.save(content, tmp_path / "old.pt")
+    old = load_checkpoint(tmp_path / "old.pt")
+    assert (old.options, old.preprocessing) == (today.options, today.preprocessing)
+    assert old.recipe.keys() == today.recipe.keys()
+    assert [old.recipe[key] for key in ("any_scale", "variety", "unlabelled_score")] == [0, 0, 1]
 
 
 def test_a_split_that_an_old_run_drew_across_folders_still_holds(tmp_path):

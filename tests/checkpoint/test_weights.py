@@ -19,7 +19,7 @@ class RunsCode:
 
 def test_a_checkpoint_is_plain_data(fitted):
     content = torch.load(fitted.weights, weights_only=True)
-    assert (content["kcfs_format"], content["names"], content["scaling"]["imgsz"]) == (2, NAMES, 96)
+    assert (content["kcfs_format"], content["names"], content["scaling"]["imgsz"]) == (3, NAMES, 96)
 
 
 @pytest.mark.parametrize("call", [(os.mkdir, "ran"), (exec, "open('ran', 'w')")])

@@ -10,6 +10,12 @@ from kcfs.evaluation.synonyms import find_synonyms
         (["plane", "harbor", "swimming-pool"], SHIPPED, {"plane": "airplane"}),
         (["small-vehicle", "Cars"], SHIPPED, {"small-vehicle": "vehicle", "Cars": "vehicle"}),
         (["ship", "boat"], SHIPPED, {}),
+        (["truck"], SHIPPED, {"truck": "vehicle"}),
+        (
+            ["truck", "car"],
+            [*SHIPPED, "large vehicle"],
+            {"truck": "large vehicle", "car": "vehicle"},
+        ),
         (["truck", "vehicle"], ["car"], {}),
         (["ship"], ["boat", "car"], {"ship": "boat"}),
     ],

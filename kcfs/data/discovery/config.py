@@ -64,26 +64,33 @@ def read_dataset_config(data: str | Path, root: str | Path | None = None) -> Dat
         if not given.is_file():
             raise UsageError(f"--data {data}: not found.")
         return DatasetConfig(given, given.parent, scene=given)
-    if not given.is_dir():
-        return _from_yaml(find_yaml(data, "data", "--data"), root)
-    yamls = _dataset_yamls(given)
-    if len(yamls) > 1:
-        listed = ", ".join(path.name for path in yamls)
-        raise UsageError(f"{given}: it holds several dataset YAMLs ({listed}). Give one as --data.")
-    if yamls:
-        return _from_yaml(yamls[0], root, fallback=given)
+    if path := find_dataset_yaml(data):
+        return _from_yaml(path, root, fallback=given if given.is_dir() else None)
     if root is not None:
         raise UsageError("--data-root says where a YAML's dataset lies, but --data is a folder.")
     return DatasetConfig(given, given)
 
 
+def find_dataset_yaml(data: str | Path) -> Path | None:
+    """The YAML that `data` names, or that its folder holds. None for an image or a bare folder."""
+    given = Path(data).expanduser().resolve()
+    if not given.is_dir():
+        return None if is_image(given) else find_yaml(data, "data", "--data")
+    yamls = _dataset_yamls(given)
+    if len(yamls) > 1:
+        listed = ", ".join(path.name for path in yamls)
+        raise UsageError(f"{given}: it holds several dataset YAMLs ({listed}). Give one as --data.")
+    return yamls[0] if yamls else None
+
+
 def class_names_in(data: str) -> list[str]:
     """A dataset YAML's class names, whether or not its dataset is present."""
     path = find_yaml(data, "data", "--data")
-    return _class_names(_read(path), path) or []
+    return class_names_of(read_keys(path), path) or []
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_keys(path: Path) -> dict[str, Any]:
+    """A dataset YAML's content, with its keys in lower case."""
     return {fold_name(str(key)).strip(): value for key, value in read_yaml(path).items()}
 
 
@@ -107,14 +114,14 @@ def _dataset_keys(path: Path) -> set[str]:
     """A dataset YAML's own top-level keys, even if it is broken. Other YAMLs give none."""
     usual_name = fold_name(path.stem) in _USUAL_STEMS
     try:
-        content = _read(path)
+        content = read_keys(path)
     except UsageError:
         if usual_name:
             return {"names"}  # reading it will say what is wrong
         content = dict.fromkeys(_apparent_keys(path))
     # In other programs' settings, `train` and `test` head sections.
     sections = {key for key in _SPLIT_KEYS if isinstance(content.get(key), dict | bool)}
-    own = (content.keys() & _KEYS) - sections
+    own = (content.keys() & {*_KEYS, "sets"}) - sections
     if "names" in own:
         fits = usual_name or len(own) > 1 or own == content.keys()
     else:
@@ -134,7 +141,7 @@ def _apparent_keys(path: Path) -> list[str]:
 def _from_yaml(
     path: Path, given_root: str | Path | None, fallback: Path | None = None
 ) -> DatasetConfig:
-    content = _read(path)
+    content = read_keys(path)
     entries: dict[str, list[Path]] = {}
     for key, split in _SPLIT_KEYS.items():
         if content.get(key):
@@ -149,7 +156,7 @@ def _from_yaml(
     if label_format and label_format not in FORMAT_NAMES:
         hint = suggest(label_format, FORMAT_NAMES)
         raise InputError(path, f"unknown format '{label_format}'. {hint}")
-    names = _class_names(content, path)
+    names = class_names_of(content, path)
     root = _find_root(content, entries, path, given_root, fallback)
     splits = {
         split: [found for entry in listed if (found := _locate(entry, root, path))]
@@ -168,7 +175,7 @@ def _from_yaml(
         {key: found for key, found in splits.items() if found},
         [root / layer for layer in _as_paths(content.get("labels")) if is_layer(layer)],
         str(content["class_field"]) if content.get("class_field") else None,
-        class_map=_class_map(content.get("class_map"), path),
+        class_map=class_map_of(content.get("class_map"), path),
         aoi=_aoi(content.get("aoi"), root, path),
     )
 
@@ -180,7 +187,7 @@ def _find_root(
     given: str | Path | None,
     fallback: Path | None,
 ) -> Path:
-    stated = _as_path(content.get("path") or "")
+    stated = as_path(content.get("path") or "")
     if given is not None:
         places = [Path(given).expanduser()]
     else:
@@ -213,15 +220,17 @@ def _locate(entry: Path, root: Path, yaml: Path) -> Path | None:
     return next((Path(os.path.normpath(place)) for place in places if place.exists()), None)
 
 
-def _as_path(value: object) -> Path:
+def as_path(value: object) -> Path:
+    """A path as a YAML writes it, on any system."""
     return Path(str(value).replace("\\", "/")).expanduser()
 
 
 def _as_paths(value: object) -> list[Path]:
-    return list(map(_as_path, value if isinstance(value, list) else [value]))
+    return list(map(as_path, value if isinstance(value, list) else [value]))
 
 
-def _class_map(value: object, path: Path) -> dict[str, str]:
+def class_map_of(value: object, path: Path) -> dict[str, str]:
+    """The checked value of a YAML's `class_map`, in which "" drops a class."""
     pairs = _checked("class_map", value, path) or {}
     if odd := [name for name in (*pairs, *pairs.values()) if isinstance(name, bool | list | dict)]:
         raise InputError(path, f"YAML reads a name in 'class_map' as {odd[0]}. Put it in quotes.")
@@ -231,10 +240,11 @@ def _class_map(value: object, path: Path) -> dict[str, str]:
 def _aoi(value: object, root: Path, path: Path) -> str | None:
     if (aoi := _checked("aoi", value, path)) is None:
         return None
-    return "all" if fold_name(aoi) == "all" else str(root / _as_path(aoi))
+    return "all" if fold_name(aoi) == "all" else str(root / as_path(aoi))
 
 
-def _class_names(content: dict[str, Any], path: Path) -> list[str] | None:
+def class_names_of(content: dict[str, Any], path: Path) -> list[str] | None:
+    """The checked class names of a YAML's content, from its `names` or `nc`."""
     names = content.get("names")
     count = _checked("nc", content.get("nc"), path)
     if names is None:

@@ -10,11 +10,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from kcfs.detectors.dense.coding import box_columns, decode_boxes
+from kcfs.detectors.dense.coding import UPRIGHT, decode_boxes
+from kcfs.detectors.dense.head import Dense
 from kcfs.ops.iou_loss import iou
 from kcfs.ops.rotated_iou import rotated_iou
+from kcfs.structures.boxes import xyxy_to_cxcywh
 from kcfs.structures.instances import Instances
-from kcfs.structures.rboxes import rotate
+from kcfs.structures.rboxes import rboxes_to_xyxy, rotate
 
 _REACH = 2  # cells on each side of the one that holds an object's centre
 _MIN_HALF_SIDE = 0.75  # in cells of the finest level, so that a thin object has candidates too
@@ -78,7 +80,7 @@ def in_frame_of(points: Tensor, boxes: Tensor) -> Tensor:
 def assign(
     levels: Sequence[Tensor],
     table: Tensor,
-    strides: Sequence[int],
+    head: Dense,
     labels: Instances,
     count: int,
     iou_power: float,
@@ -89,11 +91,10 @@ def assign(
     `table` holds the flattened `levels`. Returns the cells, and the (N, count) scores that they
     should give: 0 for a cell that is not used, and for the best its overlap.
     """
-    cells, usable = candidates(levels, strides, labels)
-    split = box_columns(labels.oriented)
-    boxes = decode_boxes(table[:, :split][cells.slots], *cells[1:], labels.oriented)
-    overlaps = _overlaps(boxes, labels.boxes[:, None]).clamp(min=1e-3) * usable
-    scores = table[cells.slots, split + labels.classes[:, None]].sigmoid().clamp(min=1e-6)
+    cells, usable = candidates(levels, head.strides, labels)
+    overlaps = _overlaps(table[:, : head.split][cells.slots], cells, head, labels)
+    overlaps = overlaps.clamp(min=1e-3) * usable
+    scores = table[cells.slots, head.split + labels.classes[:, None]].sigmoid().clamp(min=1e-6)
     alignment, chosen = (scores**score_power * overlaps**iou_power).topk(count, dim=1)
     cells = cells.take(chosen)
     overlaps = overlaps.gather(1, chosen)
@@ -107,9 +108,20 @@ def assign(
     return cells, relative * (overlaps * won).amax(dim=1, keepdim=True)
 
 
-def _overlaps(boxes: Tensor, targets: Tensor) -> Tensor:
-    """The exact IoU of (N, K, 4 or 5) boxes with (N, 1, 4 or 5) targets."""
-    if boxes.shape[-1] == 4:
+def _overlaps(logits: Tensor, cells: Cells, head: Dense, labels: Instances) -> Tensor:
+    """The exact IoU of each of N labels with the boxes of its (N, K, columns) logits."""
+    boxes = decode_boxes(logits, *cells[1:], head.oriented)
+    targets = labels.boxes[:, None]
+    if not head.oriented:
         return iou(boxes, targets)
     pairs = (part.flatten(0, 1) for part in (boxes, targets.expand_as(boxes)))
-    return rotated_iou(*pairs).view(boxes.shape[:2])
+    overlaps = rotated_iou(*pairs).view(boxes.shape[:2])
+    if labels.no_angle is None:
+        return overlaps
+    upright = decode_boxes(logits[..., UPRIGHT], *cells[1:], False) if head.dual else bounds(boxes)
+    return torch.where(labels.no_angle[:, None], iou(upright, bounds(targets)), overlaps)
+
+
+def bounds(rboxes: Tensor) -> Tensor:
+    """The `cxcywh` boxes that enclose rboxes."""
+    return xyxy_to_cxcywh(rboxes_to_xyxy(rboxes))

@@ -4,6 +4,8 @@ A cell gives the offset of the box's centre from its own, and the logarithms of 
 oriented box those are the long and the short side, and two unit vectors follow: one at twice the
 angle and one at four times. Unlike the angle itself, neither jumps when the box turns. The second
 gives a square its angle, and the first says which side of any other box is the long one.
+A dual head then describes the upright box as well, which fits a plane better than the one around
+its oriented box.
 """
 
 import math
@@ -14,14 +16,15 @@ from kcfs.structures.arrays import Array, columns
 
 BOX_COLUMNS = 4
 ANGLE_COLUMNS = 4
+UPRIGHT = slice(BOX_COLUMNS + ANGLE_COLUMNS, 2 * BOX_COLUMNS + ANGLE_COLUMNS)  # of a dual head
 _UNIT_SIDE = 4  # in cells: the side that a logit of 0 stands for
 _MAX_LOG_SIDE = 5
 _CLEARLY_OBLONG = 0.3  # the share of the long side by which the short one then falls short
 
 
-def box_columns(oriented: bool) -> int:
+def box_columns(oriented: bool, dual: bool = False) -> int:
     """How many of a cell's outputs describe its box. The class logits come after them."""
-    return BOX_COLUMNS + oriented * ANGLE_COLUMNS
+    return BOX_COLUMNS + oriented * ANGLE_COLUMNS + dual * BOX_COLUMNS
 
 
 def decode_boxes(logits: Array, cells: Array, strides: Array, oriented: bool) -> Array:

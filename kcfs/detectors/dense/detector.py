@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from kcfs.detectors.base import Detector
-from kcfs.detectors.dense.coding import box_columns, decode_boxes
+from kcfs.detectors.dense.coding import UPRIGHT, decode_boxes
 from kcfs.detectors.dense.decoding import decode
-from kcfs.detectors.dense.head import Dense
+from kcfs.detectors.dense.head import Dense, DualDense
 from kcfs.detectors.dense.loss import DenseLossSettings, dense_loss
 from kcfs.structures.instances import Batch, Instances
 
@@ -23,7 +23,8 @@ class DenseDetector(Detector):
     def forward(self, images: Tensor) -> Tensor:
         """Every cell's prediction, ordered by level, row and column.
 
-        The result is (B, N, box + classes): `cxcywh` or an rbox in pixels, then class scores.
+        The result is (B, N, box + classes): `cxcywh` or an rbox in pixels, then class scores. A
+        dual head has both, the rbox first.
         """
         return self._decode_all(self.run(self.padded(images)))
 
@@ -37,7 +38,9 @@ class DenseDetector(Detector):
 
     def predict(self, images: Tensor, min_score: float) -> list[Instances]:
         """Each image's boxes that score above `min_score`, before NMS."""
-        return decode(self.run(self.padded(images)), self.head.strides, self.oriented, min_score)
+        levels = self.run(self.padded(images))
+        has_angle = self.head.has_angle if self.dual else None
+        return decode(levels, self.head.strides, self.oriented, min_score, has_angle)
 
     def export_outputs(self, images: Tensor) -> dict[str, Tensor]:
         """The decoded predictions as `output0`, then each level's logits for `DenseDecoder`."""
@@ -54,9 +57,11 @@ class DenseDetector(Detector):
         for logits, stride in zip(levels, self.head.strides, strict=True):
             rows, columns = (torch.arange(side, device=logits.device) for side in logits.shape[1:3])
             cells = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=2)
-            boxes = decode_boxes(logits.float(), cells, stride, self.oriented)
-            scores = logits[..., box_columns(self.oriented) :].float().sigmoid()
-            decoded.append(torch.cat([boxes, scores], dim=-1).flatten(1, 2))
+            parts = [decode_boxes(logits.float(), cells, stride, self.oriented)]
+            if self.dual:
+                parts.append(decode_boxes(logits[..., UPRIGHT].float(), cells, stride, False))
+            parts.append(logits[..., self.head.split :].float().sigmoid())
+            decoded.append(torch.cat(parts, dim=-1).flatten(1, 2))
         return torch.cat(decoded, dim=1)
 
 
@@ -67,4 +72,19 @@ class OrientedDenseDetector(DenseDetector):
     recipe_variants = ("dense", "dense-oriented")
 
 
-DETECTORS = {"Dense": DenseDetector, "OrientedDense": OrientedDenseDetector}
+class DualDenseDetector(OrientedDenseDetector):
+    """KCFS2 for both kinds of box at once."""
+
+    dual = True
+    head: DualDense
+
+    def export_metadata(self) -> dict[str, Any]:
+        """The head's strides, and which classes have an angle."""
+        return super().export_metadata() | {"has_angle": self.head.has_angle.tolist()}
+
+
+DETECTORS = {
+    "Dense": DenseDetector,
+    "OrientedDense": OrientedDenseDetector,
+    "DualDense": DualDenseDetector,
+}

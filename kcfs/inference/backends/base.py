@@ -23,6 +23,7 @@ class Backend(ABC):
 
     stride: int
     oriented: bool
+    dual: bool = False  # whether its oriented boxes come with upright ones
     streams: int  # how many threads should call it at once
     device: Any = "cpu"
 

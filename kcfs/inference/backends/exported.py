@@ -17,6 +17,7 @@ class ExportedBackend(FallbackBackend):
     def __init__(self, runtime: Runtime, decoder: Decoder) -> None:
         self.stride = decoder.metadata["multiple"]
         self.oriented = decoder.oriented
+        self.dual = decoder.dual
         self.streams = cpu_streams()
         in_float32 = runtime.in_float32
         prepare_full = (lambda: partial(decoder.predict, in_float32())) if in_float32 else None

@@ -30,6 +30,7 @@ class TorchBackend(FallbackBackend):
     def __init__(self, detector: Detector, device: torch.device, noamp: bool) -> None:
         self.stride = detector.stride
         self.oriented = detector.oriented
+        self.dual = detector.dual
         self.device = device
         self.streams = min(torch.get_num_threads(), MAX_STREAMS) if device.type == "cpu" else 0
         dtype = precision(device, noamp)

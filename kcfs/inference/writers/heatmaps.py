@@ -12,12 +12,13 @@ from torch.nn.functional import avg_pool2d, interpolate
 from kcfs.checkpoint.weights import load_detector
 from kcfs.detectors.base import to_input
 from kcfs.inference.detections import Detections
+from kcfs.inference.merging import of_pass
 from kcfs.inference.model import Model
 from kcfs.inference.tiling import Tile, plan_tiles
 from kcfs.io.pixels import Pixels
 from kcfs.io.scenes import Scene
 from kcfs.nn.conv_bn import fuse_conv_bn
-from kcfs.structures.boxes import lengths, shared_areas
+from kcfs.structures.boxes import shared_areas
 from kcfs.structures.instances import Instances
 from kcfs.structures.windows import Grid
 from kcfs.support.errors import UsageError
@@ -54,8 +55,8 @@ class Heatmaps:
         grids, _ = plan_tiles(scene, scaling, self._detector.stride)
         heat = np.zeros(picture.shape[:2], np.float32)
         for coarseness, grid in enumerate(grids):
-            own = lengths(detections.instances.boxes) * grid.scale.mean()
-            self._add_pass(heat, scene, grid, detections.instances[scaling.finds(own, coarseness)])
+            found = of_pass(detections.instances, grids, scaling, coarseness)
+            self._add_pass(heat, scene, grid, found)
         return draw_heat(picture, heat)
 
     def _add_pass(self, heat: Heat, scene: Scene, grid: Grid, found: Instances) -> None:

@@ -14,7 +14,7 @@ from tests.networks import TINY_DENSE
 from tests.polygons import best_ious, write_oriented_dataset
 
 
-@pytest.fixture(scope="module", params=["Dense", "OrientedDense"])
+@pytest.fixture(scope="module", params=["Dense", "OrientedDense", "DualDense"])
 def trained(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("dense")
     data, labels = write_oriented_dataset(folder / "set", 16)
@@ -22,16 +22,18 @@ def trained(request, tmp_path_factory):
     hyp = write(folder / "hyp.yaml", {"lr0": 0.02, "mosaic": 0, "scale": 0.1})
     options = {"imgsz": 96, "epochs": 40, "noval": True, "noplots": True, "noamp": True}
     run = kcfs.train(cfg=cfg, data=data, hyp=hyp, project=folder, **options)
-    oriented = request.param == "OrientedDense"
-    return SimpleNamespace(run=run, labels=labels, images=folder / "set/images", oriented=oriented)
+    boxes = "upright" if request.param == "Dense" else "oriented"
+    return SimpleNamespace(run=run, labels=labels, images=folder / "set/images", boxes=boxes)
 
 
 @pytest.mark.parametrize("augment", [False, True])
 def test_bars_and_squares_get_tight_boxes(trained, augment):
     overlaps = []
-    for found in kcfs.load(trained.run.weights, augment=augment)(trained.images):
+    for found in kcfs.load(trained.run.weights, augment=augment, boxes=trained.boxes)(
+        trained.images
+    ):
         wanted = np.array([corners for _, corners in trained.labels[found.file.path.stem]])
-        if not trained.oriented:
+        if trained.boxes == "upright":
             bounds = np.hstack([wanted.min(axis=1), wanted.max(axis=1)])
             wanted = bounds[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
         assert sorted(found.classes) == [0, 1]
@@ -51,7 +53,8 @@ def test_exports_detect_as_the_checkpoint(trained, tmp_path):
         for one, found in zip(wanted, kcfs.load(name, noamp=True)(trained.images), strict=True):
             assert found.corners == pytest.approx(one.corners, abs=0.01)
             assert found.scores == pytest.approx(one.scores, abs=1e-4)
-    assert kcfs.validate(weights="best_int8_openvino_model", noplots=True).metrics["map50"] > 0.95
+    int8 = kcfs.validate(weights="best_int8_openvino_model", boxes=trained.boxes, noplots=True)
+    assert int8.metrics["map50"] > 0.95
 
 
 def test_heatmaps_are_drawn(trained, cli, tmp_path):

@@ -1,0 +1,22 @@
+# A recipe for a long run, and a model for any scale and sensor. default.yaml explains the keys.
+lr0: 0.003
+backbone_lr: 0.5
+freeze_stem: false
+warmup_share: 0.02
+ema_share: 0.03
+unlabelled_score: 0.5
+crop: 512
+longest: 0.375
+any_scale: true
+scale: 0.0
+on_object: 0.75
+balance: 0.65
+variety: 0.6
+mosaic: 0.4
+hsv_h: 0.03
+hsv_s: 0.6
+sensor: 0.4
+haze: 0.15
+blur: 0.25
+noise: 0.1
+jpeg: 0.15
