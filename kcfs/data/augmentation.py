@@ -122,7 +122,7 @@ class CropMaker:
         zoom = PASS_STEP ** self.rng.uniform(-0.5, 0.5)
         if not self.images.coarseness[index] and self.rng.random() < _ENLARGED:
             zoom = math.exp(self.rng.uniform(math.log(PASS_STEP) / 2, math.log(_MAX_ZOOM)))
-        return min(zoom, self.images.longest * PASS_MARGIN / max(length, 1))
+        return min(zoom, self.images.longest[index] * PASS_MARGIN / max(length, 1))
 
     def _crop(self, index: int, width: int, height: int) -> Crop:
         """A crop that holds a random object anywhere in it, or else any part of image `index`.
@@ -141,9 +141,9 @@ class CropMaker:
         linear = distortion[:2, :2]
         if self.settings.any_scale:
             linear *= self._any_zoom(index, lengths(boxes).max(initial=0))
-            source = self._learnable(source, math.sqrt(abs(np.linalg.det(linear))))
             extent = np.linalg.norm(linear * source.size, axis=1).clip(_SMALLEST_PIECE)
             width, height = np.minimum([width, height], extent).astype(int).tolist()
+        source = self._learnable(index, source, math.sqrt(abs(np.linalg.det(linear))))
         inverse = np.linalg.inv(linear)
         half = np.array([width, height]) / 2
         if rows:
@@ -162,10 +162,11 @@ class CropMaker:
         matrix = translation(half) @ distortion @ translation(-centre)
         return self._warp(source, matrix, width, height)
 
-    def _learnable(self, source: Crop, zoom: float) -> Crop:
-        """An image without the labels that a zoom makes specks, or far too long for one pass."""
+    def _learnable(self, index: int, source: Crop, zoom: float) -> Crop:
+        """An image without the labels that a zoom makes specks, or far too long for its pass."""
         own = lengths(source.instances.boxes) * zoom
-        kept = (own >= _SPECK) & (own < self.images.longest * FAR_TOO_LONG)
+        shortest = _SPECK * self.settings.any_scale
+        kept = (own >= shortest) & (own < self.images.longest[index] * FAR_TOO_LONG)
         return replace(source, instances=source.instances[kept])
 
     def _patchwork(self, index: int, mosaic: bool) -> Crop:

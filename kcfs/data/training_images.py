@@ -63,7 +63,8 @@ class TrainingImages:
             _in_pass(_lengths_at(sample.objects, sample, size), scaling, coarseness, settings)
             for sample, size, coarseness in sized
         ]
-        self.longest = scaling.lengths(0)[1]
+        # For each image, the greatest length that its pass finds.
+        self.longest = [scaling.lengths(coarseness)[1] for _, _, coarseness in sized]
         self.labelled_shares = np.array([sample.labelled_share for sample in self.samples])
         # How often each is drawn for a crop that is not placed on an object.
         self.weights = self.labelled_shares / PASS_STEP**self.coarseness
@@ -138,14 +139,13 @@ def _tiled(
     if not sample.labelled_share:
         return []
     scaled = scaling.scaled(sample.size, sample.gsd, coarseness)
-    if settings.any_scale:  # each crop's zoom decides which objects it can learn
-        if coarseness and max(scaled) < _SMALLEST_IMAGE:
-            return []
-        limit = scaling.lengths(coarseness)[1] * FAR_TOO_LONG * PASS_STEP
-        own = _lengths_at(sample.instances, sample, scaled)
-        sample = sample.select(sample.instances.crowd | (own < limit))
-    elif scaling.passes > 1:
-        sample = _labelled_for_pass(sample, scaled, *scaling.lengths(coarseness))
+    if settings.any_scale and coarseness and max(scaled) < _SMALLEST_IMAGE:
+        return []
+    if scaling.passes > 1:
+        shortest, longest = scaling.lengths(coarseness)
+        least_zoom = (1 - settings.scale) / PASS_STEP ** (settings.any_scale / 2)
+        shortest = 0 if settings.any_scale else shortest
+        sample = _labelled_for_pass(sample, scaled, shortest, longest / least_zoom)
     sample, scaled = _trim_to_labelled(sample, scaled)
     side = max(_TILE, 2 * crop_side) if settings.crop else crop_side
     # Any window of a PNG or JPEG costs a whole decoding, so crops come from all of it at once.
@@ -164,8 +164,8 @@ def _lengths_at(instances: Instances, sample: Sample, size: Size) -> Floats:
 def _labelled_for_pass(sample: Sample, size: Size, shortest: float, longest: float) -> Sample:
     """A sample without the objects that a pass could not learn (SNIP; Singh and Davis, 2018).
 
-    Those that it shrinks out of sight are ignored. Those that are far too long for it are
-    background, or it would take their pieces for short objects.
+    Those that it shrinks out of sight are ignored. Those that are far too long for it at any
+    zoom are background, or it would take their pieces for short objects.
     """
     own = _lengths_at(sample.instances, sample, size)
     crowd = sample.instances.crowd

@@ -63,22 +63,14 @@ def test_a_dense_run_of_format_2_gets_the_recipe_that_it_had(quick, tmp_path):
     today = load_checkpoint(run.weights)
     content = torch.load(run.weights) | {"kcfs_format": 2}
     del content["options"]["boxes"], content["scaling"]["metres"], content["scaling"]["finest_gsd"]
-    for key in [
-        "any_scale",
-        "variety",
-        "sensor",
-        "haze",
-        "blur",
-        "noise",
-        "jpeg",
-        "unlabelled_score",
-    ]:
+    added = ("any_scale", "variety", "unlabelled_score")
+    for key in (*added, "sensor", "haze", "blur", "noise", "jpeg"):
         del content["recipe"][key]
     torch.save(content, tmp_path / "old.pt")
     old = load_checkpoint(tmp_path / "old.pt")
     assert (old.options, old.preprocessing) == (today.options, today.preprocessing)
     assert old.recipe.keys() == today.recipe.keys()
-    assert [old.recipe[key] for key in ("any_scale", "variety", "unlabelled_score")] == [0, 0, 1]
+    assert [old.recipe[key] for key in added] == [0, 0, 1]
 
 
 def test_a_split_that_an_old_run_drew_across_folders_still_holds(tmp_path):

@@ -7,6 +7,7 @@ import kcfs
 from kcfs.data.fit_preprocessing import with_passes
 from kcfs.data.sampler import CropSampler
 from kcfs.inference.options import NMSOptions
+from kcfs.io.pixels import GREY
 from kcfs.io.preprocessing import Scaling
 from tests.crops import ignored_scene, plain_recipe
 from tests.helpers import make_sample
@@ -37,6 +38,18 @@ def test_crops_show_a_long_object_whole_and_shrunk(tmp_path):
     sides = np.sort(batch.instances.boxes[:, 2:] - batch.instances.boxes[:, :2]).round()
     assert set(map(tuple, sides.tolist())) == {(30, 30), (20, 100)}
     assert sorted(batch.instances.images) == list(range(32))
+
+
+def test_a_long_object_that_a_zoom_shrinks_into_its_pass_is_not_background(tmp_path):
+    sample = ignored_scene(tmp_path, (400, 400), [(40, 180, 360, 220), (10, 10, 30, 30)])
+    recipe = plain_recipe(on_object=1, mosaic=0, scale=0.5, balance=0)
+    batch = CropSampler([sample], recipe, THREE_PASSES, 0).batch(0, 128)
+    red = (batch.images[..., 0] > 200).sum(axis=(1, 2))
+    sides = batch.instances.boxes[:, 2:] - batch.instances.boxes[:, :2]
+    labelled = np.bincount(batch.instances.images, sides.prod(axis=1), 128)
+    shrunk = (batch.images == GREY).all(axis=3).mean(axis=(1, 2)) > 0.3
+    assert (shrunk & (red > 3000)).sum() > 3  # which only the first pass can show
+    assert (labelled[shrunk] > 0.8 * red[shrunk]).all()
 
 
 @pytest.mark.parametrize("batch_size", [None, 2])
