@@ -77,6 +77,11 @@ def _write_plots(dataset: Dataset, options: DatasetOptions) -> None:
 
 def _write_copy(dataset: Dataset, target: str, options: DatasetOptions) -> None:
     raise_errors(dataset.problems)
+    if partial := [one for one in dataset.samples if one.labelled_classes is not None]:
+        raise UsageError(
+            f"--to {target}: {partial[0].id} does not label every class, which the copy could not "
+            "say. Its objects would become background. Convert each set by itself."
+        )
     if options.out:
         folder = Path(options.out).expanduser().resolve()
     else:

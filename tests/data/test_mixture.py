@@ -72,6 +72,16 @@ def test_no_copy_of_another_set_s_val_image_is_trained_on(mixture, tmp_path):
     assert "copy of blues/val/images/1.png" in str(dataset.problems[-1])
 
 
+def test_keys_may_have_another_case_or_no_value(mixture):
+    [sample, *_] = open_dataset(mixture(reds={"Share": 3, "labelled": None})).splits["val"][2:]
+    assert (sample.subset.share, sample.labelled_classes.tolist()) == (3, [True, False])
+
+
+def test_a_copy_that_would_lose_what_is_unlabelled_is_refused(mixture, cli):
+    printed = cli("dataset", "--data", mixture(), "--to", "yolo", status=2)
+    assert "does not label every class" in printed.err
+
+
 def test_a_set_can_be_trained_on_whole(mixture):
     dataset = open_dataset(mixture(reds={"validate": False}))
     assert [len(dataset.splits[split]) for split in ("train", "val")] == [10, 2]

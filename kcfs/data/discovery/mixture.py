@@ -15,7 +15,7 @@ from kcfs.data.discovery.config import (
     read_keys,
 )
 from kcfs.support.errors import InputError, UsageError, suggest
-from kcfs.support.files import BUNDLED
+from kcfs.support.files import BUNDLED, fold_name
 from kcfs.support.value_checks import require_known_keys, validated
 
 MAX_SETS = 100
@@ -91,7 +91,8 @@ def read_mixture(data: str, root: str | None) -> MixtureConfig:
 
 
 def _read_set(name: object, entry: Any, folder: Path, path: Path) -> SetConfig:
-    values = dict(entry) if isinstance(entry, dict) else {"data": entry}
+    pairs = entry.items() if isinstance(entry, dict) else [("data", entry)]
+    values = {fold_name(str(key)).strip(): value for key, value in pairs if value is not None}
     require_known_keys(values, [one.name for one in fields(SetConfig)], path, f" in set {name}")
     written = as_path(values.get("data") or name)
     places = [place for place in (folder / written, path.parent / written) if place.exists()]

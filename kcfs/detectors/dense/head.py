@@ -46,6 +46,8 @@ class Dense(nn.Module):
             output.bias.data[:split] = 0
             output.bias.data[split:] = math.log(_OBJECTS / classes / (640 / stride) ** 2)
             self.outputs.append(output)
+        if self.dual:
+            self.register_buffer("has_angle", torch.ones(classes, dtype=torch.bool))
 
     def take_outputs(self, other: "Dense", classes: Mapping[int, int]) -> None:
         """Copies another head's outputs for the boxes, and for `classes`: by ours, its index."""
@@ -77,15 +79,3 @@ class DualDense(OrientedDense):
 
     dual = True
     has_angle: Tensor  # for each class; without one, its upright box serves as both
-
-    def __init__(
-        self,
-        in_channels: Sequence[int],
-        classes: int,
-        width: int = 64,
-        depth: int = 1,
-        *,
-        strides: Sequence[int],
-    ) -> None:
-        super().__init__(in_channels, classes, width, depth, strides=strides)
-        self.register_buffer("has_angle", torch.ones(classes, dtype=torch.bool))
