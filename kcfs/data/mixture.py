@@ -47,7 +47,7 @@ def _as_part(config: MixtureConfig, name: str, dataset: Dataset, oriented: bool)
     where = f"of set {name}, which its class_map can rename or drop,"
     numbers = np.array([config.class_index(own, where) for own in dataset.names], np.int64)
     listed = [config.class_index(own, f"in 'labelled' of {name}") for own in entry.labelled or ()]
-    labelled = numbers.tolist() if entry.labelled is None else listed
+    labelled = np.isin(range(len(config.names)), numbers if entry.labelled is None else listed)
     subset = Subset(name, entry.share, dataset.has_corners)
 
     def adopt(sample: Sample) -> Sample:
@@ -55,16 +55,8 @@ def _as_part(config: MixtureConfig, name: str, dataset: Dataset, oriented: bool)
         if oriented:
             no_angle = instances.difficult & (not entry.difficult_have_angles)
             instances = replace(instances.as_kind(True), no_angle=no_angle | (not subset.oriented))
-        # An image in which a class was labelled at all is taken to have all its labels.
-        classes = np.isin(range(len(config.names)), [*labelled, *np.unique(instances.classes)])
-        return replace(
-            sample,
-            id=f"{name}/{sample.id}",
-            instances=instances,
-            coco=None,
-            subset=subset,
-            labelled_classes=None if classes.all() else classes,
-        )
+        own = replace(sample, id=f"{name}/{sample.id}", instances=instances, coco=None)
+        return replace(own, subset=subset).labelling(labelled)
 
     if not entry.validate:
         dataset = replace(dataset, splits={"train": dataset.samples})

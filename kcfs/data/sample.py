@@ -109,8 +109,12 @@ class Sample:
         sample = self.relabelled(classes=classes).select(classes != DROPPED)
         if self.labelled_classes is None:
             return sample
-        unlabelled = numbers[~self.labelled_classes]
-        return replace(sample, labelled_classes=~np.isin(range(numbers.max() + 1), unlabelled))
+        return sample.labelling(~np.isin(range(numbers.max() + 1), numbers[~self.labelled_classes]))
+
+    def labelling(self, classes: Flags) -> "Sample":
+        """The sample as one that labels this mask of classes, and any of which it has a label."""
+        classes = classes | np.isin(range(len(classes)), self.instances.classes)
+        return replace(self, labelled_classes=None if classes.all() else classes)
 
     def with_boxes(self, oriented: bool) -> "Sample":
         """The sample with oriented labels, or with upright ones."""

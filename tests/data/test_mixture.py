@@ -59,9 +59,11 @@ def test_a_class_that_is_not_listed_counts_only_where_it_has_a_label(mixture, tm
     assert [one.labelled_classes for one in reds[1:]] == [None] * 3
 
 
-def test_merged_classes_are_labelled_only_where_all_of_them_are(mixture):
+def test_a_merged_class_is_labelled_where_all_its_parts_are_or_it_has_a_label(mixture, tmp_path):
+    for name in ("reds", "blues"):
+        write(tmp_path / name / "val/labels/0.txt", "")
     dataset = open_dataset(mixture(blues={"labelled": NAMES}), class_map=["car=storage tank"])
-    assert [one.labelled_classes for one in dataset.splits["val"]] == [None, None, [False], [False]]
+    assert [one.labelled_classes for one in dataset.splits["val"]] == [None, None, [False], None]
 
 
 def test_no_copy_of_another_set_s_val_image_is_trained_on(mixture, tmp_path):
