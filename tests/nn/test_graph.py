@@ -43,5 +43,5 @@ def test_every_graph_takes_any_size_and_trains_every_parameter(cfg):
     )
     sum(terms.values()).backward()
     box_columns = 4 if type(model) is DenseDetector else 5  # with an objectness or an angle
-    assert output.shape[::2] == (2, box_columns + 3)
+    assert output.shape[::2] == (2, box_columns + 4 * model.dual + 3)
     assert all(one.grad is not None and one.grad.isfinite().all() for one in model.parameters())
