@@ -61,7 +61,7 @@ def score(options: ValOptions) -> Scored:
         options = _with_trained_dataset(options, model)
     history = SplitHistory.from_content(model.checkpoint.history if model else {})
     if model and model.dual and not options.boxes and is_mixture(options.data):
-        model.oriented = model.predictor.oriented = True  # each set then takes its own kind
+        model.predictor.oriented = True  # each set then takes its own kind
     dataset = load_checked_dataset(options, history, oriented=not model or model.oriented)
     if model:
         dataset = dataset.preprocessed(model.checkpoint.preprocessing.with_bands(options.bands))

@@ -35,10 +35,10 @@ class Model:
         backend, self.checkpoint = open_backend(self.path, options.device, options.noamp)
         self.names = self.checkpoint.names
         self.dual = backend.dual
-        self.oriented = backend.oriented and not self.dual
+        oriented = backend.oriented and not backend.dual
         if options.boxes:
-            self.oriented = options.boxes == "oriented"
-        if self.oriented and not backend.oriented:
+            oriented = options.boxes == "oriented"
+        if oriented and not backend.oriented:
             raise UsageError(
                 f"--boxes oriented: {self.path} has learned only upright boxes. Train a model with "
                 "--cfg kcfs2-n-obb.yaml, or leave out --boxes."
@@ -54,7 +54,12 @@ class Model:
         scaling = scaling.overridden(options.imgsz, options.scale, options.gsd)
         backend = TTABackend(backend) if options.augment else backend
         self.predictor = Predictor(backend, self.names, scaling)
-        self.predictor.oriented = self.oriented
+        self.predictor.oriented = oriented
+
+    @property
+    def oriented(self) -> bool:
+        """Whether the boxes that it gives are oriented."""
+        return self.predictor.oriented
 
     def __call__(self, source: Source | Sequence[Source], **options: Any) -> list[Detections]:
         """Detects objects, and returns one `Detections` for each image.
